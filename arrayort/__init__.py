@@ -1,26 +1,53 @@
 """An ONNX runtime written in Python, with ONNX Runtime's API."""
 
-from arrayort import capi, errors
+from arrayort import capi, eps, errors
+from arrayort.api.assignment import OrtEpAssignedNode, OrtEpAssignedSubgraph
 from arrayort.api.node_arg import NodeArg
 from arrayort.api.options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
 from arrayort.api.providers import get_all_providers, get_available_providers, get_device
+from arrayort.api.selection import OrtExecutionProviderDevicePolicy
 from arrayort.api.session import InferenceSession
+from arrayort.eps.devices import OrtAllocatorType, OrtDeviceMemoryType, OrtEpDevice, OrtMemoryInfo, OrtMemType
+from arrayort.eps.hardware import OrtHardwareDevice, OrtHardwareDeviceType
+from arrayort.eps.registry import (
+    get_ep_devices,
+    get_hardware_devices,
+    register_execution_provider_library,
+    unregister_execution_provider_library,
+)
+from arrayort.graph.ir import DataLayout
 from arrayort.graph.load import ModelMetadata
 from arrayort.version import __version__
 
 __all__ = [
+    "DataLayout",
     "ExecutionMode",
     "ExecutionOrder",
     "GraphOptimizationLevel",
     "InferenceSession",
     "ModelMetadata",
     "NodeArg",
+    "OrtAllocatorType",
+    "OrtDeviceMemoryType",
+    "OrtEpAssignedNode",
+    "OrtEpAssignedSubgraph",
+    "OrtEpDevice",
+    "OrtExecutionProviderDevicePolicy",
+    "OrtHardwareDevice",
+    "OrtHardwareDeviceType",
+    "OrtMemType",
+    "OrtMemoryInfo",
     "RunOptions",
     "SessionOptions",
     "__version__",
     "capi",
+    "eps",
     "errors",
     "get_all_providers",
     "get_available_providers",
     "get_device",
+    "get_ep_devices",
+    "get_hardware_devices",
+    "register_execution_provider_library",
+    "unregister_execution_provider_library",
 ]

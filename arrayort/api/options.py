@@ -1,11 +1,17 @@
 """Options of a session and of a run."""
 
 import operator
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
 
+from arrayort.api.providers import ProviderOptions, Request, get_all_providers, requests_for
+from arrayort.api.selection import Delegate, OrtExecutionProviderDevicePolicy
+from arrayort.eps.devices import OrtEpDevice
+from arrayort.eps.registry import as_strings, find_registered
+from arrayort.errors import Fail, InvalidArgument
 from arrayort.graph.interface import DimensionOverrides
 
 
@@ -83,6 +89,43 @@ class SessionOptions(_Options):
     def __init__(self) -> None:
         super().__init__()
         self._overrides = DimensionOverrides()
+        self._requests: list[Request] = []
+        self._policy: OrtExecutionProviderDevicePolicy | Delegate | None = None
+
+    def add_provider(self, provider_name: str, provider_options: ProviderOptions) -> None:
+        """After those already added. A session's `providers` argument overrides them all."""
+        if find_registered(provider_name) is None:
+            raise InvalidArgument(f"Unknown provider name '{provider_name}'. There are {get_all_providers()}")
+        self._add_request(Request(provider_name, as_strings(provider_options)))
+
+    def add_provider_for_devices(self, ep_devices: Sequence[OrtEpDevice], provider_options: ProviderOptions) -> None:
+        """As `add_provider`, on these of the provider's devices from `get_ep_devices()`."""
+        if not all(isinstance(device, OrtEpDevice) for device in ep_devices):
+            raise TypeError(f"ep_devices must be a list of OrtEpDevice from get_ep_devices(), not {ep_devices!r}")
+        requests = requests_for(ep_devices, as_strings(provider_options))
+        if len(requests) != 1:
+            raise InvalidArgument(f"the devices must be of one provider, not of {[r.name for r in requests]}")
+        self._add_request(requests[0])
+
+    def _add_request(self, request: Request) -> None:
+        if any(request.name == earlier.name for earlier in self._requests):
+            raise Fail(f"Provider {request.name} has already been registered.")
+        self._requests.append(request)
+
+    def set_provider_selection_policy(self, policy: OrtExecutionProviderDevicePolicy) -> None:
+        """For a session that is given no providers."""
+        if not isinstance(policy, OrtExecutionProviderDevicePolicy):
+            raise TypeError(f"policy must be an OrtExecutionProviderDevicePolicy, not {policy!r}")
+        self._policy = policy
+
+    def set_provider_selection_policy_delegate(self, delegate: Delegate) -> None:
+        """`delegate(ep_devices, model_metadata, runtime_metadata, max_selections)` returns the devices to use."""
+        if not callable(delegate):
+            raise TypeError(f"the delegate must be callable, not {delegate!r}")
+        self._policy = delegate
+
+    def has_providers(self) -> bool:
+        return bool(self._requests) or self._policy is not None
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         self._add_entry(key, value)

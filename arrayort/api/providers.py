@@ -1,16 +1,22 @@
 """From the user's list of providers to provider objects."""
 
+import os
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from arrayort.eps.contract import ExecutionProvider
-from arrayort.eps.cpu.provider import CpuProvider
+from arrayort.eps.devices import CPU, OrtEpDevice
+from arrayort.eps.hardware import OrtHardwareDeviceType
+from arrayort.eps.libraries import Registered
+from arrayort.eps.registry import ActiveProvider, activate, all_registered, as_strings, find_registered
+from arrayort.errors import Fail, InvalidArgument
 
 ProviderOptions: TypeAlias = Mapping[Any, Any]
 ProviderList: TypeAlias = Sequence[str | tuple[str, ProviderOptions]]
 
-CPU = CpuProvider.name
+NO_CPU_FALLBACK = "session.disable_cpu_ep_fallback"
+DEFAULT_PROVIDERS_VARIABLE = "ARRAYORT_PROVIDERS"
+PEER = "onnxruntime"  # A comparison may name it among the providers.
 # Providers of ONNX Runtime's builds. Programs list them ahead of the CPU, and expect to be given what there is.
 _ELSEWHERE = frozenset(
     f"{name}ExecutionProvider"
@@ -21,38 +27,68 @@ _ELSEWHERE = frozenset(
 )
 
 
+class Request(NamedTuple):
+    """A provider that the user asks for. Without `devices` it gets all its real ones, or else its virtual ones."""
+
+    name: str
+    options: Mapping[str, str] = {}
+    devices: tuple[OrtEpDevice, ...] = ()
+
+
+_SHORT_NAMES = {"cpu": Request(CPU), "numpy": Request(CPU, {"native": "0"}), "cuda": Request("CUDAExecutionProvider")}
+
+
+def request_named(name: str) -> Request:
+    """From a name as a shell takes it: `cpu`, `numpy`, `cuda`, or a provider's own."""
+    return _SHORT_NAMES.get(name.lower()) or Request(name)
+
+
+def default_provider_names() -> list[str]:
+    return os.environ.get(DEFAULT_PROVIDERS_VARIABLE, "").replace(",", " ").split()
+
+
+def default_requests() -> list[Request]:
+    requests = [request_named(name) for name in default_provider_names() if name != PEER]
+    return [request for at, request in enumerate(requests) if all(request.name != r.name for r in requests[:at])]
+
+
+def _cpu_last(found: Sequence[Registered]) -> list[str]:
+    return sorted(dict.fromkeys(registered.factory.name for registered in found), key=CPU.__eq__)
+
+
 def get_available_providers() -> list[str]:
-    """The providers that can run here, in their default order."""
-    return [CPU]
+    """The providers that can run here, with the CPU's last."""
+    return _cpu_last([registered for registered in all_registered() if registered.can_run])
 
 
 def get_all_providers() -> list[str]:
-    """The providers that arrayort has, whether or not they can run here."""
-    return [CPU]
+    """The providers that are built in or registered, whether or not they can run here."""
+    return _cpu_last(all_registered())
 
 
 def get_device() -> str:
-    """The kind of device that the first available provider runs on."""
-    return "CPU"
+    """Either "GPU", if a provider can run on one, or "CPU"."""
+    kinds = {device.device.type for found in all_registered() if found.can_run for device in found.real_devices}
+    return "GPU" if OrtHardwareDeviceType.GPU in kinds else "CPU"
 
 
 def requested_providers(
     providers: ProviderList | None, provider_options: Sequence[ProviderOptions] | None, *, fallback: bool
-) -> dict[str, dict[str, str]]:
-    """Options by provider, in order of priority, from any of the forms that `InferenceSession` takes."""
+) -> list[Request]:
+    """In order of priority, from any of the forms that `InferenceSession` takes."""
     try:
         entries = [] if providers is None else _entries(providers, provider_options)
     except ValueError as error:
         if not fallback:
             raise
         warnings.warn(f"{error}; using {CPU}", stacklevel=3)
-        return {}
-    requested: dict[str, dict[str, str]] = {}
+        return []
+    requested: dict[str, Request] = {}
     for name, options in entries:
         if name in requested:
             warnings.warn(f"Duplicate provider '{name}' encountered, ignoring.", stacklevel=3)
-        requested.setdefault(name, {str(key): str(value) for key, value in options.items()})
-    return requested
+        requested.setdefault(name, Request(name, as_strings(options)))
+    return list(requested.values())
 
 
 def _entries(providers: object, provider_options: object) -> list[tuple[str, ProviderOptions]]:
@@ -74,16 +110,43 @@ def _entry(provider: object) -> tuple[str, ProviderOptions]:
     raise ValueError(f"a provider must be a name, or a name with a dict of options, not {provider!r}")
 
 
+def requests_for(devices: Sequence[OrtEpDevice], options: Mapping[str, str]) -> list[Request]:
+    """One for each provider among `devices`."""
+    names = dict.fromkeys(device.ep_name for device in devices)
+    return [Request(name, options, tuple(d for d in devices if d.ep_name == name)) for name in names]
+
+
 def create_providers(
-    requested: Mapping[str, Mapping[str, str]], *, threads: int, fallback: bool
-) -> list[ExecutionProvider]:
+    requests: Sequence[Request], *, threads: int, fallback: bool, cpu_forbidden: bool
+) -> list[ActiveProvider]:
     """Those that are available. The CPU provider is always among them."""
-    available = get_available_providers()
-    for name in requested:
-        if name in available:
+    if all(request.name != CPU for request in requests):
+        requests = [*requests, Request(CPU)]
+    elif cpu_forbidden:
+        raise InvalidArgument(f"{CPU} is listed as a provider, but {NO_CPU_FALLBACK} forbids it")
+    providers = []
+    for request in requests:
+        registered = _registered(request)
+        if registered is not None and registered.unavailable_reason is None:
+            devices = request.devices or registered.real_devices or registered.devices
+            shared = {"intra_op_num_threads": str(threads)} if threads else {}
+            providers.append(activate(registered, devices, request.options, shared))
             continue
-        message = f"Specified provider '{name}' is not in available provider names: {available}"
-        if not fallback and name not in _ELSEWHERE:
+        message = f"Specified provider '{request.name}' is not in available provider names: {get_available_providers()}"
+        if registered is not None:
+            message += f". {registered.unavailable_reason}"
+        if cpu_forbidden:
+            raise Fail(f"{message}. The CPU cannot stand in, as {NO_CPU_FALLBACK} forbids it")
+        if not fallback and registered is None and request.name not in _ELSEWHERE:
             raise RuntimeError(message)
         warnings.warn(message, stacklevel=3)
-    return [CpuProvider(requested.get(CPU, {}), threads=threads)]
+    return providers
+
+
+def _registered(request: Request) -> Registered | None:
+    if not request.devices:
+        return find_registered(request.name)
+    for registered in reversed(all_registered()):
+        if all(device in registered.devices for device in request.devices):
+            return registered
+    raise InvalidArgument(f"no registered library has these devices of {request.name}; see get_ep_devices()")

@@ -1,24 +1,34 @@
 """A model, ready to run."""
 
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
-from functools import partial
 from typing import Any
 
+from arrayort.api.assignment import OrtEpAssignedSubgraph, assigned_subgraphs
 from arrayort.api.feeds import FeedChecker
 from arrayort.api.node_arg import NodeArg, node_arg
 from arrayort.api.options import RunOptions, SessionOptions
-from arrayort.api.providers import CPU, ProviderList, ProviderOptions, create_providers, requested_providers
-from arrayort.eps.contract import ExecutionProvider
+from arrayort.api.providers import (
+    NO_CPU_FALLBACK,
+    ProviderList,
+    ProviderOptions,
+    Request,
+    create_providers,
+    default_requests,
+    requested_providers,
+    requests_for,
+)
+from arrayort.api.selection import selected_devices
+from arrayort.eps.devices import CPU, OrtEpDevice, OrtMemoryInfo
 from arrayort.errors import Fail, InvalidArgument
 from arrayort.graph.load import ModelMetadata, load_model
 from arrayort.graph.source import ModelSource
 from arrayort.optimize import optimize
-from arrayort.partition.partitioner import partition
-from arrayort.runtime.plan import Plan
+from arrayort.partition.records import Assignment
+from arrayort.runtime.executable import Executable
 
-_NO_CPU_FALLBACK = "session.disable_cpu_ep_fallback"
+_RECORD_ASSIGNMENT = "session.record_ep_graph_assignment_info"
 # Options whose user waits for a file that would never come.
 _UNIMPLEMENTED_OPTIONS = ("enable_profiling", "optimized_model_filepath")
 
@@ -42,22 +52,21 @@ class InferenceSession:
     ) -> None:
         options = self._options = _private_options(sess_options)
         self._fallback = bool(int(enable_fallback))
-        requested = requested_providers(providers, provider_options, fallback=self._fallback)
-        cpu_forbidden = options._config.get(_NO_CPU_FALLBACK) == "1"
-        if cpu_forbidden and CPU in requested:
-            raise InvalidArgument(f"{CPU} is listed as a provider, but {_NO_CPU_FALLBACK} forbids it")
-        self._providers = create_providers(requested, threads=options.intra_op_num_threads, fallback=self._fallback)
-
+        requests = requested_providers(providers, provider_options, fallback=self._fallback)
+        cpu_forbidden = options._config.get(NO_CPU_FALLBACK) == "1"
         model = load_model(path_or_bytes, options._overrides)
+        self._providers = create_providers(
+            requests or _implied_requests(options, model.metadata),
+            threads=options.intra_op_num_threads,
+            fallback=self._fallback,
+            cpu_forbidden=cpu_forbidden,
+        )
         optimize(model.graph, options.graph_optimization_level.value, disabled_optimizers or ())
-        assigned = partition(model.graph, self._providers)
-        if cpu_forbidden and (on_cpu := [a.origins[0].name for a in assigned.assignments if a.provider == CPU]):
-            raise Fail(f"{len(on_cpu)} nodes, from '{on_cpu[0]}' on, need {CPU}, but {_NO_CPU_FALLBACK} forbids it")
-        self._run: Callable[..., list[Any]] = Plan(model.graph, assigned.claims).run
-        for provider in reversed(self._providers):
-            self._run = partial(_in_run_scope, provider, self._run)
-        self._assignments = assigned.assignments
-        model.graph.dismantle()  # Frees each weight that a kernel has repacked.
+        self._executable = Executable(model.graph, self._providers)
+        self._assignments = self._executable.records.assignments
+        if cpu_forbidden:
+            _refuse_cpu(self._assignments)
+        self._executable.compile()
 
         self._inputs, self._overridable, self._outputs = model.inputs, model.overridable, model.outputs
         self._metadata = model.metadata
@@ -74,7 +83,7 @@ class InferenceSession:
         if not (run_options is None or isinstance(run_options, RunOptions)):
             raise TypeError(f"run_options must be a RunOptions, not {type(run_options).__name__}")
         terminated = None if run_options is None else lambda: run_options.terminate
-        return self._run(names, feeds, terminated)
+        return self._executable.run(names, feeds, terminated)
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that have no default."""
@@ -96,6 +105,22 @@ class InferenceSession:
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
         return {provider.name: dict(provider.options) for provider in self._providers}
+
+    def get_input_epdevices(self) -> list[OrtEpDevice]:
+        """Where each of `get_inputs()` is first read, and so where a feed needs no copy."""
+        return [self._executable.input_devices[port.name] for port in self._inputs]
+
+    def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
+        return [device.memory for device in self.get_input_epdevices()]
+
+    def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
+        """Where each of `get_outputs()` is computed."""
+        return [self._executable.output_devices[port.name].memory for port in self._outputs]
+
+    def get_provider_graph_assignment_info(self) -> list[OrtEpAssignedSubgraph]:
+        if self._options._config.get(_RECORD_ASSIGNMENT) != "1":
+            raise Fail(f"set the session config entry '{_RECORD_ASSIGNMENT}' to '1', or use explain()")
+        return assigned_subgraphs(self._assignments)
 
     def get_session_options(self) -> SessionOptions:
         """A copy of the options that the session was built with."""
@@ -121,9 +146,20 @@ class InferenceSession:
         return checked
 
 
-def _in_run_scope(provider: ExecutionProvider, run: Callable[..., list[Any]], *arguments: Any) -> list[Any]:
-    with provider.run_scope():
-        return run(*arguments)
+def _implied_requests(options: SessionOptions, metadata: ModelMetadata) -> list[Request]:
+    if options._requests:
+        return options._requests
+    if options._policy is None:
+        return default_requests()
+    described = {"producer_name": metadata.producer_name, "graph_name": metadata.graph_name}
+    return requests_for(selected_devices(options._policy, described | metadata.custom_metadata_map), {})
+
+
+def _refuse_cpu(assignments: Sequence[Assignment]) -> None:
+    if on_cpu := [a for a in assignments if a.provider == CPU and not a.is_shape_arithmetic]:
+        reasons = "".join(f"; {name}: {reason}" for name, reason in on_cpu[0].declined.items() if name != CPU)
+        first = on_cpu[0].origins[0].name
+        raise Fail(f"{len(on_cpu)} nodes, from '{first}' on, need {CPU}, but {NO_CPU_FALLBACK} forbids it{reasons}")
 
 
 def _private_options(options: SessionOptions | None) -> SessionOptions:

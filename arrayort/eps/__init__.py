@@ -1,1 +1,35 @@
-"""Execution providers and their contract."""
+"""All that an execution provider is written against: see docs/providers.md."""
+
+from arrayort.eps.contract import CONTRACT_VERSION, Claim, EpFactory, ExecutionProvider, Offer
+from arrayort.eps.definitions import ArrayProvider, claim_definition, definition_kernel, group_kernel
+from arrayort.eps.devices import HOST_DEVICE, HOST_MEMORY, OrtEpDevice, OrtMemoryInfo
+from arrayort.eps.hardware import OrtHardwareDevice, OrtHardwareDeviceType
+from arrayort.graph.ir import DataLayout, Node, Value
+from arrayort.ops.host import NumPyModule
+from arrayort.ops.protocol import ArrayModule
+from arrayort.ops.registry import Kernel, Kind
+
+__all__ = [
+    "CONTRACT_VERSION",
+    "HOST_DEVICE",
+    "HOST_MEMORY",
+    "ArrayModule",
+    "ArrayProvider",
+    "Claim",
+    "DataLayout",
+    "EpFactory",
+    "ExecutionProvider",
+    "Kernel",
+    "Kind",
+    "Node",
+    "NumPyModule",
+    "Offer",
+    "OrtEpDevice",
+    "OrtHardwareDevice",
+    "OrtHardwareDeviceType",
+    "OrtMemoryInfo",
+    "Value",
+    "claim_definition",
+    "definition_kernel",
+    "group_kernel",
+]

@@ -1,82 +1,107 @@
-"""What the runtime asks of an execution provider."""
+"""What the runtime asks of a provider library. Later versions only add fields and hooks, each with a default."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
-from arrayort.errors import attributed, blaming
-from arrayort.graph.ir import Graph, Node, Value
-from arrayort.ops.protocol import ArrayModule
+from arrayort.eps.devices import OrtEpDevice
+from arrayort.eps.hardware import OrtHardwareDevice
+from arrayort.errors import EPFail
+from arrayort.graph.ir import DataLayout, Node, Value
 from arrayort.ops.registry import Kernel
+
+CONTRACT_VERSION = 1
 
 
 @dataclass(frozen=True, eq=False)
 class Claim:
     """Nodes that a provider will run as one step.
 
-    `compile` is called once the claim is granted. Its kernel takes `inputs` (None where omitted), gives `outputs`,
-    writes to no input, may be called from several threads at once, and names the failing node in its errors.
+    `compile` is called once the claim is granted, and never for a virtual device. Its kernel takes `inputs` (None
+    where omitted), gives `outputs` as a sequence, writes to no input, and may be called from several threads at once.
+    A constant among `inputs` is copied to its device at load. Any other is the kernel's own business.
 
-    A node with bodies is claimed alone. Its kernel takes the node's `operands`, and each body as a callable keyword.
+    A node with bodies is claimed alone. Its kernel takes the node's `operands`, and each body as a callable keyword,
+    whose inputs and outputs are on the claim's device.
     """
 
     nodes: Sequence[Node]
     inputs: Sequence[Value | None]
     outputs: Sequence[Value]
     compile: Callable[[], Kernel]
-    kernels: Mapping[Node, str]  # For people: what runs each node.
+    kernel: str | Mapping[Node, str] = "kernel"  # For people: what runs the nodes, or each of them.
+    device: OrtEpDevice | None = None  # By default the provider's first.
+    # By position: one of the provider's devices, or HOST_DEVICE. By default the claim's own.
+    input_devices: Mapping[int, OrtEpDevice] = field(default_factory=dict)
+    output_devices: Mapping[int, OrtEpDevice] = field(default_factory=dict)
 
 
-@dataclass
-class Capability:
-    claims: list[Claim] = field(default_factory=list)
-    declined: dict[Node, str] = field(default_factory=dict)  # Why a node was left, or got no tuned kernel.
+class Offer(Protocol):
+    """The nodes of one graph or body that no earlier provider took."""
+
+    nodes: Sequence[Node]  # In topological order.
+
+    def decline(self, node: Node, reason: str) -> None:
+        """Tells users why the node is left, or gets no tuned kernel."""
+
+    def groups(self, nodes: Iterable[Node], key: Callable[[Node], Hashable] = ...) -> list[list[Node]]:
+        """`nodes` in few groups, each in topological order and of one `key`, that together make no cycle."""
+
+    def boundary(self, nodes: Iterable[Node]) -> tuple[list[Value], list[Value]]:
+        """What a group reads from outside, constants apart, and what the rest of the graph reads from it."""
 
 
 class ExecutionProvider(ABC):
-    name: str
-    options: Mapping[str, str]
+    """One session's use of some devices. Its tensors may be any objects that have a `shape` and a NumPy `dtype`."""
+
+    preferred_layout = DataLayout.DEFAULT
 
     @abstractmethod
-    def capability(self, graph: Graph, nodes: Sequence[Node]) -> Capability:
-        """Claim any of `nodes`, which are those that no earlier provider took, in topological order."""
+    def capability(self, offer: Offer) -> Iterable[Claim]:
+        """Claims any of the offered nodes. It is asked once more if their layout then changes."""
+
+    def should_convert_data_layout_for_op(self, domain: str, op_type: str, target_layout: DataLayout) -> bool | None:
+        """None leaves it to the runtime's list of layout-sensitive operators."""
+        return None
+
+    def copy(self, tensor: Any, source: OrtEpDevice, target: OrtEpDevice) -> Any:
+        """A new tensor on `target`. Each device is HOST_DEVICE or the provider's own, and they may be the same."""
+        raise EPFail(f"it has memory of its own but no `copy` from {source.memory} to {target.memory}")
+
+    def adopt(self, feed: object) -> tuple[Any, OrtEpDevice] | None:
+        """For a feed that already lies in this provider's memory: the tensor, without a copy, and its device."""
+        return None
 
     def run_scope(self) -> AbstractContextManager[object]:
-        """Entered around each run."""
+        """Entered around each run with its copies, and once around compiling and the copies of constants."""
         return nullcontext()
 
-
-def definition_kernel(node: Node, xp: ArrayModule) -> Kernel:
-    """The operator's one definition, bound to the node and naming it in errors."""
-    with blaming(label := node.label):
-        function = node.bind(xp)
-
-    def kernel(*inputs: Any, **bodies: Any) -> Sequence[Any]:
-        try:
-            return function(*inputs, **bodies)
-        except Exception as error:
-            raise attributed(error, label) from error
-
-    return kernel
+    def close(self) -> None:  # noqa: B027
+        """The session has ended."""
 
 
-def claim_definition(node: Node, xp: ArrayModule, kernel_name: str) -> Claim:
-    return Claim([node], node.inputs, node.outputs, partial(definition_kernel, node, xp), {node: kernel_name})
+class EpFactory(ABC):
+    """A library's `create_ep_factories(registration_name)` returns one for each provider that it has."""
 
+    name: str
+    vendor: str = ""
+    contract_version: int = 1  # The oldest that has all that the library needs.
 
-def boundary(graph: Graph, nodes: Iterable[Node]) -> tuple[list[Value], list[Value]]:
-    """What a group reads from outside, constants apart, and what the rest of the graph reads from it."""
-    inside = dict.fromkeys(nodes)
-    inputs = {
-        v: None for node in inside for v in node.present_inputs if v.producer not in inside and v.constant is None
-    }
-    outputs = [
-        value
-        for node in inside
-        for value in node.outputs
-        if graph.is_output(value) or any(user not in inside for user in value.users)
-    ]
-    return list(inputs), outputs
+    def set_environment_options(self, options: Mapping[str, str]) -> None:  # noqa: B027
+        """Called once, before the devices are listed."""
+
+    @abstractmethod
+    def get_supported_devices(
+        self, hardware_devices: Sequence[OrtHardwareDevice]
+    ) -> Iterable[OrtEpDevice | OrtHardwareDevice]:
+        """All the provider's devices, which may be on hardware that it finds itself. Bare hardware uses host memory."""
+
+    @abstractmethod
+    def create_provider(self, devices: Sequence[OrtEpDevice], options: Mapping[str, str]) -> ExecutionProvider:
+        """For one session, on some or all of the devices."""
+
+    def unavailable_reason(self) -> str | None:
+        """If the provider cannot be used here: the cause and the fix. It is asked after the devices are listed."""
+        return None

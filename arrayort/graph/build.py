@@ -170,5 +170,4 @@ def _sort(graph: Graph) -> None:
     try:
         graph.sort()
     except CycleError as cycle:
-        assert isinstance(cycle.member, Node)
-        raise errors.Fail(f"the graph has a cycle through {cycle.member.label}") from None
+        raise errors.Fail(f"the graph has a cycle through {cycle.members[0].label}") from None

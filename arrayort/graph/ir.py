@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from arrayort.graph.types import Container, ValueType
@@ -12,6 +14,14 @@ from arrayort.ops.protocol import Array, ArrayModule, DType
 from arrayort.ops.registry import PartialShape, Type
 
 T = TypeVar("T", bound=Hashable)
+
+
+class DataLayout(IntEnum):
+    """Whether channels come first or last, for any number of spatial axes."""
+
+    NCHW = 0
+    NHWC = 1
+    DEFAULT = 0
 
 
 @dataclass(eq=False, repr=False)
@@ -81,6 +91,7 @@ class Node:
     domain: str = ""
     origins: tuple[Origin, ...] = ()  # The model's nodes that this one stands for.
     bodies: dict[str, Graph] = field(default_factory=dict)  # The attributes that are graphs.
+    layout: DataLayout = DataLayout.NCHW  # Of the first input and the first output. Only the partitioner changes it.
 
     def __post_init__(self) -> None:
         self.origins = self.origins or (Origin(self.name, self.domain, self.op_type),)
@@ -93,7 +104,8 @@ class Node:
         return definition
 
     def bind(self, xp: ArrayModule) -> registry.Kernel:
-        return self.definition.bind(xp, self.attributes, len(self.outputs))
+        kernel = self.definition.bind(xp, self.attributes, len(self.outputs))
+        return partial(_channels_last, kernel) if self.layout is DataLayout.NHWC else kernel
 
     def input(self, position: int) -> Value | None:
         return self.inputs[position] if position < len(self.inputs) else None
@@ -129,6 +141,11 @@ class Node:
 
     def __repr__(self) -> str:
         return f"Node({self.name!r}, {self.op_type})"
+
+
+def _channels_last(kernel: registry.Kernel, x: Array, *others: Any) -> Sequence[Any]:
+    y, *rest = kernel(x.transpose((0, x.ndim - 1, *range(1, x.ndim - 1))), *others)
+    return y.transpose((0, *range(2, y.ndim), 1)), *rest
 
 
 @dataclass(eq=False, repr=False)
@@ -220,8 +237,8 @@ class Graph:
 
 
 class CycleError(Exception):
-    def __init__(self, member: object) -> None:
-        self.member = member
+    def __init__(self, members: Sequence[Any]) -> None:
+        self.members = members
 
 
 def topological(items: Iterable[T], needs: Callable[[T], Iterable[T]]) -> Iterator[T]:
@@ -240,7 +257,8 @@ def topological(items: Iterable[T], needs: Callable[[T], Iterable[T]]) -> Iterat
                     path.append((needed, iter(needs(needed))))
                     break
                 if not finished[needed]:
-                    raise CycleError(needed)
+                    members = [member for member, _ in path]
+                    raise CycleError(members[members.index(needed) :])
             else:
                 path.pop()
                 finished[item] = True

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
+from types import ModuleType
 from typing import cast
 
 import numpy as np
@@ -11,11 +12,15 @@ from arrayort.ops.dtypes import accumulator
 from arrayort.ops.protocol import Array, ArrayModule, DType
 
 
-class _NumPyModule:
-    def __init__(self) -> None:
+class NumPyModule:
+    """The protocol over NumPy, or over a library with NumPy's names. A subclass may replace any member."""
+
+    def __init__(self, library: ModuleType = np) -> None:
+        self._library = library
         # Only the protocol's members, so that an operator that strays from it fails on the CPU too.
         for name in inspect.get_annotations(ArrayModule):
-            setattr(self, name, getattr(np, name))
+            if not hasattr(self, name):
+                setattr(self, name, getattr(library, name))
 
     def erf(self, x: Array) -> Array:
         from scipy.special import erf  # Slow to import, and the native path has its own.
@@ -24,7 +29,8 @@ class _NumPyModule:
 
     def matmul(self, a: Array, b: Array) -> Array:
         wide = accumulator(a.dtype)
-        return np.matmul(a.astype(wide, copy=False), b.astype(wide, copy=False)).astype(a.dtype, copy=False)
+        product = self._library.matmul(a.astype(wide, copy=False), b.astype(wide, copy=False))
+        return product.astype(a.dtype, copy=False)
 
     def random_normal(self, shape: Sequence[int], dtype: DType, seed: int | None) -> Array:
         return np.random.default_rng(seed).standard_normal(shape, dtype)
@@ -51,4 +57,4 @@ class _NumPyModule:
         return x
 
 
-HOST = cast(ArrayModule, _NumPyModule())
+HOST = cast(ArrayModule, NumPyModule())

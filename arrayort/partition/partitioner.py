@@ -1,61 +1,62 @@
-"""Offers a graph's nodes to providers in priority order, and records who took what and why."""
+"""Assigns a graph and the bodies within it to providers, and records who took what and why."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
-from arrayort import errors
-from arrayort.eps.contract import Claim, ExecutionProvider
-from arrayort.graph.ir import CycleError, Graph, Node, Origin, topological
-
-
-@dataclass(frozen=True)
-class Assignment:
-    """Where one node of the optimised graph runs. It holds no weights, so it can outlive the graph."""
-
-    op_type: str
-    origins: tuple[Origin, ...]
-    provider: str
-    kernel: str
-    declined: Mapping[str, str]  # Reasons by provider.
+from arrayort.eps.contract import Claim
+from arrayort.eps.devices import OrtEpDevice
+from arrayort.eps.registry import ActiveProvider
+from arrayort.graph.ir import Graph
+from arrayort.partition.claiming import Claiming
+from arrayort.partition.records import Assignment, Records, Transfer
+from arrayort.partition.schedule import Copy, Placed, Schedule
 
 
-@dataclass(frozen=True)
-class Partition:
-    claims: dict[Graph, list[Claim]]  # Of the graph and of each body within it, in an order in which they can run.
-    assignments: list[Assignment]
+def partition(graph: Graph, providers: Sequence[ActiveProvider]) -> tuple[Schedule, Records]:
+    records = Records()
+    return _schedule(graph, providers, None, records), records
 
 
-def partition(graph: Graph, providers: Sequence[ExecutionProvider]) -> Partition:
-    owners: dict[Node, Claim] = {}
-    provider_of: dict[Claim, str] = {}
-    reasons: dict[Node, dict[str, str]] = {node: {} for node in graph.nodes}
-    for provider in providers:
-        capability = provider.capability(graph, [node for node in graph.nodes if node not in owners])
-        for node, reason in capability.declined.items():
-            reasons[node][provider.name] = reason
-        for claim in capability.claims:
-            provider_of[claim] = provider.name
-            for node in claim.nodes:
-                if owners.setdefault(node, claim) is not claim:
-                    raise errors.EPFail(f"{provider.name} claimed {node.label}, which is already taken")
-    if left := [f"{node.label} {reasons[node] or ''}".strip() for node in graph.nodes if node not in owners]:
-        raise errors.NotImplemented(f"no provider can run {'; '.join(left)}")
+def _schedule(
+    graph: Graph, providers: Sequence[ActiveProvider], caller: OrtEpDevice | None, records: Records
+) -> Schedule:
+    claiming, placed, numbers = Claiming(graph, providers), [], {}
+    records.cancelled += [origin for node in claiming.layout.cancelled for origin in node.origins]
+    for claim in claiming.claims:
+        device = claim.device or claiming.provider_of[claim].default_device
+        bodies = {name: _schedule(body, providers, device, records) for name, body in claim.nodes[0].bodies.items()}
+        placed.append(Placed(claim, device, bodies))
+        numbers[claim] = _next_number(records)
+        records.assignments += _assignments(claim, numbers[claim], claiming)
+    schedule, following, transfers = Schedule(graph, placed, caller), _next_number(records), []
+    for work in (task.work for task in reversed(schedule.tasks)):
+        if not isinstance(work, Copy):
+            following = numbers[work]
+        elif work.target is not None:
+            at_load = work.value.constant is not None
+            transfers.append(Transfer(work.value.name, work.source, work.target, at_load, following))
+    records.transfers += reversed(transfers)
+    return schedule
 
-    def needs(claim: Claim) -> list[Claim]:
-        return [owners[p] for node in claim.nodes for p in node.producers if owners[p] is not claim]
 
-    try:
-        claims = list(topological((owners[node] for node in graph.nodes), needs))
-    except CycleError as cycle:
-        assert isinstance(cycle.member, Claim)
-        raise errors.EPFail(f"the group claimed with {cycle.member.nodes[0].label} makes a cycle") from None
-    assignments = [
-        Assignment(node.op_type, node.origins, provider_of[claim], claim.kernels[node], reasons[node])
-        for claim in claims
+def _next_number(records: Records) -> int:
+    return records.assignments[-1].claim + 1 if records.assignments else 0
+
+
+def _assignments(claim: Claim, number: int, claiming: Claiming) -> list[Assignment]:
+    active = claiming.provider_of[claim]
+    return [
+        Assignment(
+            name=node.name,
+            op_type=node.op_type,
+            origins=node.origins,
+            provider=active.name,
+            device=claim.device or next(iter(active.devices), None),
+            kernel=claim.kernel if isinstance(claim.kernel, str) else claim.kernel.get(node, "kernel"),
+            declined=claiming.reasons[node],
+            claim=number,
+            layout=node.layout,
+            is_added=node in claiming.layout.added,
+            is_shape_arithmetic=node in claiming.shape_arithmetic,
+        )
         for node in claim.nodes
     ]
-    bodies = [partition(body, providers) for node in graph.nodes for body in node.bodies.values()]
-    return Partition(
-        {graph: claims} | {body: found for inner in bodies for body, found in inner.claims.items()},
-        assignments + [assignment for inner in bodies for assignment in inner.assignments],
-    )

@@ -37,9 +37,13 @@ def owned_by_caller(names: Sequence[str], results: Sequence[Any]) -> list[Any]:
     return owned
 
 
+def _unshared(result: Any) -> Any:
+    return copy(result) if isinstance(result, dict) else result
+
+
 def _owned(result: Any, taken: set[int]) -> Any:
     if not isinstance(result, np.ndarray):
-        return [_owned(item, taken) for item in result] if isinstance(result, list) else copy(result)
+        return [_owned(item, taken) for item in result] if isinstance(result, list) else _unshared(result)
     block = result if result.base is None else result.base
     is_private = (
         result.flags.writeable

@@ -1,20 +1,22 @@
 """A flat list of steps over numbered slots, with all lookups and lifetimes settled at load."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from arrayort.eps.contract import Claim
-from arrayort.errors import Fail
-from arrayort.graph.ir import Graph, Node, Value
+from arrayort.eps.devices import HOST_DEVICE, HOST_MEMORY, OrtEpDevice
+from arrayort.errors import ERRORS, EPFail, Fail, attributed
+from arrayort.ops.protocol import Array
 from arrayort.ops.registry import Kernel
+from arrayort.partition.copies import Copier, shape_only
+from arrayort.partition.schedule import Copy, Held, Schedule, Task
 from arrayort.runtime.closure import Closure, Signature
-from arrayort.runtime.ownership import lent, owned_by_caller
 
 Terminated: TypeAlias = Callable[[], bool] | None
 _TERMINATED = "Exiting due to terminate flag being set to true."
-# Stands for the run's `Terminated`, which reaches the steps with bodies as one more input.
-_SWITCH = Value("terminated")
+# The slots of the run's `Terminated`, which reaches the steps with bodies as one more input, and of omitted inputs.
+_SWITCH, _OMITTED = range(2)
 
 
 class Step(NamedTuple):
@@ -22,41 +24,63 @@ class Step(NamedTuple):
     inputs: list[int]
     outputs: list[int]
     expired: list[int]  # Slots that no later step reads.
+    label: str
+
+
+class Uploads:
+    """Copies a weight to a memory once, however many bodies read it. It must not outlive the load."""
+
+    def __init__(self, copier: Copier) -> None:
+        self.copier = copier
+        self._done: dict[Hashable, Any] = {}
+
+    def __call__(self, weight: Array, target: OrtEpDevice) -> Any:
+        key = (weight.ctypes.data, weight.dtype, weight.shape, weight.strides, target.memory)
+        if key not in self._done:
+            self._done[key] = self.copier.moved(weight, HOST_DEVICE, target)
+        return self._done[key]
 
 
 class Plan:
     """Keeps no reference to the graph, so a weight that kernels have repacked is freed with it."""
 
-    def __init__(self, graph: Graph, claims: Mapping[Graph, Sequence[Claim]]) -> None:
-        """`claims` has those of `graph` and of all the bodies within it."""
-        slots: dict[Value | None, int] = {_SWITCH: 0}
+    def __init__(self, schedule: Schedule, upload: Uploads) -> None:
+        slots: dict[Held, int] = {}
+        graph, initial = schedule.graph, dict[int, Any]()
 
-        def slot(value: Value | None) -> int:
-            return slots.setdefault(value, len(slots))
+        def slot(held: Held | None) -> int:
+            if held is None:
+                return _OMITTED
+            number = slots.setdefault(held, _OMITTED + 1 + len(slots))
+            if held.memory == HOST_MEMORY and held.value.constant is not None:
+                initial[number] = held.value.constant
+            return number
 
-        self._parameters = list(map(slot, graph.parameters))
-        self._inputs = {name: slot(value) for name, value in graph.inputs.items()}
-        self._outputs = {name: slot(value) for name, value in graph.outputs.items()}
+        self._parameters = list(map(slot, schedule.parameters))
+        self._inputs = dict(zip(graph.inputs, self._parameters, strict=False))
+        self._outputs = {name: slot(held) for name, held in schedule.outputs.items()}
         self._steps = []
-        for claim in claims[graph]:
-            kernel, inputs = claim.compile(), claim.inputs
-            if claim.nodes[0].bodies:
-                kernel, inputs = _with_bodies(kernel, claim.nodes[0], claims), [_SWITCH, *inputs]
-            self._steps.append(Step(kernel, list(map(slot, inputs)), list(map(slot, claim.outputs)), []))
+        for task in schedule.tasks:
+            work = task.work
+            if isinstance(work, Copy) and work.value.constant is not None and work.target is not None:
+                initial[slot(task.outputs[0])] = upload(work.value.constant, work.target)
+                continue
+            inputs = [_SWITCH] * bool(task.bodies) + list(map(slot, task.inputs))
+            self._steps.append(Step(_kernel(task, upload), inputs, list(map(slot, task.outputs)), [], _label(work)))
         last_use = {index: step for step in self._steps for index in (*step.inputs, *step.outputs)}
         for index in last_use.keys() - self._outputs.values():
             last_use[index].expired.append(index)
-        self._initial: list[Any] = [None if value is None else value.constant for value in slots]
         for name, default in graph.defaults.items():
-            self._initial[self._inputs[name]] = default
+            initial[self._inputs[name]] = upload(default, schedule.home(graph.inputs[name]))
+        self._initial: list[Any] = [initial.get(number) for number in range(_OMITTED + 1 + len(slots))]
 
     def run(self, output_names: Sequence[str], feeds: Mapping[str, Any], terminated: Terminated = None) -> list[Any]:
-        """`feeds` and the names are already checked against the graph's."""
+        """`feeds` and the names are already checked, and each value is on its own device."""
         values = self._initial.copy()
         for name, feed in feeds.items():
-            values[self._inputs[name]] = lent(feed)
+            values[self._inputs[name]] = feed
         self._execute(values, terminated)
-        return owned_by_caller(output_names, [values[self._outputs[name]] for name in output_names])
+        return [values[self._outputs[name]] for name in output_names]
 
     def call(self, terminated: Terminated, *arguments: Any) -> list[Any]:
         """Runs a body on its inputs followed by the values that it captures."""
@@ -69,21 +93,49 @@ class Plan:
         return [values[index] for index in self._outputs.values()]
 
     def _execute(self, values: list[Any], terminated: Terminated) -> None:
-        values[0] = terminated
-        for kernel, inputs, outputs, expired in self._steps:
+        values[_SWITCH] = terminated
+        for kernel, inputs, outputs, expired, label in self._steps:
             if terminated is not None and terminated():
                 raise Fail(_TERMINATED)
-            for index, result in zip(outputs, kernel(*[values[index] for index in inputs]), strict=False):
+            try:
+                results = kernel(*[values[index] for index in inputs])
+            except ERRORS:
+                raise
+            except Exception as error:
+                raise attributed(error, label) from error
+            if not isinstance(results, list | tuple) or len(results) < len(outputs):
+                raise EPFail(f"{label}: its kernel must return a list of {len(outputs)} results")
+            for index, result in zip(outputs, results, strict=False):
                 values[index] = result
             for index in expired:
                 values[index] = None
 
 
-def _with_bodies(kernel: Kernel, node: Node, claims: Mapping[Graph, Sequence[Claim]]) -> Kernel:
+def _label(work: Claim | Copy) -> str:
+    if isinstance(work, Copy):
+        return f"the copy of '{work.value.name}'"
+    return work.nodes[0].label if len(work.nodes) == 1 else f"the group that ends with {work.nodes[-1].label}"
+
+
+def _kernel(task: Task, upload: Uploads) -> Kernel:
+    if isinstance(task.work, Copy):
+        copied, (_, source, target) = upload.copier.copied, task.work
+        return lambda value: [shape_only(value) if target is None else copied(value, source, target)]
+    try:
+        kernel = task.work.compile()
+    except ERRORS:
+        raise
+    except Exception as error:
+        raise attributed(error, f"compiling {_label(task.work)}") from error
+    return _with_bodies(kernel, task.work, task.bodies, upload) if task.bodies else kernel
+
+
+def _with_bodies(kernel: Kernel, claim: Claim, schedules: Mapping[str, Schedule], upload: Uploads) -> Kernel:
     """From a kernel that takes bodies as keywords, one that takes the run's switch and all the node's inputs."""
+    node = claim.nodes[0]
     operand_count = len(node.operands)
     bodies = {
-        name: (Plan(body, claims).call, Signature(body), node.capture_positions(body))
+        name: (Plan(schedules[name], upload).call, Signature(body), node.capture_positions(body))
         for name, body in node.bodies.items()
     }
 

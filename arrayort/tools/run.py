@@ -14,7 +14,7 @@ from arrayort.graph.interface import Port
 from arrayort.graph.types import Container, ValueType
 from arrayort.ops.protocol import Array
 from arrayort.ops.registry import Type
-from arrayort.partition.partitioner import Assignment
+from arrayort.partition.records import Assignment
 from arrayort.tools import UsageError, demo
 from arrayort.tools.archives import check_destination, read_arrays, write_arrays
 from arrayort.tools.containers import flattened, gathered

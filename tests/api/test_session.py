@@ -128,8 +128,9 @@ def test_exceptions_are_at_the_peers_paths():
     assert str(errors.InvalidArgument("why")) == "[ONNXRuntimeError] : 2 : INVALID_ARGUMENT : why"
 
 
-def test_every_public_name_is_the_peers():
-    assert {name for name in arrayort.__all__ if not hasattr(onnxruntime, name)} == {"errors"}
+def test_public_names_beyond_the_peers_are_deliberate():
+    own = {"DataLayout", "eps", "errors", "get_hardware_devices"}
+    assert {name for name in arrayort.__all__ if not hasattr(onnxruntime, name)} == own
 
 
 def test_a_result_too_large_for_memory_is_named():

@@ -68,7 +68,7 @@ VARIANTS = (
 
 
 def kernels_of(native):
-    return {assignment.kernel for assignment in native._assignments}
+    return {assignment.kernel for assignment in native._assignments if not assignment.is_added}
 
 
 def assert_native_matches(nodes, feeds, weights=None, *, kernel, opset=20, outputs=None, rtol=1e-4, atol=1e-4):

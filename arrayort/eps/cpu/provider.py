@@ -1,42 +1,40 @@
 """The CPU provider: native regions where tuned kernels apply, and each operator's definition on NumPy for all else."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 
 import numpy as np
 
-from arrayort.eps.contract import Capability, ExecutionProvider, claim_definition
+from arrayort.eps import Claim, DataLayout, ExecutionProvider, Offer, claim_definition
 from arrayort.eps.cpu.threads import blas_limited_to, usable_threads
 from arrayort.errors import InvalidArgument
-from arrayort.graph.ir import Graph, Node
 from arrayort.ops.host import HOST
 
 _SWITCH = {"1": True, "true": True, "0": False, "false": False}
+# The native kernels that put a pixel's channels in one vector.
+_CHANNELS_LAST = frozenset(("Conv", "ConvTranspose", "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"))
 
 
 class CpuProvider(ExecutionProvider):
-    name = "CPUExecutionProvider"
-
-    def __init__(self, options: Mapping[str, str], threads: int = 0) -> None:
-        self.options = dict(options)
-        native = self.options.get("native", "1")
+    def __init__(self, options: Mapping[str, str]) -> None:
+        native = options.get("native", "1")
         if native.lower() not in _SWITCH:
-            raise InvalidArgument(f"the {self.name} option 'native' must be '0' or '1', not {native!r}")
-        self._threads, self._native = usable_threads(threads), None
+            raise InvalidArgument(f"the option 'native' must be '0' or '1', not {native!r}")
+        self._threads, self._native = usable_threads(int(options.get("intra_op_num_threads", 0))), None
         self._limits_blas = self._threads < (os.cpu_count() or 1)
         if _SWITCH[native.lower()]:
             from arrayort.eps.cpu.native.claims import NativePath  # Pure NumPy never loads LLVM.
 
-            self._native = NativePath(self._threads)
+            self._native, self.preferred_layout = NativePath(self._threads), DataLayout.NHWC
 
-    def capability(self, graph: Graph, nodes: Sequence[Node]) -> Capability:
-        capability = Capability()
-        if self._native:
-            capability = self._native.capability(graph, nodes)
-            nodes = list(capability.declined)
-        capability.claims += [claim_definition(node, HOST, "numpy") for node in nodes]
-        return capability
+    def capability(self, offer: Offer) -> list[Claim]:
+        claims = self._native.claims(offer) if self._native else []
+        native = {node for claim in claims for node in claim.nodes}
+        return claims + [claim_definition(node, HOST, "numpy") for node in offer.nodes if node not in native]
+
+    def should_convert_data_layout_for_op(self, domain: str, op_type: str, target_layout: DataLayout) -> bool:
+        return not domain and op_type in _CHANNELS_LAST
 
     def run_scope(self) -> AbstractContextManager[object]:
         # NaN and infinity are results like any other.

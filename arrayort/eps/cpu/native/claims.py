@@ -1,14 +1,12 @@
 """The native path's part of the CPU provider's capability."""
 
-from collections.abc import Sequence
 from functools import partial
 
-from arrayort.eps.contract import Capability, Claim, boundary
+from arrayort.eps import Claim, Offer
 from arrayort.eps.cpu.native.grouping import native_regions
 from arrayort.eps.cpu.native.region import Region, Resources
 from arrayort.eps.cpu.native.stage.target import host_target
 from arrayort.eps.cpu.native.weights import Packer
-from arrayort.graph.ir import Graph, Node
 
 
 class NativePath:
@@ -17,12 +15,11 @@ class NativePath:
     def __init__(self, threads: int) -> None:
         self._shared = Resources(host_target(), threads)
 
-    def capability(self, graph: Graph, nodes: Sequence[Node]) -> Capability:
-        regions, declined = native_regions(graph, nodes)
+    def claims(self, offer: Offer) -> list[Claim]:
         packer, claims = Packer(self._shared.target, self._shared.threads), []
-        for units in regions:
+        for units in native_regions(offer):
             kernels = {node: unit.kernel for unit in units for node in unit.nodes}
-            inputs, outputs = boundary(graph, kernels)
+            inputs, outputs = offer.boundary(kernels)
             build = partial(Region, units, inputs, outputs, packer, self._shared)
             claims.append(Claim(list(kernels), inputs, outputs, build, kernels))
-        return Capability(claims, declined)
+        return claims

@@ -19,7 +19,8 @@ class Head:
 
     def __init__(self, node: Node, lowering: Lowering, finishes: bool) -> None:
         self._lowering, self._label, self._finishes = lowering, node.label, finishes
-        self.signature: Hashable = (node.domain, node.op_type, node.opset, repr(node.attributes), len(node.outputs))
+        operator = (node.domain, node.op_type, node.opset, node.layout)
+        self.signature: Hashable = (*operator, repr(node.attributes), len(node.outputs))
 
     def __call__(self, packed: Tensor | None, *inputs: Any) -> Tensor | Unfinished | Sequence[Tensor]:
         emit, pack = self._lowering.emit, self._lowering.pack

@@ -1,13 +1,10 @@
 """Decides which nodes run natively, which of them share a kernel, and which share a call."""
 
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from arrayort.eps import Kind, Node, Offer, Value
 from arrayort.eps.cpu.native.chains import chain_expression, chain_inputs
 from arrayort.eps.cpu.native.lowering.registry import Declined, Lowering, lower
-from arrayort.graph.ir import Graph, Node, Value
-from arrayort.ops.registry import Kind
 
 # These bound the time to compile one expression, and the registers that its pointers need.
 _LONGEST_CHAIN = 24
@@ -72,46 +69,37 @@ def _single_unit(node: Node, units: dict[Node, Unit]) -> Unit:
     return unit
 
 
-def _absorb_producers(root: Node, graph: Graph, units: dict[Node, Unit], position: dict[Node, int]) -> None:
+def _absorb_producers(root: Node, exported: set[Value], units: dict[Node, Unit], position: dict[Node, int]) -> None:
     """Grows the chain that ends in `root` backwards, over nodes whose results nothing else reads."""
-    unit, candidates = units[root], set(root.producers)
+    unit, candidates = units[root], units.keys() & root.producers
     while candidates and len(unit.chain) < _LONGEST_CHAIN:
         node = max(candidates, key=position.__getitem__)  # Latest first, so that all its users have been decided.
         candidates.remove(node)
-        other, result = units.get(node), node.outputs[0]
-        if other is None or graph.is_output(result) or any(user not in unit.chain for user in result.users):
+        other, result = units[node], node.outputs[0]
+        if result in exported or any(user not in unit.chain for user in result.users):
             continue
         if other.head is None and len(chain_inputs([node, *unit.chain])) <= _MOST_CHAIN_INPUTS:
             unit.chain.insert(0, node)
-            candidates.update(node.producers)
+            candidates.update(units.keys() & node.producers)
             units[node] = unit
         elif other.lowering and other.lowering.takes_epilogue and unit.head is None:
             unit.head, unit.lowering = node, other.lowering
             units[node] = unit
 
 
-def native_regions(graph: Graph, nodes: Sequence[Node]) -> tuple[list[list[Unit]], dict[Node, str]]:
-    """Groups of units that can each run as one call, and why the other nodes were left out."""
+def native_regions(offer: Offer) -> list[list[Unit]]:
+    """Groups of units that can each run as one call. The other nodes are declined."""
     units: dict[Node, Unit] = {}
-    declined: dict[Node, str] = {}
-    for node in nodes:
+    for node in offer.nodes:
         try:
             units[node] = _single_unit(node, units)
         except Declined as reason:
-            declined[node] = str(reason)
+            offer.decline(node, str(reason))
 
-    position = {node: number for number, node in enumerate(graph.nodes)}
+    position, exported = {node: number for number, node in enumerate(offer.nodes)}, set(offer.boundary(units)[1])
     for node in reversed(units):
         if units[node].chain == [node]:
-            _absorb_producers(node, graph, units, position)
-
-    # Native and other nodes take turns, each node in the earliest turn that it can. So no region makes a cycle.
-    turns: dict[Node, int] = {}
-    regions: dict[int, list[Unit]] = defaultdict(list)
-    for node in graph.nodes:
-        unit = units.get(node)
-        turn = max((turns[producer] for producer in node.producers), default=0)
-        turns[node] = turn + (turn % 2 != (unit is not None))
-        if unit is not None and node is unit.nodes[-1]:
-            regions[turns[node]].append(unit)
-    return list(regions.values()), declined
+            _absorb_producers(node, exported, units, position)
+    # A unit goes with its last node. Nothing else reads the others, so they can wait.
+    regions = ([units[node] for node in group if node is units[node].nodes[-1]] for group in offer.groups(units))
+    return [region for region in regions if region]

@@ -5,11 +5,12 @@ Lowering must not hold on to the node, or the weights that it packs could not be
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
 from arrayort.eps.cpu.native.kernels.epilogue import Epilogue
 from arrayort.eps.cpu.native.tensor import Tensor
-from arrayort.graph.ir import Node
+from arrayort.graph.ir import DataLayout, Node
 from arrayort.ops.checks import Shape
 from arrayort.ops.dtypes import FLOAT32
 from arrayort.ops.protocol import DType
@@ -62,7 +63,23 @@ def lower(node: Node) -> Lowering:
         raise Declined(f"no native kernel for {node.op_type}")
     if not node.domain and node.opset < MODERN_OPSET:
         raise Declined(f"no native {node.op_type} for opset {node.opset}")
-    return rule(node)
+    lowering = rule(node)
+    return (
+        lowering._replace(emit=partial(_channels_last, lowering.emit)) if node.layout is DataLayout.NHWC else lowering
+    )
+
+
+def _channels_last(emit: Callable[..., Any], x: Tensor, *others: Any, **packed: Any) -> Tensor | Unfinished:
+    """Lowerings and their checks name axes in the specification's order. Views bridge the two at no cost."""
+    result = emit(x.moveaxis(-1, 1), *others, **packed)
+    if isinstance(result, Tensor):
+        return result.moveaxis(1, -1)
+    shape = (result.shape[0], *result.shape[2:], result.shape[1])
+
+    def finish(epilogue: Epilogue) -> Tensor:
+        return result.finish(epilogue.viewed(lambda y: y.broadcast_to(shape).moveaxis(-1, 1))).moveaxis(1, -1)
+
+    return Unfinished(shape, finish)
 
 
 def require_dtype(node: Node, positions: Sequence[int], dtypes: Sequence[DType] = (FLOAT32,)) -> None:

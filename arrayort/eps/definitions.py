@@ -1,0 +1,93 @@
+"""Running nodes by their operators' one definition."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from types import ModuleType
+from typing import Any, cast
+
+from arrayort.eps.contract import Claim, ExecutionProvider, Offer
+from arrayort.eps.devices import HOST_DEVICE, OrtEpDevice
+from arrayort.errors import attributed, blaming
+from arrayort.graph.ir import Node, Value
+from arrayort.graph.types import tensor_within
+from arrayort.ops.host import NumPyModule
+from arrayort.ops.protocol import ArrayModule
+from arrayort.ops.registry import Kernel
+
+
+def definition_kernel(node: Node, xp: ArrayModule) -> Kernel:
+    """The operator's one definition, bound to the node and naming it in errors."""
+    with blaming(label := node.label):
+        function = node.bind(xp)
+
+    def kernel(*inputs: Any, **bodies: Any) -> Sequence[Any]:
+        try:
+            return function(*inputs, **bodies)
+        except Exception as error:
+            raise attributed(error, label) from error
+
+    return kernel
+
+
+def claim_definition(
+    node: Node, xp: ArrayModule, kernel: str = "definition", device: OrtEpDevice | None = None
+) -> Claim:
+    """Inputs that the definition takes as Python values, such as shapes and axes, are asked for on the host."""
+    on_host = {position: HOST_DEVICE for position in node.definition.host_inputs if position < len(node.operands)}
+    return Claim([node], node.inputs, node.outputs, partial(definition_kernel, node, xp), kernel, device, on_host)
+
+
+def group_kernel(
+    nodes: Sequence[Node],
+    inputs: Sequence[Value | None],
+    outputs: Sequence[Value],
+    kernel_of: Callable[[Node], Kernel],
+) -> Kernel:
+    """Runs one kernel for each of `nodes` in turn. A constant that is not among `inputs` is passed as it is."""
+    slots: dict[Value | None, int] = {}
+
+    def numbered(values: Sequence[Value | None]) -> list[int]:
+        return [slots.setdefault(value, len(slots)) for value in values]
+
+    given, wanted = numbered(inputs), numbered(outputs)
+    steps = [(kernel_of(node), numbered(node.inputs), numbered(node.outputs), list[int]()) for node in nodes]
+    last_use = {slot: expired for _, read, written, expired in steps for slot in (*read, *written)}
+    for slot in last_use.keys() - wanted:
+        last_use[slot].append(slot)
+    initial = [None if value is None or value in inputs else value.constant for value in slots]
+
+    def kernel(*arguments: Any) -> list[Any]:
+        values: list[Any] = initial.copy()
+        for slot, argument in zip(given, arguments, strict=True):
+            values[slot] = argument
+        for function, read, written, expired in steps:
+            for slot, result in zip(written, function(*[values[slot] for slot in read]), strict=False):
+                values[slot] = result
+            for slot in expired:
+                values[slot] = None
+        return [values[slot] for slot in wanted]
+
+    return kernel
+
+
+class ArrayProvider(ExecutionProvider):
+    """Inherits every operator from an array module. A library with NumPy's names is completed by `NumPyModule`."""
+
+    def __init__(self, xp: Any) -> None:
+        self.xp = cast(ArrayModule, NumPyModule(xp) if isinstance(xp, ModuleType) else xp)
+
+    def refusal(self, node: Node) -> str | None:
+        """Why this provider leaves the node to others, if it does."""
+        if node.definition.host_only:
+            return f"{node.op_type} needs NumPy on the host"
+        dtypes = [tensor_within(value.type).dtype for value in (*node.present_inputs, *node.outputs)]
+        if any(dtype is not None and dtype.hasobject for dtype in dtypes):
+            return "strings stay on the host"
+        return None
+
+    def capability(self, offer: Offer) -> Iterator[Claim]:
+        for node in offer.nodes:
+            if reason := self.refusal(node):
+                offer.decline(node, reason)
+            else:
+                yield claim_definition(node, self.xp)

@@ -1,0 +1,44 @@
+"""What went where and why. These hold no weights, so they can outlive the graph."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from arrayort.eps.devices import OrtEpDevice
+from arrayort.graph.ir import DataLayout, Origin
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """Where one node of the optimised graph runs."""
+
+    name: str
+    op_type: str
+    origins: tuple[Origin, ...]
+    provider: str
+    device: OrtEpDevice | None  # None if the provider has no devices.
+    kernel: str
+    declined: Mapping[str, str]  # Reasons by provider. Its own provider's says why it got no tuned kernel.
+    claim: int  # Nodes of one number run as one step.
+    layout: DataLayout
+    is_added: bool  # By a change of layout.
+    is_shape_arithmetic: bool  # Kept from other providers.
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """A copy between memories."""
+
+    value: str
+    source: OrtEpDevice
+    target: OrtEpDevice
+    at_load: bool  # As for a weight; else in each run.
+    before_claim: int
+
+
+@dataclass
+class Records:
+    """In running order, with each body before its node."""
+
+    assignments: list[Assignment] = field(default_factory=list)
+    transfers: list[Transfer] = field(default_factory=list)
+    cancelled: list[Origin] = field(default_factory=list)  # Transposes that a change of layout made needless.

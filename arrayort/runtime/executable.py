@@ -1,0 +1,95 @@
+"""An optimised graph, bound to providers: it takes feeds from wherever they lie and hands over results."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from arrayort.eps.devices import HOST_DEVICE, HOST_MEMORY, OrtEpDevice
+from arrayort.eps.registry import ActiveProvider
+from arrayort.errors import Fail
+from arrayort.graph.ir import Graph
+from arrayort.partition.copies import Copier
+from arrayort.partition.partitioner import partition
+from arrayort.runtime.ownership import lent, owned_by_caller
+from arrayort.runtime.plan import Plan, Terminated, Uploads
+
+
+class Resident(NamedTuple):
+    """A tensor in a provider's own memory."""
+
+    tensor: Any
+    device: OrtEpDevice
+
+
+class Executable:
+    """Partitioning is apart from `compile`, so that a caller can refuse an assignment before any weight is packed."""
+
+    def __init__(self, graph: Graph, providers: Sequence[ActiveProvider]) -> None:
+        self._providers, self._copier = providers, Copier(providers)
+        schedule, self.records = partition(graph, providers)
+        self.input_devices = {name: schedule.home(value) for name, value in graph.inputs.items()}
+        self.output_devices = {name: schedule.home(value) for name, value in graph.outputs.items()}
+        devices = (*self.input_devices.values(), *self.output_devices.values())
+        self._ends_on_host = all(device.memory == HOST_MEMORY for device in devices)
+        self._virtual = next((a for a in self.records.assignments if a.device and a.device.device.is_virtual), None)
+        self._pending = [schedule]
+        self._plan: Plan | None = None
+
+    def compile(self) -> None:
+        """Uses the graph up."""
+        schedule = self._pending.pop()
+        if self._virtual is None:
+            self._plan = self._scoped(partial(Plan, schedule, Uploads(self._copier)))
+        schedule.graph.dismantle()  # Frees each weight that a kernel has repacked.
+
+    def adopt(self, feed: object) -> Resident | None:
+        """If `feed` lies in the memory of one of the providers."""
+        found = (active.provider.adopt(feed) for active in self._providers)
+        return next((Resident(*pair) for pair in found if pair is not None), None)
+
+    def run(
+        self,
+        names: Sequence[str],
+        feeds: Mapping[str, Any],
+        terminated: Terminated = None,
+        targets: Sequence[OrtEpDevice] | None = None,
+    ) -> list[Any]:
+        """Feeds are checked host values or `Resident`s. A result is a `Resident` if its target is not the host."""
+        return self._scoped(partial(self._run, names, feeds, terminated, targets))
+
+    def _scoped(self, work: Callable[[], Any], depth: int = 0) -> Any:
+        with self._providers[depth].provider.run_scope():
+            return work() if depth + 1 == len(self._providers) else self._scoped(work, depth + 1)
+
+    def _run(
+        self,
+        names: Sequence[str],
+        feeds: Mapping[str, Any],
+        terminated: Terminated,
+        targets: Sequence[OrtEpDevice] | None,
+    ) -> list[Any]:
+        if self._plan is None:
+            assert self._virtual is not None
+            raise Fail(
+                f"{self._virtual.provider} is on a virtual device, which can be partitioned for but not run on; "
+                "explain() shows what it would take"
+            )
+        results = self._plan.run(names, {name: self._placed(name, feed) for name, feed in feeds.items()}, terminated)
+        if self._ends_on_host and targets is None:
+            return owned_by_caller(names, results)
+        targets = targets or [HOST_DEVICE] * len(names)
+        return owned_by_caller(names, list(map(self._delivered, names, results, targets)))
+
+    def _placed(self, name: str, feed: Any) -> Any:
+        if isinstance(feed, Resident):
+            return self._copier.moved(*feed, self.input_devices[name])
+        return (
+            lent(feed) if self._ends_on_host else self._copier.moved(lent(feed), HOST_DEVICE, self.input_devices[name])
+        )
+
+    def _delivered(self, name: str, result: Any, target: OrtEpDevice) -> Any:
+        source = self.output_devices[name]
+        if target.memory == HOST_MEMORY:
+            return self._copier.moved(result, source, target)
+        # Even in place, as nothing tells whether a provider's tensor is a view of a weight or a feed.
+        return Resident(self._copier.copied(result, source, target), target)
