@@ -5,7 +5,6 @@ parameters. Nothing is ever pickled.
 """
 
 import os
-import tempfile
 import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -13,6 +12,7 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
+from arrayort.files import atomic_write
 from arrayort.ops.protocol import Array
 from arrayort.tools import UsageError
 
@@ -47,15 +47,11 @@ def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
     """The file appears whole or not at all."""
     if unstorable := [name for name in arrays if "\0" in name]:
         raise UsageError(f"cannot write {path}: an .npz file cannot hold the name {unstorable[0]!r}")
-    target = Path(os.path.realpath(path))
     try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".arrayort-") as scratch:
-            draft = Path(scratch) / "draft"
-            with ZipFile(draft, "w") as archive:
-                for name, array in arrays.items():
-                    with archive.open(name + _SUFFIX, "w", force_zip64=True) as member:
-                        np.lib.format.write_array(member, _storable(array), allow_pickle=False)
-            draft.replace(target)
+        with atomic_write(path) as file, ZipFile(file, "w") as archive:
+            for name, array in arrays.items():
+                with archive.open(name + _SUFFIX, "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, _storable(array), allow_pickle=False)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from error
 
