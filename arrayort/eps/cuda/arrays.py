@@ -1,0 +1,7 @@
+"""The array-module protocol over CuPy."""
+
+from arrayort.eps import NumPyModule
+
+
+class CuPyModule(NumPyModule):
+    pass
