@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from arrayort.errors import ERRORS, message_of
+from arrayort.reports.text import printable
 from arrayort.tools import UsageError
 from arrayort.tools.run import run
-from arrayort.tools.text import printable
 from arrayort.version import __version__
 
 _FAILED, _MISUSED, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141

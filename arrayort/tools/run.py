@@ -15,10 +15,11 @@ from arrayort.graph.types import Container, ValueType
 from arrayort.ops.protocol import Array
 from arrayort.ops.registry import Type
 from arrayort.partition.records import Assignment
+from arrayort.reports.text import duration, printable
 from arrayort.tools import UsageError, demo
 from arrayort.tools.archives import check_destination, read_arrays, write_arrays
 from arrayort.tools.containers import flattened, gathered
-from arrayort.tools.text import brief, duration, printable, signature
+from arrayort.tools.text import brief, signature
 
 _SEED = 0
 _UNNAMED = "arr_0"  # What `numpy.savez` calls its first positional array.

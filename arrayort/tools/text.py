@@ -1,4 +1,4 @@
-"""Names, arrays and times, as short lines for a terminal."""
+"""Arrays and other values, as short lines for a terminal."""
 
 from collections.abc import Iterable
 from itertools import islice
@@ -10,15 +10,6 @@ from arrayort.ops.protocol import Array
 
 _SHOWN_VALUES = 6
 _SHOWN_CHARACTERS = 40
-
-
-def printable(text: str) -> str:
-    """Control characters as escapes, so that a model's names cannot drive the terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.2f} ms"
 
 
 def signature(name: str, value: Any) -> str:

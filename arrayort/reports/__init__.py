@@ -1,0 +1,1 @@
+"""Accounts of a session for people: as text, as JSON and as HTML."""

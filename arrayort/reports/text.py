@@ -1,0 +1,76 @@
+"""Tables for a terminal. `html.table` takes the same cells."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeAlias
+
+_BAR_WIDTH = 12
+_WIDEST_PADDING = 60  # A longer cell pushes the rest of its own row, and not every row.
+
+
+class Bar(NamedTuple):
+    """A cell with a bar of 0 to 1 beside its text."""
+
+    fraction: float
+    label: str = ""
+
+    @property
+    def length(self) -> float:
+        return min(self.fraction, 1.0) if self.fraction > 0 else 0.0  # NaN is empty.
+
+
+class Figure(str):
+    """A formatted number. Like an int or a float, it is aligned to the right."""
+
+
+Cell: TypeAlias = str | int | float | Bar
+
+
+def printable(text: str) -> str:
+    """Control characters as escapes, so that a model's names cannot drive the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def duration(seconds: float) -> Figure:
+    return Figure(f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.2f} ms")
+
+
+def byte_size(count: int) -> Figure:
+    power = min(max(count.bit_length() - 1, 0) // 10, 4)
+    return Figure(f"{count / 1024**power:.1f} {' KMGT'[power]}iB" if power else f"{count} B")
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def is_numeric(cell: Cell) -> bool:
+    return isinstance(cell, int | float | Figure)
+
+
+def cell_text(cell: Cell) -> str:
+    if isinstance(cell, Bar):
+        return printable(cell.label)
+    if isinstance(cell, str):
+        return printable(cell)
+    return f"{cell:,}" if isinstance(cell, int) else f"{cell:.3g}"
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> str:
+    """In ASCII but for the cells' own characters, so that any terminal can show it."""
+    body = list(rows)
+    lines = [list(map(_drawn, row)) for row in (headers, *body)]
+    widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in zip(*lines, strict=True)]
+    aligns = [str.rjust if any(is_numeric(row[at]) for row in body) else str.ljust for at in range(len(widths))]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(
+        "  ".join(align(text, width) for align, text, width in zip(aligns, line, widths, strict=True)).rstrip()
+        for line in lines
+    )
+
+
+def _drawn(cell: Cell) -> str:
+    if isinstance(cell, Bar):
+        return f"{'#' * round(cell.length * _BAR_WIDTH):{_BAR_WIDTH}} {cell_text(cell)}"
+    return cell_text(cell)
