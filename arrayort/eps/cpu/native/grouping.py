@@ -3,12 +3,9 @@
 from dataclasses import dataclass, field
 
 from arrayort.eps import Kind, Node, Offer, Value
-from arrayort.eps.cpu.native.chains import chain_expression, chain_inputs
+from arrayort.eps.chains import MOST_CHAIN_INPUTS, chain_inputs, private_producers
+from arrayort.eps.cpu.native.chains import chain_expression
 from arrayort.eps.cpu.native.lowering.registry import Declined, Lowering, lower
-
-# These bound the time to compile one expression, and the registers that its pointers need.
-_LONGEST_CHAIN = 24
-_MOST_CHAIN_INPUTS = 12
 
 
 @dataclass(eq=False)
@@ -58,8 +55,8 @@ def _single_unit(node: Node, units: dict[Node, Unit]) -> Unit:
     if _is_static(node, units):
         return Unit(node)
     if node.definition.kind is Kind.ELEMENTWISE:
-        if len(node.inputs) > _MOST_CHAIN_INPUTS:
-            raise Declined(f"it has more than {_MOST_CHAIN_INPUTS} inputs")
+        if len(node.inputs) > MOST_CHAIN_INPUTS:
+            raise Declined(f"it has more than {MOST_CHAIN_INPUTS} inputs")
         chain_expression([node], chain_inputs([node]))
         return Unit(chain=[node])
     unit = Unit(node, lower(node))
@@ -71,16 +68,11 @@ def _single_unit(node: Node, units: dict[Node, Unit]) -> Unit:
 
 def _absorb_producers(root: Node, exported: set[Value], units: dict[Node, Unit], position: dict[Node, int]) -> None:
     """Grows the chain that ends in `root` backwards, over nodes whose results nothing else reads."""
-    unit, candidates = units[root], units.keys() & root.producers
-    while candidates and len(unit.chain) < _LONGEST_CHAIN:
-        node = max(candidates, key=position.__getitem__)  # Latest first, so that all its users have been decided.
-        candidates.remove(node)
-        other, result = units[node], node.outputs[0]
-        if result in exported or any(user not in unit.chain for user in result.users):
-            continue
-        if other.head is None and len(chain_inputs([node, *unit.chain])) <= _MOST_CHAIN_INPUTS:
+    unit = units[root]
+    for node in private_producers(unit.chain, position, exported):
+        other = units[node]
+        if other.head is None and len(chain_inputs([node, *unit.chain])) <= MOST_CHAIN_INPUTS:
             unit.chain.insert(0, node)
-            candidates.update(units.keys() & node.producers)
             units[node] = unit
         elif other.lowering and other.lowering.takes_epilogue and unit.head is None:
             unit.head, unit.lowering = node, other.lowering
@@ -96,7 +88,7 @@ def native_regions(offer: Offer) -> list[list[Unit]]:
         except Declined as reason:
             offer.decline(node, str(reason))
 
-    position, exported = {node: number for number, node in enumerate(offer.nodes)}, set(offer.boundary(units)[1])
+    position, exported = {node: number for number, node in enumerate(units)}, set(offer.boundary(units)[1])
     for node in reversed(units):
         if units[node].chain == [node]:
             _absorb_producers(node, exported, units, position)

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from arrayort.eps import definition_kernel
-from arrayort.eps.cpu.native.chains import chain_inputs
+from arrayort.eps.chains import chain_inputs
 from arrayort.eps.cpu.native.emitters import Chain, Head
 from arrayort.eps.cpu.native.grouping import Unit
 from arrayort.eps.cpu.native.recorder import Recorder
