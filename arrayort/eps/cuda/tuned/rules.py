@@ -1,0 +1,65 @@
+"""What a tuned kernel is, and the table of the rules that give them.
+
+A rule looks at a node once, at load, and declines it or returns a Tuning.
+"""
+
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, NamedTuple, TypeAlias
+
+from arrayort.eps import Node
+from arrayort.ops.dtypes import BFLOAT16, FLOAT16, FLOAT32
+from arrayort.ops.protocol import DType
+from arrayort.ops.registry import MODERN_OPSET
+
+FLOATS = (FLOAT32, FLOAT16, BFLOAT16)
+
+
+class Declined(Exception):
+    """Why a node gets no tuned kernel."""
+
+
+class Unsuited(Exception):
+    """Hands the inputs of one call to the operator's definition."""
+
+
+class Tuning(NamedTuple):
+    """`run` takes a Launcher and then the node's inputs, as its definition does. It gives an array or a tuple."""
+
+    name: str
+    run: Callable[..., Any]
+
+
+Rule: TypeAlias = Callable[[Node], Tuning]
+_RULES: dict[tuple[str, str], Rule] = {}
+
+
+def tunes(*op_types: str, domain: str = "") -> Callable[[Rule], Rule]:
+    def register(rule: Rule) -> Rule:
+        _RULES.update({(domain, op_type): rule for op_type in op_types})
+        return rule
+
+    return register
+
+
+def tuning_of(node: Node) -> Tuning:
+    """Raises Declined."""
+    rule = _RULES.get((node.domain, node.op_type))
+    if rule is None:
+        raise Declined(f"no tuned kernel for {node.op_type}")
+    if not node.domain and node.opset < MODERN_OPSET:
+        raise Declined(f"no tuned {node.op_type} for opset {node.opset}")
+    return rule(node)
+
+
+def shared_dtype(node: Node, positions: Iterable[int], allowed: Collection[DType] = FLOATS) -> DType:
+    """The one element type of the inputs at `positions`, of which some may be omitted."""
+    dtypes = {value.dtype for value in map(node.input, positions) if value is not None}
+    dtype = next(iter(dtypes))
+    if len(dtypes) > 1 or dtype is None or dtype not in allowed:
+        names = sorted(str(dtype or "an unknown type") for dtype in dtypes)
+        raise Declined(f"no tuned {node.op_type} for {' with '.join(names)}")
+    return dtype
+
+
+def is_wanted(node: Node, output: int) -> bool:
+    return output < len(node.outputs) and bool(node.outputs[output].name or node.outputs[output].users)
