@@ -17,12 +17,15 @@ from arrayort.eps.registry import (
 )
 from arrayort.graph.ir import DataLayout
 from arrayort.graph.load import ModelMetadata
+from arrayort.reports.explanation import Explanation
+from arrayort.reports.profile import Profile
 from arrayort.version import __version__
 
 __all__ = [
     "DataLayout",
     "ExecutionMode",
     "ExecutionOrder",
+    "Explanation",
     "GraphOptimizationLevel",
     "InferenceSession",
     "ModelMetadata",
@@ -37,6 +40,7 @@ __all__ = [
     "OrtHardwareDeviceType",
     "OrtMemType",
     "OrtMemoryInfo",
+    "Profile",
     "RunOptions",
     "SessionOptions",
     "__version__",

@@ -1,11 +1,10 @@
 """ONNX Runtime's account of which provider took which nodes."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 from arrayort.eps.hardware import OrtHardwareDevice
-from arrayort.partition.records import Assignment
+from arrayort.partition.records import Records
 
 
 @dataclass(frozen=True)
@@ -29,14 +28,13 @@ class OrtEpAssignedSubgraph:
         return list(self._nodes)
 
 
-def assigned_subgraphs(assignments: Sequence[Assignment]) -> list[OrtEpAssignedSubgraph]:
-    """A node that rewrites have spread over several steps is listed with the last, which gives its result."""
-    own = [assignment for assignment in assignments if not assignment.is_added]
-    last = {origin: assignment for assignment in own for origin in assignment.origins}
-    subgraphs = []
-    for _, group in groupby(own, lambda assignment: assignment.claim):
+def assigned_subgraphs(records: Records) -> list[OrtEpAssignedSubgraph]:
+    """A node that rewrites have spread over several steps is listed once, with the last that computes."""
+    principals, subgraphs = records.principals(), []
+    for _, group in groupby(records.assignments, lambda assignment: assignment.claim):
         members = list(group)
-        nodes = [OrtEpAssignedNode(o.name, o.domain, o.op_type) for a in members for o in a.origins if last[o] is a]
+        origins = [origin for member in members for origin in member.origins if principals.get(origin) is member]
+        nodes = [OrtEpAssignedNode(origin.name, origin.domain, origin.op_type) for origin in origins]
         if nodes:
             device = members[0].device
             subgraphs.append(

@@ -26,6 +26,7 @@ from arrayort.graph.load import ModelMetadata, load_model
 from arrayort.graph.source import ModelSource
 from arrayort.optimize import optimize
 from arrayort.partition.records import Assignment
+from arrayort.reports.explanation import Explanation
 from arrayort.runtime.executable import Executable
 
 _RECORD_ASSIGNMENT = "session.record_ep_graph_assignment_info"
@@ -120,7 +121,11 @@ class InferenceSession:
     def get_provider_graph_assignment_info(self) -> list[OrtEpAssignedSubgraph]:
         if self._options._config.get(_RECORD_ASSIGNMENT) != "1":
             raise Fail(f"set the session config entry '{_RECORD_ASSIGNMENT}' to '1', or use explain()")
-        return assigned_subgraphs(self._assignments)
+        return assigned_subgraphs(self._executable.records)
+
+    def explain(self) -> Explanation:
+        """Where each node of the model runs, or what became of it, and why."""
+        return Explanation(self._executable.records, {active.name: active.devices for active in self._providers})
 
     def get_session_options(self) -> SessionOptions:
         """A copy of the options that the session was built with."""

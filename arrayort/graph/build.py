@@ -21,6 +21,7 @@ from arrayort.graph.operators import (
     is_defined,
     refuse_undefined,
 )
+from arrayort.graph.provenance import Fate, Origin, Rewrite, note
 from arrayort.graph.scope import Attribute, FunctionKey, Scope, domain_name, imported_opsets
 from arrayort.graph.tensors import constant_value, read_attribute, read_initializers
 from arrayort.graph.types import read_type
@@ -32,6 +33,7 @@ def add_nodes(graph: Graph, model: ModelProto, values: Mapping[str, Value], path
     scope = Scope(graph, dict(values), IMPLICIT_OPSETS | imported_opsets(model.opset_import))
     builder.add_all(model.graph.node, scope)
     refuse_undefined(builder.undefined)
+    graph.origins = builder.origins
     _sort(graph)
     builder.check(graph, is_body=False)
     return {name: value for name, value in scope.values.items() if value is not None}
@@ -42,6 +44,7 @@ class _Builder:
     functions: Mapping[FunctionKey, FunctionProto]
     path: Path | None
     undefined: list[Node] = field(default_factory=list)
+    origins: list[Origin] = field(default_factory=list)
     # Nodes that their schema's function will replace. Its body may depend on types, so it waits for inference.
     deferred: dict[Node, tuple[Mapping[str, Attribute], Scope]] = field(default_factory=dict)
 
@@ -77,8 +80,10 @@ class _Builder:
 
     def _add(self, proto: NodeProto, name: str, inputs: list[Value | None], outputs: list[Value], scope: Scope) -> None:
         domain, op_type, attributes = domain_name(proto.domain), proto.op_type, scope.attributes_of(proto)
-        node = Node(name, op_type, inputs, outputs, {}, scope.opsets.get(domain, NO_OPSET), domain)
+        origins = (self._origin(name, domain, proto, scope),)
+        node = Node(name, op_type, inputs, outputs, {}, scope.opsets.get(domain, NO_OPSET), domain, origins)
         if (key := (domain, op_type, proto.overload)) in self.functions:
+            note(origins, Rewrite(Fate.INLINED, "FunctionInlining", op_type))
             self._inline(node, key, self.functions[key], attributes, scope)
             return
         graphs = {name: a for name, a in attributes.items() if a.proto.type == AttributeProto.GRAPH}
@@ -87,6 +92,7 @@ class _Builder:
                 if inputs or len(outputs) != 1:
                     raise errors.InvalidGraph(f"it has {len(inputs)} inputs and {len(outputs)} outputs, not 0 and 1")
                 outputs[0].set_constant(constant_value({k: a.proto for k, a in attributes.items()}, self.path))
+                note(origins, Rewrite(Fate.FOLDED, "ConstantToInitializer", outputs[0].name))
                 return
             while inputs and inputs[-1] is None:
                 inputs.pop()
@@ -107,6 +113,12 @@ class _Builder:
             else:
                 self.undefined.append(node)
 
+    def _origin(self, name: str, domain: str, proto: NodeProto, scope: Scope) -> Origin:
+        if scope.owner is not None and scope.is_expansion:
+            return scope.owner
+        self.origins.append(Origin(name, domain, proto.op_type, tuple(proto.output), scope.owner))
+        return self.origins[-1]
+
     def _body(self, attribute: Attribute, owner: Node) -> Graph:
         """Also appends the values that the body captures to the inputs of its `owner`."""
         proto, body = attribute.proto.g, Graph()
@@ -115,7 +127,9 @@ class _Builder:
         for info in proto.input:
             if info.name not in weights:
                 values[info.name] = body.inputs[info.name] = Value.typed(info.name, read_type(info.type))
-        inner = replace(attribute.scope, graph=body, values=values, outer=attribute.scope, results={})
+        inner = replace(
+            attribute.scope, graph=body, values=values, outer=attribute.scope, results={}, owner=owner.origins[0]
+        )
         self.add_all(proto.node, inner)
         for position, info in enumerate(proto.output):
             if (value := inner.look_up(info.name, "its body's output")) is None:
@@ -132,6 +146,7 @@ class _Builder:
         with blaming(node.label):
             function = schema_function(node, {name: attribute.proto for name, attribute in attributes.items()})
         graph.remove(node)
+        note(node.origins, Rewrite(Fate.REWRITTEN, "SchemaFunction"))
         self._inline(node, (node.domain, node.op_type, ""), function, attributes, replace(scope, graph=expansion))
         refuse_undefined(self.undefined)
         graph.nodes |= expansion.nodes
@@ -156,6 +171,8 @@ class _Builder:
             results=dict(wanted),
             prefix=f"{call.name}/",
             calls=(*caller.calls, key),
+            owner=call.origins[0],
+            is_expansion=key not in self.functions,
         )
         scope.arguments = {**{a.name: Attribute(a, scope) for a in function.attribute_proto}, **attributes}
         self.add_all(function.node, scope)
@@ -163,7 +180,9 @@ class _Builder:
             if (source := scope.values.get(name)) is None:
                 raise errors.InvalidGraph(f"{call.label}: its function does not produce the output '{name}'")
             if source is not result:  # The function returns an input, or one value twice.
-                caller.graph.add(Node(scope.prefix + name, "Identity", [source], [result], {}, NEWEST_OPSET))
+                caller.graph.add(
+                    Node(scope.prefix + name, "Identity", [source], [result], {}, NEWEST_OPSET, "", call.origins)
+                )
 
 
 def _sort(graph: Graph) -> None:

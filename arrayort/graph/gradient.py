@@ -6,6 +6,7 @@ from arrayort import errors
 from arrayort.errors import blaming
 from arrayort.graph.derivatives import Step, pull_back
 from arrayort.graph.ir import Graph, Node, Value, topological
+from arrayort.graph.provenance import Fate, Rewrite, note
 from arrayort.graph.terms import Term, Writer
 from arrayort.ops.dtypes import FLOAT_TYPES
 from arrayort.ops.training import TRAINING_DOMAIN
@@ -35,6 +36,7 @@ def expand_gradient(graph: Graph, node: Node) -> None:
     points, variables = values[: len(values) // 2], values[len(values) // 2 :]
     wanted = {x: output for x, output in zip(variables, node.outputs, strict=False) if output.name}
     graph.remove(node)
+    note(node.origins, Rewrite(Fate.REWRITTEN, "Differentiation"))
     with blaming(node.label):
         _check_types(points, variables, [*wanted, y])
         function = _Function(Writer(graph, node), dict(zip(variables, points, strict=True)), y)

@@ -6,8 +6,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
+from arrayort.graph.provenance import Origin
 from arrayort.graph.types import Container, ValueType
 from arrayort.ops import registry
 from arrayort.ops.protocol import Array, ArrayModule, DType
@@ -70,14 +71,6 @@ class Value:
 
     def __repr__(self) -> str:
         return f"Value({self.name!r}, {self.dtype}, {self.shape})"
-
-
-class Origin(NamedTuple):
-    """A node of the user's model."""
-
-    name: str
-    domain: str
-    op_type: str
 
 
 @dataclass(eq=False, repr=False)
@@ -159,6 +152,7 @@ class Graph:
     nodes: dict[Node, None] = field(default_factory=dict)  # An ordered set; `sort` makes it topological.
     captures: list[Value] = field(default_factory=list)  # A body's stand-ins for values of the graph around it.
     declared_outputs: list[ValueType] = field(default_factory=list)  # A body's, for when it is never run.
+    origins: list[Origin] = field(default_factory=list)  # The main graph's: every node of the model, at any depth.
 
     @property
     def parameters(self) -> list[Value]:

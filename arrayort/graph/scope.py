@@ -11,6 +11,7 @@ from onnx import AttributeProto, NodeProto, OperatorSetIdProto
 from arrayort import errors
 from arrayort.graph.ir import Graph, Value
 from arrayort.graph.operators import NEWEST_OPSET
+from arrayort.graph.provenance import Origin
 
 FunctionKey: TypeAlias = tuple[str, str, str]  # Domain, name and overload.
 
@@ -32,6 +33,8 @@ class Scope:
     arguments: Mapping[str, Attribute] = field(default_factory=dict)
     prefix: str = ""
     calls: tuple[FunctionKey, ...] = ()
+    owner: Origin | None = None  # The node whose body or function this is.
+    is_expansion: bool = False  # Its nodes are a schema's and not the model's, so they stand for `owner`.
 
     def declare(self, name: str, node_name: str) -> Value:
         if not name:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from arrayort.errors import ERRORS
 from arrayort.graph.inference import infer_node
 from arrayort.graph.ir import Graph, Node, Value
+from arrayort.graph.provenance import Fate, Rewrite, note
 
 
 class Editor:
@@ -29,10 +30,11 @@ class Editor:
         self._infer(self.graph.add(node))
         return node
 
-    def remove(self, node: Node) -> None:
+    def remove(self, node: Node, why: Rewrite) -> None:
         """Also removes what only `node` needed."""
         self.graph.remove(node)
-        self.prune(node.producers)
+        note(node.origins, why)
+        self.prune(node.producers, why.rule)
 
     def replace_uses(self, old: Value, new: Value) -> None:
         if _knowledge(old) != _knowledge(new) or new.constant is not None:
@@ -46,13 +48,14 @@ class Editor:
     def is_used(self, value: Value) -> bool:
         return bool(value.users) or self.graph.is_output(value)
 
-    def prune(self, candidates: Iterable[Node]) -> None:
+    def prune(self, candidates: Iterable[Node], rule: str) -> None:
         """Remove the candidates that nothing reads, and then likewise their producers."""
         pending = list(candidates)
         while pending:
             node = pending.pop()
             if node in self.graph.nodes and not any(map(self.is_used, node.outputs)):
                 self.graph.remove(node)
+                note(node.origins, Rewrite(Fate.UNUSED, rule))
                 pending += node.producers
 
     def _infer(self, node: Node) -> None:

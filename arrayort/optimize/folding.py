@@ -6,6 +6,7 @@ from math import prod
 import numpy as np
 
 from arrayort.graph.ir import Node, Value
+from arrayort.graph.provenance import Fate, Rewrite
 from arrayort.ops.host import HOST
 from arrayort.ops.protocol import Array
 from arrayort.ops.registry import Kind
@@ -34,7 +35,7 @@ def _fold_nodes(editor: Editor) -> None:
         results = _evaluate(node, min(allowance, _NODE_BYTES + _NODE_GROWTH * _known_bytes(node.present_inputs)))
         if results is None:
             continue
-        editor.remove(node)
+        editor.remove(node, Rewrite(Fate.FOLDED, "ConstantFolding", node.outputs[0].name))
         for value, result in zip(node.outputs, results, strict=False):
             value.set_constant(result)
             editor.invalidate(value)

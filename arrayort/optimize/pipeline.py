@@ -41,8 +41,8 @@ def optimize(graph: Graph, level: int, disabled: Collection[str] = ()) -> None:
                 optimize(body, level, disabled)
             producers = node.producers
             graph.release_captures(node)
-            editor.prune(producers)
+            editor.prune(producers, "DeadCodeElimination")
 
 
 def remove_dead_code(editor: Editor) -> None:
-    editor.prune(editor.graph.nodes)
+    editor.prune(editor.graph.nodes, "DeadCodeElimination")

@@ -11,7 +11,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from arrayort.graph.ir import Node, Origin, Value
+from arrayort.graph.ir import Node, Value
+from arrayort.graph.provenance import Fate, Origin, Rewrite, note
 from arrayort.ops.protocol import Array
 from arrayort.optimize.editor import Editor
 from arrayort.optimize.patterns import Match, Pattern, root_op_types
@@ -102,7 +103,7 @@ def _rewrite(editor: Editor, root: Node, rules: Sequence[Rule]) -> list[Node]:
             if not isinstance(outcome, Declined):
                 outcome = _objection(editor, match.nodes, outcome) or outcome
             if not isinstance(outcome, Declined):
-                return _replace(editor, match.nodes, outcome)
+                return _replace(editor, match.nodes, outcome, rule.name)
             _LOG.debug("%s declined %s: %s", rule.name, root.label, outcome.reason)
     return []
 
@@ -130,17 +131,20 @@ def _values_read(operand: Operand) -> Iterator[Value]:
             yield from _values_read(inner)
 
 
-def _replace(editor: Editor, matched: Sequence[Node], replacement: Replacement) -> list[Node]:
+def _replace(editor: Editor, matched: Sequence[Node], replacement: Replacement, rule: str) -> list[Node]:
     root, added = matched[-1], []
     if isinstance(replacement, Value):
+        why = Rewrite(Fate.REMOVED, rule, replacement.name)
         editor.replace_uses(root.outputs[0], replacement)
     else:
         origins = tuple(dict.fromkeys(origin for node in matched for origin in node.origins))
+        why = Rewrite(Fate.FUSED if len(matched) > 1 and len(origins) > 1 else Fate.REWRITTEN, rule)
+        note(origins, why)
         parts = replacement if isinstance(replacement, dict) else {0: replacement}
         # A result keeps its Value, and with it its users and the type known so far.
         results = {emit: root.outputs[position] for position, emit in parts.items()}
         added = [editor.add(node) for node in _nodes(results, root.name, origins)]
-    editor.remove(root)
+    editor.remove(root, why)
     return added
 
 

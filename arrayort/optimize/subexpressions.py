@@ -5,11 +5,13 @@ from collections.abc import Hashable
 import numpy as np
 
 from arrayort.graph.ir import Node, Value
+from arrayort.graph.provenance import Fate, Rewrite
 from arrayort.ops.registry import Kind
 from arrayort.optimize.editor import Editor
 
 # Constants up to this many elements are compared by content. Larger ones are weights, which rarely repeat.
 _SMALL_SIZE = 64
+_NAME = "CommonSubexpressionElimination"
 
 
 def merge_subexpressions(editor: Editor) -> None:
@@ -19,10 +21,11 @@ def merge_subexpressions(editor: Editor) -> None:
             continue
         first = seen.setdefault(_computation(node), node)
         if first is not node:
-            first.origins += node.origins
+            is_own = first.origins[0] in node.origins  # Both are parts of what one rule emitted.
+            first.origins += () if is_own else node.origins
             for old, new in zip(node.outputs, first.outputs, strict=True):
                 editor.replace_uses(old, new)
-            editor.remove(node)
+            editor.remove(node, Rewrite(Fate.MERGED, _NAME, "" if is_own else first.origins[0]))
 
 
 def _computation(node: Node) -> Hashable:

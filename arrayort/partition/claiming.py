@@ -10,7 +10,7 @@ from arrayort.eps.devices import CPU, HOST_DEVICE
 from arrayort.eps.registry import ActiveProvider
 from arrayort.errors import EPFail, blaming
 from arrayort.graph.ir import CycleError, DataLayout, Graph, Node
-from arrayort.partition.layout import LayoutChanges, convert_to_channels_last, wants_channels_last
+from arrayort.partition.layout import convert_to_channels_last, wants_channels_last
 from arrayort.partition.offer import GraphOffer, in_running_order
 from arrayort.partition.shape_arithmetic import shape_arithmetic
 
@@ -23,7 +23,7 @@ class Claiming:
         self._owners: dict[Node, Claim] = {}
         self.provider_of: dict[Claim, ActiveProvider] = {}
         self.reasons: dict[Node, dict[str, str]] = defaultdict(dict)
-        self.layout = LayoutChanges()
+        self.added: set[Node] = set()  # By changes of layout.
         self.shape_arithmetic: set[Node] = set()
         for provider in providers:
             with blaming(provider.name):
@@ -41,7 +41,7 @@ class Claiming:
             wanted = self._free() if active.name == CPU else [n for c in self._ask(active, ())[0] for n in c.nodes]
             chosen = {node for node in wanted if wants_channels_last(active.provider, node)}
             if chosen:
-                convert_to_channels_last(self._graph, chosen, self._owners, self.layout)
+                self.added |= convert_to_channels_last(self._graph, chosen, self._owners)
         else:
             chosen = set()
         claims, reasons = self._ask(active, chosen)

@@ -4,13 +4,13 @@ Only free nodes change. A value that a granted claim reads keeps its identity an
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 
 from arrayort.eps.contract import ExecutionProvider
 from arrayort.graph.ir import DataLayout, Graph, Node, Value
 from arrayort.graph.operators import NEWEST_OPSET
+from arrayort.graph.provenance import Fate, Rewrite, note
 from arrayort.ops.dtypes import INT64
 from arrayort.partition.layout_rules import LAYOUT_SENSITIVE, Restatement, channels_first, channels_last, restated
 
@@ -25,21 +25,17 @@ def wants_channels_last(provider: ExecutionProvider, node: Node) -> bool:
     return (node.domain, node.op_type) in LAYOUT_SENSITIVE if answer is None else bool(answer)
 
 
-@dataclass
-class LayoutChanges:
-    added: set[Node] = field(default_factory=set)
-    cancelled: list[Node] = field(default_factory=list)  # Transposes that the model had.
-
-
-def convert_to_channels_last(
-    graph: Graph, chosen: Collection[Node], taken: Collection[Node], changes: LayoutChanges
-) -> None:
-    _Conversion(graph, chosen, taken, changes).run()
+def convert_to_channels_last(graph: Graph, chosen: Collection[Node], taken: Collection[Node]) -> set[Node]:
+    """Returns the nodes that it added."""
+    conversion = _Conversion(graph, chosen, taken)
+    conversion.run()
+    return conversion.added
 
 
 class _Conversion:
-    def __init__(self, graph: Graph, chosen: Collection[Node], taken: Collection[Node], changes: LayoutChanges) -> None:
-        self._graph, self._chosen, self._taken, self._changes = graph, chosen, taken, changes
+    def __init__(self, graph: Graph, chosen: Collection[Node], taken: Collection[Node]) -> None:
+        self._graph, self._chosen, self._taken = graph, chosen, taken
+        self.added: set[Node] = set()
         self._twins: dict[Value, Value] = {}  # Each value's channels-last form, once it has one.
         self._derived: set[Value] = set()  # Those that are computed from their twins, and so may yet be spared.
         self._bypassed: list[Node] = []
@@ -141,15 +137,14 @@ class _Conversion:
         return self._add(Node(f"{y.name}/transpose", "Transpose", [x], [y], {"perm": order}, NEWEST_OPSET))
 
     def _add(self, node: Node) -> Node:
-        self._changes.added.add(node)
+        self.added.add(node)
         return self._graph.add(node)
 
     def _remove_unread(self) -> None:
         for node in reversed(self._bypassed):
             if node in self._graph.nodes and not (node.outputs[0].users or self._graph.is_output(node.outputs[0])):
                 self._graph.remove(node)
-                if node not in self._changes.added:
-                    self._changes.cancelled.append(node)
+                note(node.origins, Rewrite(Fate.REMOVED, "LayoutConversion"))
 
 
 def _permuted(value: Value, order: Sequence[int]) -> Value:

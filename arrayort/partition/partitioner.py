@@ -6,13 +6,14 @@ from arrayort.eps.contract import Claim
 from arrayort.eps.devices import OrtEpDevice
 from arrayort.eps.registry import ActiveProvider
 from arrayort.graph.ir import Graph
+from arrayort.ops.registry import Kind
 from arrayort.partition.claiming import Claiming
 from arrayort.partition.records import Assignment, Records, Transfer
 from arrayort.partition.schedule import Copy, Placed, Schedule
 
 
 def partition(graph: Graph, providers: Sequence[ActiveProvider]) -> tuple[Schedule, Records]:
-    records = Records()
+    records = Records(origins=graph.origins)
     return _schedule(graph, providers, None, records), records
 
 
@@ -20,7 +21,6 @@ def _schedule(
     graph: Graph, providers: Sequence[ActiveProvider], caller: OrtEpDevice | None, records: Records
 ) -> Schedule:
     claiming, placed, numbers = Claiming(graph, providers), [], {}
-    records.cancelled += [origin for node in claiming.layout.cancelled for origin in node.origins]
     for claim in claiming.claims:
         device = claim.device or claiming.provider_of[claim].default_device
         bodies = {name: _schedule(body, providers, device, records) for name, body in claim.nodes[0].bodies.items()}
@@ -48,15 +48,16 @@ def _assignments(claim: Claim, number: int, claiming: Claiming) -> list[Assignme
         Assignment(
             name=node.name,
             op_type=node.op_type,
-            origins=node.origins,
+            origins=tuple(dict.fromkeys(node.origins)),
             provider=active.name,
             device=claim.device or next(iter(active.devices), None),
             kernel=claim.kernel if isinstance(claim.kernel, str) else claim.kernel.get(node, "kernel"),
             declined=claiming.reasons[node],
             claim=number,
             layout=node.layout,
-            is_added=node in claiming.layout.added,
+            is_added=node in claiming.added,
             is_shape_arithmetic=node in claiming.shape_arithmetic,
+            computes=node.definition.kind not in (Kind.VIEW, Kind.SHAPE) and node not in claiming.shape_arithmetic,
         )
         for node in claim.nodes
     ]

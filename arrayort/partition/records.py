@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from arrayort.eps.devices import OrtEpDevice
-from arrayort.graph.ir import DataLayout, Origin
+from arrayort.graph.ir import DataLayout
+from arrayort.graph.provenance import Origin
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Assignment:
     """Where one node of the optimised graph runs."""
 
@@ -22,6 +23,7 @@ class Assignment:
     layout: DataLayout
     is_added: bool  # By a change of layout.
     is_shape_arithmetic: bool  # Kept from other providers.
+    computes: bool  # Else it only measures or rearranges.
 
 
 @dataclass(frozen=True)
@@ -41,4 +43,9 @@ class Records:
 
     assignments: list[Assignment] = field(default_factory=list)
     transfers: list[Transfer] = field(default_factory=list)
-    cancelled: list[Origin] = field(default_factory=list)  # Transposes that a change of layout made needless.
+    origins: list[Origin] = field(default_factory=list)  # Every node of the model, in the model's order.
+
+    def principals(self) -> dict[Origin, Assignment]:
+        """Where each node of the model runs, if it does. Of several parts, the last one that computes counts."""
+        ranked = sorted((a for a in self.assignments if not a.is_added), key=lambda a: a.computes)
+        return {origin: assignment for assignment in ranked for origin in assignment.origins}

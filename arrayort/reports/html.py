@@ -73,6 +73,12 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> Markup:
     return element("table", element("thead", line("th", headers)), element("tbody", *(line("td", r) for r in body)))
 
 
+def first_rows(headers: Sequence[str], rows: Sequence[Sequence[Cell]], most: int) -> Markup:
+    """A table that keeps a notebook small, and says what it leaves out."""
+    rest = [note(f"The first {most:,} of {len(rows):,} rows. print() shows all.")] if len(rows) > most else []
+    return element("div", table(headers, rows[:most]), *rest)
+
+
 def _content(cell: Cell) -> str:
     if not isinstance(cell, Bar):
         return cell if isinstance(cell, Markup) else cell_text(cell)
