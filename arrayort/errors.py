@@ -86,6 +86,10 @@ def attributed(error: Exception, culprit: str) -> Exception:
     """The exception a user sees when `culprit`, such as a node, raised `error`."""
     if isinstance(error, ERRORS):
         return type(error)(f"{culprit}: {message_of(error)}")
+    if isinstance(error, MemoryError):
+        return Fail(f"{culprit}: the process has run out of memory. {error}".strip())
+    if isinstance(error, RecursionError):
+        return Fail(f"{culprit}: its nesting does not fit in what is left of Python's recursion limit")
     return Fail(f"{culprit}: {type(error).__name__}: {error}")
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from math import ceil, isfinite
 
 from arrayort.errors import InvalidArgument
+from arrayort.limits import check_size
 from arrayort.ops.checks.arguments import scalar, sizes
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.dtypes import FLOAT32, INT64, accumulator, from_onnx, is_integer
@@ -52,6 +53,7 @@ def one_hot(xp: ArrayModule, indices: Array, depth: float, values: Array, *, axi
         raise InvalidArgument(f"values must be [off, on], but have shape {list(values.shape)}")
     axis = checked_axis(axis, indices.ndim + 1)
     hot = indices.astype(INT64, copy=False).reshape(*indices.shape[:axis], 1, *indices.shape[axis:])
+    check_size((*indices.shape, classes), values.dtype.itemsize)
     is_on = xp.where(hot < 0, hot + classes, hot) == along(xp.arange(classes), axis, hot.ndim)
     return xp.where(is_on, values[1:], values[:1])
 

@@ -7,9 +7,12 @@ from typing import cast
 
 import numpy as np
 
+from arrayort.limits import check_size
 from arrayort.ops.checks.indices import check_index_range
+from arrayort.ops.checks.matmul import matmul_shape
 from arrayort.ops.dtypes import accumulator
 from arrayort.ops.protocol import Array, ArrayModule, DType
+from arrayort.ops.sizes import size_checked
 
 
 class NumPyModule:
@@ -20,7 +23,7 @@ class NumPyModule:
         # Only the protocol's members, so that an operator that strays from it fails on the CPU too.
         for name in inspect.get_annotations(ArrayModule):
             if not hasattr(self, name):
-                setattr(self, name, getattr(library, name))
+                setattr(self, name, size_checked(name, getattr(library, name)))
 
     def erf(self, x: Array) -> Array:
         from scipy.special import erf  # Slow to import, and the native path has its own.
@@ -29,13 +32,16 @@ class NumPyModule:
 
     def matmul(self, a: Array, b: Array) -> Array:
         wide = accumulator(a.dtype)
+        check_size(matmul_shape(a.shape, b.shape), wide.itemsize)
         product = self._library.matmul(a.astype(wide, copy=False), b.astype(wide, copy=False))
         return product.astype(a.dtype, copy=False)
 
     def random_normal(self, shape: Sequence[int], dtype: DType, seed: int | None) -> Array:
+        check_size(shape, dtype.itemsize)
         return np.random.default_rng(seed).standard_normal(shape, dtype)
 
     def random_uniform(self, shape: Sequence[int], dtype: DType, seed: int | None) -> Array:
+        check_size(shape, dtype.itemsize)
         return np.random.default_rng(seed).random(shape, dtype)
 
     def windows(self, x: Array, kernel: Sequence[int], strides: Sequence[int], dilations: Sequence[int]) -> Array:

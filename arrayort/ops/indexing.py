@@ -1,6 +1,7 @@
 """Operators that read or write at positions given by a tensor."""
 
 from arrayort.errors import Fail, InvalidArgument
+from arrayort.limits import check_size
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.arguments import check_choice, refusing_as
 from arrayort.ops.checks.axes import checked_axis
@@ -13,7 +14,8 @@ from arrayort.ops.registry import op
 
 @op("Gather", since=1)
 def gather(xp: ArrayModule, data: Array, indices: Array, *, axis: int = 0) -> Array:
-    axis, _ = gather_shape(data.shape, indices.shape, axis)
+    axis, shape = gather_shape(data.shape, indices.shape, axis)
+    check_size(shape, data.dtype.itemsize)
     xp.check_indices(indices, data.shape[axis])
     # `take` would first copy all of a strided input. The ellipsis keeps a single string an array.
     return data[(slice(None),) * axis + (indices, ...)]
@@ -29,6 +31,7 @@ def gather_elements(xp: ArrayModule, data: Array, indices: Array, *, axis: int =
 @op("GatherND", since=11)
 def gather_nd(xp: ArrayModule, data: Array, indices: Array, *, batch_dims: int = 0) -> Array:
     shape = addressed_shape(data.shape, indices.shape, batch_dims)
+    check_size(shape, data.dtype.itemsize)
     return data[None][_tuple_index(xp, data.shape, indices, batch_dims)].reshape(shape)
 
 

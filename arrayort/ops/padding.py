@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from arrayort.limits import check_size
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.arguments import scalar
 from arrayort.ops.checks.pads import pad_widths
@@ -26,6 +27,7 @@ def pad(
     if mode == "constant":
         fill = zero_of(x.dtype) if constant_value is None else scalar("constant_value", constant_value)
         return _pad_constant(xp, x, begins, ends, fill)
+    check_size(tuple(map(sum, zip(begins, x.shape, ends, strict=True))), x.dtype.itemsize)
     for axis, (begin, end) in enumerate(zip(begins, ends, strict=True)):
         if begin or end:
             x = x.take(_sources(xp, x.shape[axis], begin, end, mode), axis)

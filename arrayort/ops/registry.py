@@ -13,6 +13,7 @@ from enum import Enum, auto
 from functools import cache, partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from arrayort.limits import check_size
 from arrayort.ops.checks.broadcast import broadcast_shapes
 from arrayort.ops.protocol import ArrayModule, DType
 
@@ -90,7 +91,9 @@ class Definition:
                     x.tolist() if position in host_inputs and x is not None else x for position, x in enumerate(inputs)
                 )
             if broadcasts and len(inputs) > 1:
-                broadcast_shapes(*[x.shape for x in inputs if x is not None])
+                shapes = [x.shape for x in inputs if x is not None]
+                if (shape := broadcast_shapes(*shapes)) not in shapes:
+                    check_size(shape, max(x.dtype.itemsize for x in inputs if x is not None))
             result = function(*inputs, **bodies)
             # NumPy gives scalars, not arrays, for results of rank 0.
             if isinstance(result, tuple):

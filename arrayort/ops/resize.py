@@ -7,6 +7,7 @@ from operator import iadd
 from typing import NamedTuple
 
 from arrayort import errors
+from arrayort.limits import check_size
 from arrayort.ops.cast import convert
 from arrayort.ops.checks.arguments import check_choice
 from arrayort.ops.checks.resize import ResizedAxis, check_enlarging, resized_axes
@@ -91,9 +92,11 @@ def resize(
     check_choice("coordinate_transformation_mode", coordinate_transformation_mode, _COORDINATES)
     crops = coordinate_transformation_mode == "tf_crop_and_resize"
     resized = resized_axes(x.shape, (roi or []) if crops else None, scales, sizes, axes, keep_aspect_ratio_policy)
-    if not all(r.new_size for r in resized):
-        new_sizes = {r.axis: r.new_size for r in resized}
-        return xp.empty([new_sizes.get(axis, size) for axis, size in enumerate(x.shape)], dtype=x.dtype)
+    new_sizes = {r.axis: r.new_size for r in resized}
+    shape = [new_sizes.get(axis, size) for axis, size in enumerate(x.shape)]
+    if 0 in shape:
+        return xp.empty(shape, dtype=x.dtype)
+    check_size(shape, x.dtype.itemsize)
     # Nearest positions are float32 for every input, so that ties fall as they do in ONNX Runtime.
     precision = FLOAT32 if mode == "nearest" else _interpolation_type(x.dtype)
     locate = _COORDINATES[coordinate_transformation_mode]

@@ -136,7 +136,7 @@ def test_public_names_beyond_the_peers_are_deliberate():
 def test_a_result_too_large_for_memory_is_named():
     expand = model([node("Expand", ["x", "shape"], ["y"])], [tensor("x", FLOAT, [1]), tensor("shape", INT64, [2])])
     loaded, x = session(expand), floats(1)
-    with pytest.raises(errors.Fail, match=r"output 'y'.*\(100000000, 100000000\)"):
+    with pytest.raises(errors.Fail, match=r"Expand node.*\(100000000, 100000000\)"):
         loaded.run(None, {"x": x, "shape": np.int64([10**8, 10**8])})
     assert_same(loaded.run(None, {"x": x, "shape": np.int64([1, 1])}), [x[None]])
 

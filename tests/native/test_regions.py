@@ -167,7 +167,7 @@ def test_a_shared_weight_is_packed_once(allocated):
 
 @pytest.mark.parametrize("size", [2**19, 2**30])
 def test_an_impossible_size_names_the_node(size):
-    nodes = [node("Expand", ["x", "shape"], ["wide"]), node("Relu", ["wide"], ["y"], name="culprit")]
+    nodes = [node("Expand", ["x", "shape"], ["wide"], name="culprit"), node("Relu", ["wide"], ["y"])]
     feeds = {"x": floats(1), "shape": np.array([2**19, size])}
     with pytest.raises(errors.Fail, match="'culprit'"):
         session(build(nodes, feeds)).run(None, feeds)

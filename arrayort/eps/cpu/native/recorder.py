@@ -11,7 +11,7 @@ from arrayort.eps.cpu.native.kernels import elementwise
 from arrayort.eps.cpu.native.stage.kernel import ELEMENTS, Stage, kernel_address
 from arrayort.eps.cpu.native.stage.target import Target
 from arrayort.eps.cpu.native.tensor import Buffer, Tensor, dense_strides
-from arrayort.errors import Fail
+from arrayort.limits import check_size
 from arrayort.ops.checks import Shape
 from arrayort.ops.dtypes import FLOAT32
 from arrayort.ops.protocol import Array, DType
@@ -19,7 +19,6 @@ from arrayort.ops.protocol import Array, DType
 # Tasks per thread at which a late thread no longer shows, and the least work, in multiply-adds, worth sharing out.
 _TASKS_PER_THREAD = 12
 _LEAST_TASK_WORK = 100_000
-_LARGEST_BUFFER = 1 << 40
 
 
 class Recorder:
@@ -34,10 +33,8 @@ class Recorder:
         self._patterns: dict[Hashable, tuple[Recorder, Sequence[Tensor]]] = {}
 
     def empty(self, shape: Shape, dtype: DType = FLOAT32, order: Sequence[int] | None = None) -> Tensor:
-        nbytes = prod(shape) * dtype.itemsize
-        if nbytes > _LARGEST_BUFFER:
-            raise Fail(f"a result of shape {list(shape)} would need {nbytes:,} bytes")
-        return Tensor(self, Buffer(nbytes), dtype, shape, dense_strides(shape, order))
+        check_size(shape, dtype.itemsize)
+        return Tensor(self, Buffer(prod(shape) * dtype.itemsize), dtype, shape, dense_strides(shape, order))
 
     def tensor(self, array: Array, input: int | None = None) -> Tensor:
         """Stands for the run's input of that number, or else for this very array."""
@@ -48,6 +45,7 @@ class Recorder:
         """A table of every position's offset, in C order. It lets a kernel walk any number of axes as one."""
         if (shape, strides) not in self._offsets:
             table = np.zeros((), np.int64)
+            check_size(shape, table.itemsize)
             for size, stride in zip(shape, strides, strict=True):
                 if size != 1:
                     table = table[..., None] + np.arange(size) * stride
@@ -60,6 +58,7 @@ class Recorder:
 
     def broadcast_to(self, x: Tensor, shape: Shape) -> Tensor:
         """With this a recorder serves as the `xp` of operators of Kind.VIEW."""
+        check_size(shape, x.dtype.itemsize)
         return x.broadcast_to(tuple(shape))
 
     def task_count(self, work: int) -> int:

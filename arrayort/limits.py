@@ -1,0 +1,56 @@
+"""Every bound on what a model may ask for. docs/reliability.md explains each."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from math import prod
+
+from arrayort.errors import Fail, InvalidArgument
+
+# Bodies within bodies. Protobuf cannot parse a file that goes deeper.
+BODY_DEPTH = 31
+# Calls of functions within functions. With the deepest bodies it stays well within Python's recursion limit.
+CALL_DEPTH = 100
+# What inlining functions may add to a model. A few kilobytes can call for more nodes than any machine holds.
+INLINED_NODES = 2_000_000
+
+# A small file must not become a large session. Folding one node, and a whole model, may each build a fixed amount
+# plus a multiple of the constants they start from. Dequantising weights takes a multiple of four.
+FOLDED_NODE_BYTES, FOLDED_NODE_GROWTH = 16 << 20, 4
+FOLDED_MODEL_BYTES, FOLDED_MODEL_GROWTH = 256 << 20, 8
+
+_TENSOR_BYTES = 256 << 30
+_TENSOR_BYTES_VARIABLE = "ARRAYORT_MAX_TENSOR_BYTES"
+_lowered: ContextVar[int] = ContextVar("lowered")
+
+
+@cache
+def largest_tensor() -> int:
+    """In bytes. A kernel that overcommits would grant more than the machine has, and then kill the process."""
+    given = os.environ.get(_TENSOR_BYTES_VARIABLE)
+    if not given:
+        return min(_TENSOR_BYTES, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    if not given.isdecimal():
+        raise InvalidArgument(f"{_TENSOR_BYTES_VARIABLE} must be a whole number of bytes, not {given!r}")
+    return int(given)
+
+
+@contextmanager
+def tensors_limited_to(nbytes: int) -> Iterator[None]:
+    """Lowers the limit for this thread."""
+    token = _lowered.set(min(nbytes, largest_tensor()))
+    try:
+        yield
+    finally:
+        _lowered.reset(token)
+
+
+def check_size(shape: Sequence[int], itemsize: int) -> None:
+    """Call it before a tensor is made, even as a broadcast view: whatever reads that would build it."""
+    if (nbytes := prod(shape) * itemsize) > (limit := _lowered.get(largest_tensor())):
+        raise Fail(
+            f"a tensor of shape {tuple(shape)} would need {nbytes:,} bytes, but the limit is {limit:,} "
+            f"({_TENSOR_BYTES_VARIABLE})"
+        )
