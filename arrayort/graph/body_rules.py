@@ -1,7 +1,7 @@
 """How types pass into and out of the bodies of If, Loop, Scan and SequenceMap."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 from arrayort.errors import Fail, InvalidGraph
 from arrayort.graph.ir import Graph, Node, Value
@@ -23,8 +23,17 @@ from arrayort.ops.protocol import DType
 from arrayort.ops.registry import Dimension, Type
 
 Types: TypeAlias = list[ValueType]
-# From the types of a body's inputs to those of its outputs.
-BodyInference: TypeAlias = Callable[[Graph, Sequence[ValueType]], Types]
+# A value that is passed along a row of carried ones would otherwise cost one round for each.
+_MOST_ROUNDS = 8
+
+
+class BodyInference(Protocol):
+    # The types that each loop's carried values were last widened to. A loop within another resumes from them: starting
+    # afresh in each of the outer one's rounds would double the work at every level.
+    carried: dict[Node, Types]
+
+    def __call__(self, owner: Node, body: Graph, inputs: Sequence[ValueType]) -> Types:
+        """From the types of a body's inputs to those of its outputs."""
 
 
 def infer_with_bodies(node: Node, infer: BodyInference) -> Types:
@@ -43,7 +52,7 @@ def _if(node: Node, infer: BodyInference) -> Types:
     if len(node.operands) != 1:
         raise InvalidGraph(f"it has {len(node.operands)} inputs, not 1")
     _check_dtype("the condition", node.operands[0], BOOL)
-    first, second = (infer(body, []) for body in node.bodies.values())
+    first, second = (infer(node, body, []) for body in node.bodies.values())
     if len(first) != len(second):
         raise Fail(f"its branches have {len(first)} and {len(second)} outputs")
     return list(map(_either, first, second))
@@ -60,7 +69,7 @@ def _loop(node: Node, infer: BodyInference) -> Types:
         Type(dtype, (1,) if value.rank == 1 else ())
         for dtype, value in zip((INT64, BOOL), body.inputs.values(), strict=False)
     ]
-    carried, scanned = _settled(initial, lambda carried: infer(body, [*leading, *carried])[1:])
+    carried, scanned = _settled(node, infer, initial, lambda carried: infer(node, body, [*leading, *carried])[1:])
     _check_dtype("its body's condition", next(iter(body.outputs.values())), BOOL)
     return [*carried, *(_with_axis(_tensor(element), 0, None) for element in scanned)]
 
@@ -81,7 +90,9 @@ def _unbatched_scan(node: Node, infer: BodyInference, inputs: Sequence[ValueType
     sequences = list(map(_tensor, inputs[-count:]))
     input_axes = scan_settings("scan_input_axes", node.attributes.get("scan_input_axes"), count)
     elements = list(map(_without_axis, sequences, input_axes))
-    states, scanned = _settled(list(inputs[:-count]), lambda states: infer(node.bodies["body"], [*states, *elements]))
+    states, scanned = _settled(
+        node, infer, list(inputs[:-count]), lambda states: infer(node, node.bodies["body"], [*states, *elements])
+    )
     output_axes = scan_settings("scan_output_axes", node.attributes.get("scan_output_axes"), len(scanned))
     length = _size(sequences[0], input_axes[0])
     return [*states, *(_with_axis(_tensor(y), axis, length) for y, axis in zip(scanned, output_axes, strict=True))]
@@ -89,7 +100,7 @@ def _unbatched_scan(node: Node, infer: BodyInference, inputs: Sequence[ValueType
 
 def _sequence_map(node: Node, infer: BodyInference) -> Types:
     elements = [x.element if isinstance(x, Container) else x for x in _types(node.operands)]
-    return [Container("seq", _tensor(y)) for y in infer(node.bodies["body"], elements)]
+    return [Container("seq", _tensor(y)) for y in infer(node, node.bodies["body"], elements)]
 
 
 _RULES: dict[str, tuple[list[str], Callable[[Node, BodyInference], Types]]] = {
@@ -100,16 +111,21 @@ _RULES: dict[str, tuple[list[str], Callable[[Node, BodyInference], Types]]] = {
 }
 
 
-def _settled(carried: Types, iterate: Callable[[Types], Types]) -> tuple[Types, Types]:
+def _settled(
+    node: Node, infer: BodyInference, initial: Types, iterate: Callable[[Types], Types]
+) -> tuple[Types, Types]:
     """Widens the carried types until they hold in every iteration. Returns them, and the body's other outputs."""
+    carried, rounds = list(map(_either, initial, infer.carried[node])) if node in infer.carried else initial, 0
     while True:
         outputs = iterate(carried)
         if len(outputs) < len(carried):
             raise Fail(f"it carries {len(carried)} values, but its body passes on {len(outputs)}")
         widened = list(map(_either, carried, outputs))
         if widened == carried:
+            infer.carried[node] = carried
             return carried, outputs[len(carried) :]
-        carried = widened
+        rounds += 1
+        carried = widened if rounds < _MOST_ROUNDS else list(map(shapeless, widened))
 
 
 def _either(a: ValueType, b: ValueType) -> ValueType:

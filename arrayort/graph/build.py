@@ -12,6 +12,7 @@ from arrayort.graph.functions import has_function, schema_function
 from arrayort.graph.gradient import expand_gradient, is_gradient, link_gradient
 from arrayort.graph.inference import infer_node
 from arrayort.graph.ir import CycleError, Graph, Node, Value
+from arrayort.graph.nesting import check_nesting
 from arrayort.graph.operators import (
     IMPLICIT_OPSETS,
     NEWEST_OPSET,
@@ -30,6 +31,7 @@ from arrayort.graph.types import read_type
 def add_nodes(graph: Graph, model: ModelProto, values: Mapping[str, Value], path: Path | None) -> dict[str, Value]:
     """Given the inputs and initializers, returns all the main graph's values by name."""
     builder = _Builder({(domain_name(f.domain), f.name, f.overload): f for f in model.functions}, path)
+    check_nesting(model.graph.node, builder.functions)
     scope = Scope(graph, dict(values), IMPLICIT_OPSETS | imported_opsets(model.opset_import))
     builder.add_all(model.graph.node, scope)
     refuse_undefined(builder.undefined)
@@ -155,9 +157,6 @@ class _Builder:
     def _inline(
         self, call: Node, key: FunctionKey, function: FunctionProto, attributes: Mapping[str, Attribute], caller: Scope
     ) -> None:
-        if key in caller.calls:
-            chain = " -> ".join(name for _, name, _ in (*caller.calls, key))
-            raise errors.InvalidGraph(f"{call.label}: functions cannot be recursive: {chain}")
         if len(call.inputs) > len(function.input) or len(call.outputs) > len(function.output):
             raise errors.InvalidGraph(
                 f"{call.label} has {len(call.inputs)} inputs and {len(call.outputs)} outputs, "
@@ -170,11 +169,11 @@ class _Builder:
             opsets={**caller.opsets, **imported_opsets(function.opset_import)},
             results=dict(wanted),
             prefix=f"{call.name}/",
-            calls=(*caller.calls, key),
             owner=call.origins[0],
             is_expansion=key not in self.functions,
         )
-        scope.arguments = {**{a.name: Attribute(a, scope) for a in function.attribute_proto}, **attributes}
+        bare = replace(scope)  # A default cannot refer to other attributes, and so not to itself.
+        scope.arguments = {**{a.name: Attribute(a, bare) for a in function.attribute_proto}, **attributes}
         self.add_all(function.node, scope)
         for name, result in wanted:
             if (source := scope.values.get(name)) is None:

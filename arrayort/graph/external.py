@@ -7,6 +7,7 @@ import numpy as np
 from onnx import TensorProto
 
 from arrayort.errors import Fail
+from arrayort.limits import check_size
 from arrayort.ops.protocol import Array
 
 
@@ -20,9 +21,10 @@ def read_external(tensor: TensorProto, size: int, model_path: Path | None) -> Ar
     if length not in (0, size):
         raise Fail(f"its length in {location!r} is given as {length} bytes, but its shape and type need {size}")
     try:
-        file = _locate(location, model_path)
+        file = locate(location, model_path)
         if (available := file.stat().st_size) < offset + size:
             raise Fail(f"it needs {size} bytes at offset {offset}, but {location!r} has only {available}")
+        check_size((size,), 1)
         return np.fromfile(file, np.uint8, size, offset=offset)
     except OSError as error:
         raise Fail(f"the external data file {location!r} cannot be read: {error.strerror}") from error
@@ -35,7 +37,9 @@ def _count(entries: dict[str, str], key: str) -> int:
     return int(text)
 
 
-def _locate(location: str, model_path: Path) -> Path:
+def locate(location: str, model_path: Path) -> Path:
+    if "\0" in location:
+        raise Fail(f"the external data path {location!r} is not a file name")
     if Path(location).anchor:
         raise Fail(f"the external data path {location!r} is absolute; it must be relative to the model's folder")
     folder = model_path.parent.resolve()

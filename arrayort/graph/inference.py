@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from arrayort import errors
-from arrayort.graph.body_rules import infer_with_bodies
+from arrayort.graph.body_rules import BodyInference, infer_with_bodies
+from arrayort.graph.custom_types import infer_custom
 from arrayort.graph.ir import Graph, Node, Value
 from arrayort.graph.schema_inference import infer_by_schema
 from arrayort.graph.types import Container, ValueType, most_known, shapeless, tensor_within, with_shape
@@ -21,9 +22,13 @@ def infer_node(node: Node, *, may_not_run: bool = False) -> None:
 
     Shapes that do not fit are no error in a node that `may_not_run`, as a branch is often chosen by its shapes.
     """
+    _infer(node, _Bodies(), may_not_run=may_not_run)
+
+
+def _infer(node: Node, bodies: BodyInference, *, may_not_run: bool) -> None:
     with errors.blaming(node.label):
         if node.bodies:
-            _refine(node, infer_with_bodies(node, partial(_infer_body, node)))
+            _refine(node, infer_with_bodies(node, bodies))
             return
         try:
             _infer_plain(node, with_shapes=True)
@@ -36,10 +41,11 @@ def infer_node(node: Node, *, may_not_run: bool = False) -> None:
 def _infer_plain(node: Node, *, with_shapes: bool) -> None:
     inferred = infer_by_schema(node, with_shapes=with_shapes)
     definition = registry.find(node.domain, node.op_type, node.opset)
-    if definition is not None and definition.infer is not None:
+    if definition is not None and (definition.infer is not None or definition.is_custom):
         _refine(node, list(map(shapeless, inferred)))
         inputs = [value and Type(value.dtype, value.shape if with_shapes else None) for value in node.inputs]
-        inferred = list(definition.infer(inputs, node.attributes))
+        rule = None if definition.is_custom else definition.infer
+        inferred = list(rule(inputs, node.attributes) if rule else infer_custom(node, inputs))
         if len(node.outputs) > len(inferred):
             raise errors.InvalidGraph(f"it has {len(node.outputs)} outputs, but at most {len(inferred)} exist")
     _refine(node, inferred)
@@ -54,34 +60,40 @@ def _refine(node: Node, inferred: Sequence[ValueType]) -> None:
             value.shape = most_known(value.shape, new.shape)
 
 
-def _infer_body(owner: Node, body: Graph, inputs: Sequence[ValueType]) -> list[ValueType]:
-    """Starts afresh, since a loop's rule tries narrow shapes for its carried values before wider ones."""
-    if len(inputs) != len(body.inputs):
-        raise errors.InvalidGraph(f"its body has {len(body.inputs)} inputs, but gets {len(inputs)}")
-    given = dict(zip(body.inputs.values(), inputs, strict=True))
-    for inner, outer in owner.captured(body).items():
-        if outer.constant is None:
-            given[inner] = outer.type
-        else:
-            inner.set_constant(outer.constant)
-    # The inputs' free sizes get names, by which a loop that never runs can tell what its body would have given.
-    local_names: set[Dimension] = set()
+class _Bodies:
+    """A `BodyInference` for one node and all that is within it."""
 
-    def named(value: Value, shape: PartialShape) -> PartialShape:
-        names = {axis: f"{value.name}[{axis}]" for axis, size in enumerate(shape or ()) if size is None}
-        local_names.update(names.values())
-        return shape and tuple(names.get(axis, size) for axis, size in enumerate(shape))
+    def __init__(self) -> None:
+        self.carried: dict[Node, list[ValueType]] = {}
 
-    def unnamed(shape: PartialShape) -> PartialShape:
-        return shape and tuple(None if size in local_names else size for size in shape)
+    def __call__(self, owner: Node, body: Graph, inputs: Sequence[ValueType]) -> list[ValueType]:
+        """Starts afresh, since a loop's rule tries narrow shapes for its carried values before wider ones."""
+        if len(inputs) != len(body.inputs):
+            raise errors.InvalidGraph(f"its body has {len(body.inputs)} inputs, but gets {len(inputs)}")
+        given = dict(zip(body.inputs.values(), inputs, strict=True))
+        for inner, outer in owner.captured(body).items():
+            if outer.constant is None:
+                given[inner] = outer.type
+            else:
+                inner.set_constant(outer.constant)
+        # The inputs' free sizes get names, by which a loop that never runs can tell what its body would have given.
+        local_names: set[Dimension] = set()
 
-    for value, value_type in given.items():
-        value.type = with_shape(value_type, partial(named, value))
-    for node in body.nodes:
-        for value in node.outputs:
-            value.type = shapeless(value.type)
-        infer_node(node, may_not_run=True)
-    return [
-        shapeless(declared) if tensor_within(value.type).dtype is None else with_shape(value.type, unnamed)
-        for value, declared in zip(body.outputs.values(), body.declared_outputs, strict=True)
-    ]
+        def named(value: Value, shape: PartialShape) -> PartialShape:
+            names = {axis: f"{value.name}[{axis}]" for axis, size in enumerate(shape or ()) if size is None}
+            local_names.update(names.values())
+            return shape and tuple(names.get(axis, size) for axis, size in enumerate(shape))
+
+        def unnamed(shape: PartialShape) -> PartialShape:
+            return shape and tuple(None if size in local_names else size for size in shape)
+
+        for value, value_type in given.items():
+            value.type = with_shape(value_type, partial(named, value))
+        for node in body.nodes:
+            for value in node.outputs:
+                value.type = shapeless(value.type)
+            _infer(node, self, may_not_run=True)
+        return [
+            shapeless(declared) if tensor_within(value.type).dtype is None else with_shape(value.type, unnamed)
+            for value, declared in zip(body.outputs.values(), body.declared_outputs, strict=True)
+        ]

@@ -32,7 +32,6 @@ class Scope:
     results: Mapping[str, Value] = field(default_factory=dict)  # The caller's values that a function must produce.
     arguments: Mapping[str, Attribute] = field(default_factory=dict)
     prefix: str = ""
-    calls: tuple[FunctionKey, ...] = ()
     owner: Origin | None = None  # The node whose body or function this is.
     is_expansion: bool = False  # Its nodes are a schema's and not the model's, so they stand for `owner`.
 

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from google.protobuf.message import DecodeError
 from onnx import ModelProto
 
-from arrayort import errors
+from arrayort import errors, limits
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | ModelProto
 
@@ -18,6 +18,8 @@ _LOOKALIKES = {
     (b"pk\x03\x04",): "a zip archive, such as a PyTorch checkpoint, not an ONNX model",
 }
 _OPENING_BYTES = 256
+_ORT_IDENTIFIER, _ORT_IDENTIFIER_AT = b"ORTM", 4
+_LARGEST_MESSAGE = 2**31
 
 
 def path_of(source: ModelSource) -> Path | None:
@@ -42,16 +44,33 @@ def _decode(data: bytes) -> ModelProto:
     try:
         return ModelProto.FromString(data)
     except DecodeError as error:
-        opening = data[:_OPENING_BYTES].lstrip().lower()
-        causes = (f"it is {kind}" for starts, kind in _LOOKALIKES.items() if opening.startswith(starts))
-        cause = next(causes, f"its {len(data)} bytes are not an ONNX model, or are a truncated one")
-        raise errors.InvalidProtobuf(f"protobuf parsing failed: {cause}") from error
+        if "MaxDepth" in str(error):
+            raise errors.InvalidProtobuf(
+                f"protobuf parsing failed: its subgraphs or types are nested deeper than the limit of "
+                f"{limits.BODY_DEPTH} levels"
+            ) from error
+        raise _not_a_model(data[:_OPENING_BYTES], len(data)) from error
+
+
+def _not_a_model(opening: bytes, size: int) -> Exception:
+    if opening.startswith(_ORT_IDENTIFIER, _ORT_IDENTIFIER_AT):
+        cause = "it is in ONNX Runtime's own .ort format; load the .onnx file that it was converted from"
+    elif kinds := [kind for starts, kind in _LOOKALIKES.items() if opening.lstrip().lower().startswith(starts)]:
+        cause = f"it is {kinds[0]}"
+    elif size > _LARGEST_MESSAGE:
+        cause = f"it has {size:,} bytes, but a model over 2 GB must keep its weights as external data"
+    else:
+        cause = f"its {size} bytes are not an ONNX model, or are a truncated one"
+    return errors.InvalidProtobuf(f"protobuf parsing failed: {cause}")
 
 
 def _read(path: Path) -> bytes:
     try:
-        return path.read_bytes()
-    except FileNotFoundError:
+        with path.open("rb") as file:
+            if (size := os.fstat(file.fileno()).st_size) > _LARGEST_MESSAGE:
+                raise _not_a_model(file.read(_OPENING_BYTES), size)
+            return file.read()
+    except (FileNotFoundError, NotADirectoryError):
         raise errors.NoSuchFile("the file does not exist") from None
     except IsADirectoryError:
         raise errors.InvalidProtobuf("it is a directory, not an ONNX file") from None

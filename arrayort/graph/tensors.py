@@ -11,8 +11,10 @@ from onnx import AttributeProto, GraphProto, SparseTensorProto, TensorProto, num
 from arrayort import errors
 from arrayort.graph.external import read_external
 from arrayort.graph.types import checked_dtype, read_type
+from arrayort.limits import check_size
+from arrayort.ops.checks.arguments import sizes
 from arrayort.ops.dtypes import PACKED_BITS
-from arrayort.ops.protocol import Array
+from arrayort.ops.protocol import Array, DType
 
 # Each attribute that can hold a Constant's value, and the dtype that it implies.
 _CONSTANT_FORMS = {
@@ -53,19 +55,33 @@ def read_tensor(tensor: TensorProto, model_path: Path | None) -> Array:
     if min(shape, default=0) < 0:
         raise errors.Fail(f"its shape {shape} has a negative size")
     if tensor.data_location != TensorProto.EXTERNAL:
-        return numpy_helper.to_array(tensor)
+        return _embedded(tensor, dtype, shape)
+    if dtype.hasobject:
+        raise errors.Fail("strings cannot be external data")
     if bits := PACKED_BITS.get(dtype):
         packed = read_external(tensor, (prod(shape) * bits + 7) // 8, model_path)
         return numpy_helper.to_array(TensorProto(data_type=tensor.data_type, dims=shape, raw_data=packed.tobytes()))
     return read_external(tensor, prod(shape) * dtype.itemsize, model_path).view(dtype).reshape(shape)
 
 
+def _embedded(tensor: TensorProto, dtype: DType, shape: list[int]) -> Array:
+    try:
+        return numpy_helper.to_array(tensor)
+    except UnicodeDecodeError as error:
+        raise errors.Fail(f"it holds {error.object[:40]!r}, which is not UTF-8") from None
+    except ValueError as error:
+        raise errors.Fail(f"its data does not match its shape {shape} and type {dtype}: {error}") from None
+
+
 def read_sparse_tensor(tensor: SparseTensorProto, model_path: Path | None) -> Array:
     values, indices = read_tensor(tensor.values, model_path), read_tensor(tensor.indices, model_path)
-    dense = np.full(tuple(tensor.dims), "" if values.dtype == object else 0, values.dtype)
-    if len(indices) != len(values) or (indices < 0).any():
-        raise errors.InvalidGraph(f"its {len(values)} sparse values need as many indices, none of them negative")
+    shape = sizes("its shape", list(tensor.dims))
+    check_size(shape, values.dtype.itemsize)
     # One flat index for each value, or one row of coordinates.
+    fits = values.ndim == 1 and indices.dtype.kind == "i" and indices.shape in (values.shape, (values.size, len(shape)))
+    if not fits or ((indices < 0) | (indices >= (prod(shape) if indices.ndim == 1 else shape))).any():
+        raise errors.InvalidGraph(f"its {values.size} sparse values need as many indices within shape {list(shape)}")
+    dense = np.full(shape, "", object) if values.dtype.hasobject else np.zeros(shape, values.dtype)
     if indices.ndim == 1:
         dense.reshape(-1)[indices] = values
     else:
