@@ -20,6 +20,10 @@ class Resident(NamedTuple):
     tensor: Any
     device: OrtEpDevice
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.tensor.shape)
+
 
 class Executable:
     """Partitioning is apart from `compile`, so that a caller can refuse an assignment before any weight is packed."""
