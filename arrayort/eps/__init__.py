@@ -1,9 +1,10 @@
 """All that an execution provider is written against: see docs/providers.md."""
 
-from arrayort.eps.contract import CONTRACT_VERSION, Claim, EpFactory, ExecutionProvider, Offer
+from arrayort.eps.contract import CONTRACT_VERSION, Claim, EpFactory, ExecutionProvider, Offer, Span
 from arrayort.eps.definitions import ArrayProvider, claim_definition, definition_kernel, group_kernel
 from arrayort.eps.devices import HOST_DEVICE, HOST_MEMORY, OrtEpDevice, OrtMemoryInfo
 from arrayort.eps.hardware import OrtHardwareDevice, OrtHardwareDeviceType
+from arrayort.eps.interruption import stop_if_terminated
 from arrayort.graph.ir import DataLayout, Node, Value
 from arrayort.ops.host import NumPyModule
 from arrayort.ops.protocol import ArrayModule
@@ -28,8 +29,10 @@ __all__ = [
     "OrtHardwareDevice",
     "OrtHardwareDeviceType",
     "OrtMemoryInfo",
+    "Span",
     "Value",
     "claim_definition",
     "definition_kernel",
     "group_kernel",
+    "stop_if_terminated",
 ]

@@ -2,8 +2,7 @@
 
 from collections.abc import Hashable
 
-import numpy as np
-
+from arrayort.graph.equality import exact_key, operation_key
 from arrayort.graph.ir import Node, Value
 from arrayort.graph.provenance import Fate, Rewrite
 from arrayort.ops.registry import Kind
@@ -29,27 +28,10 @@ def merge_subexpressions(editor: Editor) -> None:
 
 
 def _computation(node: Node) -> Hashable:
-    return (
-        node.domain,
-        node.op_type,
-        node.opset,
-        tuple(map(_operand, node.inputs)),
-        tuple(bool(value.name) for value in node.outputs),
-        frozenset((name, _content(attribute)) for name, attribute in node.attributes.items()),
-    )
+    return operation_key(node), tuple(map(_operand, node.inputs))
 
 
 def _operand(value: Value | None) -> Hashable:
     if value is not None and value.constant is not None and value.constant.size <= _SMALL_SIZE:
-        return _content(value.constant)
+        return exact_key(value.constant)
     return value
-
-
-def _content(item: object) -> Hashable:
-    """Unlike `==`, this tells 0.0 from -0.0 and finds NaN equal to itself."""
-    if isinstance(item, np.ndarray):
-        return item.dtype, item.shape, item.tobytes()
-    # A tuple holds items of one type. Those of a tree ensemble are too many to visit one by one.
-    if isinstance(item, tuple) and item and isinstance(item[0], np.ndarray):
-        return tuple(map(_content, item))
-    return repr(item)

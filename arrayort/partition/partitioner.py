@@ -24,7 +24,7 @@ def _schedule(
     for claim in claiming.claims:
         device = claim.device or claiming.provider_of[claim].default_device
         bodies = {name: _schedule(body, providers, device, records) for name, body in claim.nodes[0].bodies.items()}
-        placed.append(Placed(claim, device, bodies))
+        placed.append(Placed(claim, claiming.provider_of[claim].name, device, bodies))
         numbers[claim] = _next_number(records)
         records.assignments += _assignments(claim, numbers[claim], claiming)
     schedule, following, transfers = Schedule(graph, placed, caller), _next_number(records), []
@@ -51,7 +51,7 @@ def _assignments(claim: Claim, number: int, claiming: Claiming) -> list[Assignme
             origins=tuple(dict.fromkeys(node.origins)),
             provider=active.name,
             device=claim.device or next(iter(active.devices), None),
-            kernel=claim.kernel if isinstance(claim.kernel, str) else claim.kernel.get(node, "kernel"),
+            kernel=claim.kernel_of(node),
             declined=claiming.reasons[node],
             claim=number,
             layout=node.layout,

@@ -27,6 +27,7 @@ class Copy(NamedTuple):
 @dataclass(frozen=True)
 class Task:
     work: Claim | Copy
+    provider: str
     inputs: Sequence[Held | None]
     outputs: Sequence[Held]
     bodies: Mapping[str, "Schedule"] = field(default_factory=dict)
@@ -36,6 +37,7 @@ class Placed(NamedTuple):
     """A granted claim, with its device and the schedules of its bodies."""
 
     claim: Claim
+    provider: str
     device: OrtEpDevice
     bodies: Mapping[str, "Schedule"]
 
@@ -70,11 +72,13 @@ class Schedule:
         self.devices |= {value: wanted.get(value) for value in graph.captures}
         self.parameters = [_held(value, self.devices[value]) for value in graph.parameters]
 
-        for (claim, device, bodies), read in zip(placed, reads, strict=True):
+        for (claim, provider, device, bodies), read in zip(placed, reads, strict=True):
             inputs = [None if value is None else self._fetched(value, where) for value, where in read]
             homes = {value: claim.output_devices.get(at, device) for at, value in enumerate(claim.outputs)}
             self.devices |= homes
-            self.tasks.append(Task(claim, inputs, [_held(value, homes[value]) for value in claim.outputs], bodies))
+            self.tasks.append(
+                Task(claim, provider, inputs, [_held(value, homes[value]) for value in claim.outputs], bodies)
+            )
         self.outputs = {name: self._fetched(value, caller or self.home(value)) for name, value in graph.outputs.items()}
 
     def home(self, value: Value) -> OrtEpDevice:
@@ -88,7 +92,8 @@ class Schedule:
         if wanted not in self._copied:
             if target is not None and not is_direct(source, target):
                 original, source = self._fetched(value, HOST_DEVICE), HOST_DEVICE
-            self.tasks.append(Task(Copy(value, source, target), [original], [wanted]))
+            copier = target if target and source.memory == HOST_MEMORY else source
+            self.tasks.append(Task(Copy(value, source, target), copier.ep_name, [original], [wanted]))
             self._copied.add(wanted)
         return wanted
 

@@ -1,17 +1,22 @@
 """An optimised graph, bound to providers: it takes feeds from wherever they lie and hands over results."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from arrayort.eps.devices import HOST_DEVICE, HOST_MEMORY, OrtEpDevice
+from arrayort.eps.interruption import CURRENT, Terminated
 from arrayort.eps.registry import ActiveProvider
 from arrayort.errors import Fail
 from arrayort.graph.ir import Graph
 from arrayort.partition.copies import Copier
 from arrayort.partition.partitioner import partition
 from arrayort.runtime.ownership import lent, owned_by_caller
-from arrayort.runtime.plan import Plan, Terminated, Uploads
+from arrayort.runtime.plan import Plan, Uploads
+from arrayort.runtime.profiling import Profiler
+
+Scope: TypeAlias = Callable[[], AbstractContextManager[object]]
 
 
 class Resident(NamedTuple):
@@ -25,6 +30,11 @@ class Resident(NamedTuple):
         return tuple(self.tensor.shape)
 
 
+def _within(scopes: Sequence[Scope], work: Callable[..., Any], *arguments: Any) -> Any:
+    with scopes[0]():
+        return work(*arguments) if len(scopes) == 1 else _within(scopes[1:], work, *arguments)
+
+
 class Executable:
     """Partitioning is apart from `compile`, so that a caller can refuse an assignment before any weight is packed."""
 
@@ -36,15 +46,18 @@ class Executable:
         devices = (*self.input_devices.values(), *self.output_devices.values())
         self._ends_on_host = all(device.memory == HOST_MEMORY for device in devices)
         self._virtual = next((a for a in self.records.assignments if a.device and a.device.device.is_virtual), None)
+        self._scopes: list[Scope] = [active.provider.run_scope for active in providers]
         self._pending = [schedule]
         self._plan: Plan | None = None
 
-    def compile(self) -> None:
+    def compile(self, profiler: Profiler | None = None) -> None:
         """Uses the graph up."""
         schedule = self._pending.pop()
         if self._virtual is None:
-            self._plan = self._scoped(partial(Plan, schedule, Uploads(self._copier)))
+            self._plan = _within(self._scopes, Plan, schedule, Uploads(self._copier), profiler)
         schedule.graph.dismantle()  # Frees each weight that a kernel has repacked.
+        if profiler:
+            self._scopes.insert(0, partial(profiler.timing, "model_run"))
 
     def adopt(self, feed: object) -> Resident | None:
         """If `feed` lies in the memory of one of the providers."""
@@ -59,26 +72,21 @@ class Executable:
         targets: Sequence[OrtEpDevice] | None = None,
     ) -> list[Any]:
         """Feeds are checked host values or `Resident`s. A result is a `Resident` if its target is not the host."""
-        return self._scoped(partial(self._run, names, feeds, terminated, targets))
+        token = None if terminated is None else CURRENT.set(terminated)
+        try:
+            return _within(self._scopes, self._run, names, feeds, targets)
+        finally:
+            if token is not None:
+                CURRENT.reset(token)
 
-    def _scoped(self, work: Callable[[], Any], depth: int = 0) -> Any:
-        with self._providers[depth].provider.run_scope():
-            return work() if depth + 1 == len(self._providers) else self._scoped(work, depth + 1)
-
-    def _run(
-        self,
-        names: Sequence[str],
-        feeds: Mapping[str, Any],
-        terminated: Terminated,
-        targets: Sequence[OrtEpDevice] | None,
-    ) -> list[Any]:
+    def _run(self, names: Sequence[str], feeds: Mapping[str, Any], targets: Sequence[OrtEpDevice] | None) -> list[Any]:
         if self._plan is None:
             assert self._virtual is not None
             raise Fail(
                 f"{self._virtual.provider} is on a virtual device, which can be partitioned for but not run on; "
                 "explain() shows what it would take"
             )
-        results = self._plan.run(names, {name: self._placed(name, feed) for name, feed in feeds.items()}, terminated)
+        results = self._plan.run(names, {name: self._placed(name, feed) for name, feed in feeds.items()})
         if self._ends_on_host and targets is None:
             return owned_by_caller(names, results)
         targets = targets or [HOST_DEVICE] * len(names)

@@ -1,22 +1,21 @@
 """A flat list of steps over numbered slots, with all lookups and lifetimes settled at load."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from arrayort.eps.contract import Claim
 from arrayort.eps.devices import HOST_DEVICE, HOST_MEMORY, OrtEpDevice
-from arrayort.errors import ERRORS, EPFail, Fail, attributed
+from arrayort.eps.interruption import CURRENT, stop_if_terminated
+from arrayort.errors import ERRORS, EPFail, attributed
+from arrayort.graph.ir import Node
 from arrayort.ops.protocol import Array
 from arrayort.ops.registry import Kernel
 from arrayort.partition.copies import Copier, shape_only
-from arrayort.partition.schedule import Copy, Held, Schedule, Task
+from arrayort.partition.schedule import Copy, Held, Schedule
 from arrayort.runtime.closure import Closure, Signature
+from arrayort.runtime.profiling import Profiler
 
-Terminated: TypeAlias = Callable[[], bool] | None
-_TERMINATED = "Exiting due to terminate flag being set to true."
-# The slots of the run's `Terminated`, which reaches the steps with bodies as one more input, and of omitted inputs.
-_SWITCH, _OMITTED = range(2)
+_OMITTED = 0  # The slot of inputs that are left out.
 
 
 class Step(NamedTuple):
@@ -44,7 +43,7 @@ class Uploads:
 class Plan:
     """Keeps no reference to the graph, so a weight that kernels have repacked is freed with it."""
 
-    def __init__(self, schedule: Schedule, upload: Uploads) -> None:
+    def __init__(self, schedule: Schedule, upload: Uploads, profiler: Profiler | None) -> None:
         slots: dict[Held, int] = {}
         graph, initial = schedule.graph, dict[int, Any]()
 
@@ -65,8 +64,15 @@ class Plan:
             if isinstance(work, Copy) and work.value.constant is not None and work.target is not None:
                 initial[slot(task.outputs[0])] = upload(work.value.constant, work.target)
                 continue
-            inputs = [_SWITCH] * bool(task.bodies) + list(map(slot, task.inputs))
-            self._steps.append(Step(_kernel(task, upload), inputs, list(map(slot, task.outputs)), [], _label(work)))
+            kernel = _kernel(work, upload.copier)
+            if task.bodies:  # The steps within them are what a profile shows.
+                assert isinstance(work, Claim)
+                plans = {name: Plan(body, upload, profiler) for name, body in task.bodies.items()}
+                kernel = _with_bodies(kernel, work.nodes[0], plans)
+            elif profiler:
+                kernel = profiler.observing(kernel, work, task.provider)
+            inputs, outputs = list(map(slot, task.inputs)), list(map(slot, task.outputs))
+            self._steps.append(Step(kernel, inputs, outputs, [], _label(work)))
         last_use = {index: step for step in self._steps for index in (*step.inputs, *step.outputs)}
         for index in last_use.keys() - self._outputs.values():
             last_use[index].expired.append(index)
@@ -74,29 +80,28 @@ class Plan:
             initial[self._inputs[name]] = upload(default, schedule.home(graph.inputs[name]))
         self._initial: list[Any] = [initial.get(number) for number in range(_OMITTED + 1 + len(slots))]
 
-    def run(self, output_names: Sequence[str], feeds: Mapping[str, Any], terminated: Terminated = None) -> list[Any]:
+    def run(self, output_names: Sequence[str], feeds: Mapping[str, Any]) -> list[Any]:
         """`feeds` and the names are already checked, and each value is on its own device."""
         values = self._initial.copy()
         for name, feed in feeds.items():
             values[self._inputs[name]] = feed
-        self._execute(values, terminated)
+        self._execute(values)
         return [values[self._outputs[name]] for name in output_names]
 
-    def call(self, terminated: Terminated, *arguments: Any) -> list[Any]:
+    def call(self, *arguments: Any) -> list[Any]:
         """Runs a body on its inputs followed by the values that it captures."""
-        if terminated is not None and terminated():  # A loop's body may have no steps.
-            raise Fail(_TERMINATED)
+        stop_if_terminated()  # A loop's body may have no steps.
         values = self._initial.copy()
         for index, argument in zip(self._parameters, arguments, strict=True):
             values[index] = argument
-        self._execute(values, terminated)
+        self._execute(values)
         return [values[index] for index in self._outputs.values()]
 
-    def _execute(self, values: list[Any], terminated: Terminated) -> None:
-        values[_SWITCH] = terminated
+    def _execute(self, values: list[Any]) -> None:
+        may_be_terminated = CURRENT.get() is not None
         for kernel, inputs, outputs, expired, label in self._steps:
-            if terminated is not None and terminated():
-                raise Fail(_TERMINATED)
+            if may_be_terminated:
+                stop_if_terminated()
             try:
                 results = kernel(*[values[index] for index in inputs])
             except ERRORS:
@@ -117,33 +122,27 @@ def _label(work: Claim | Copy) -> str:
     return work.nodes[0].label if len(work.nodes) == 1 else f"the group that ends with {work.nodes[-1].label}"
 
 
-def _kernel(task: Task, upload: Uploads) -> Kernel:
-    if isinstance(task.work, Copy):
-        copied, (_, source, target) = upload.copier.copied, task.work
-        return lambda value: [shape_only(value) if target is None else copied(value, source, target)]
+def _kernel(work: Claim | Copy, copier: Copier) -> Kernel:
+    if isinstance(work, Copy):
+        _, source, target = work
+        return lambda value: [shape_only(value) if target is None else copier.copied(value, source, target)]
     try:
-        kernel = task.work.compile()
+        return work.compile()
     except ERRORS:
         raise
     except Exception as error:
-        raise attributed(error, f"compiling {_label(task.work)}") from error
-    return _with_bodies(kernel, task.work, task.bodies, upload) if task.bodies else kernel
+        raise attributed(error, f"compiling {_label(work)}") from error
 
 
-def _with_bodies(kernel: Kernel, claim: Claim, schedules: Mapping[str, Schedule], upload: Uploads) -> Kernel:
-    """From a kernel that takes bodies as keywords, one that takes the run's switch and all the node's inputs."""
-    node = claim.nodes[0]
+def _with_bodies(kernel: Kernel, node: Node, plans: Mapping[str, Plan]) -> Kernel:
+    """From a kernel that takes bodies as keywords, one that takes all the node's inputs."""
     operand_count = len(node.operands)
     bodies = {
-        name: (Plan(schedules[name], upload).call, Signature(body), node.capture_positions(body))
-        for name, body in node.bodies.items()
+        name: (plans[name].call, Signature(body), node.capture_positions(body)) for name, body in node.bodies.items()
     }
 
-    def run(terminated: Terminated, *inputs: Any) -> Sequence[Any]:
-        closures = {
-            name: Closure(partial(call, terminated), signature, inputs[positions])
-            for name, (call, signature, positions) in bodies.items()
-        }
+    def run(*inputs: Any) -> Sequence[Any]:
+        closures = {name: Closure(call, signature, inputs[at]) for name, (call, signature, at) in bodies.items()}
         return kernel(*inputs[:operand_count], **closures)
 
     return run

@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from arrayort.eps.cpu.native.program import Program, Workspaces
-from arrayort.eps.cpu.native.recorder import Recorder
+from arrayort.eps.cpu.native.region import Region
+from arrayort.eps.cpu.native.resources import Resources
 from arrayort.eps.cpu.native.stage.target import host_target
+from arrayort.eps.cpu.native.tracer import Script, Step
 
 PRELUDE = """
 import os, threading, time
@@ -48,15 +49,18 @@ def count_visits(k, counts, step):
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3, 9])
-@pytest.mark.parametrize("tasks", [1, 2, 5, 64])
+@pytest.mark.parametrize("tasks", [1, 2, 5, 64, 1300])
 def test_each_task_runs_once_and_steps_run_in_order(threads, tasks):
-    recorder, counts = Recorder(host_target(), threads), np.zeros(tasks, np.int64)
-    for step in range(200):
-        recorder.launch(count_visits, tasks, recorder.tensor(counts, input=0), step)
-    program = Program(recorder, 1, [])
+    def record(counts):
+        for step in range(200):
+            counts.recorder.launch(count_visits, tasks, counts, step)
+        return []
+
+    counts = np.zeros(tasks, np.int64)
+    region = Region(Script([Step(0, record, [0], [False], [])], [None], [0], []), Resources(host_target(), threads))
     for _ in range(10):
         counts[:] = 0
-        program.run([counts], Workspaces())
+        region(counts)
         assert counts.tolist() == [200] * tasks
 
 

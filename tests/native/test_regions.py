@@ -9,7 +9,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from arrayort import errors
-from arrayort.eps.cpu.native import region
+from arrayort.eps.cpu.native import region, resources
 from arrayort.eps.cpu.native.stage import jit
 from tests.support import assert_same, build, floats, node, session
 
@@ -123,7 +123,7 @@ def test_only_the_packed_weights_are_kept(allocated):
 
 
 def test_recordings_are_bounded(allocated, monkeypatch):
-    monkeypatch.setattr(region, "_CACHE_BYTES", 200_000)
+    monkeypatch.setattr(resources, "_CACHE_BYTES", 200_000)
     native, x = session(layers()), floats(2000, 40)
     native.run(None, {"x0": x})
     before = allocated()
@@ -133,7 +133,7 @@ def test_recordings_are_bounded(allocated, monkeypatch):
 
 
 def test_a_recording_is_charged_for_the_memory_that_its_views_keep(allocated, monkeypatch):
-    monkeypatch.setattr(region, "_CACHE_BYTES", 1_000_000)
+    monkeypatch.setattr(resources, "_CACHE_BYTES", 1_000_000)
     nodes = [
         node("Size", ["x"], ["n"]),
         node("Range", ["zero", "n", "one"], ["row"]),
@@ -151,10 +151,10 @@ def test_a_recording_is_charged_for_the_memory_that_its_views_keep(allocated, mo
 
 
 def test_a_run_too_large_for_the_cache_is_recorded_once(monkeypatch):
-    monkeypatch.setattr(region, "_CACHE_BYTES", 0)
+    monkeypatch.setattr(resources, "_CACHE_BYTES", 0)
     native, feeds = session(layers()), {"x0": floats(5, 40)}
     first = native.run(None, feeds)
-    monkeypatch.setattr(region, "Recorder", None)
+    monkeypatch.setattr(region, "Tracer", None)
     assert_same(native.run(None, feeds), first, 0, 0)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from arrayort import errors
-from arrayort.eps.cpu.native import claims, pool, program
+from arrayort.eps.cpu.native import claims, pool
 from arrayort.eps.cpu.native.stage import jit
 from arrayort.eps.cpu.native.stage.builder import Builder
 from arrayort.eps.cpu.native.stage.target import baseline
@@ -44,7 +44,7 @@ def test_every_kernel_compiles(name, triple, elf_machine, monkeypatch):
 
     monkeypatch.setattr(claims, "host_target", lambda: target)
     monkeypatch.setattr(jit, "load", compile_only)
-    monkeypatch.setattr(program.POOL, "run", lambda *arguments: None)
+    monkeypatch.setattr(pool.POOL, "run", lambda *arguments: None)
     model, feeds = model_with_every_kernel()
     session(model).run(None, feeds)
     for stage in (pool.stage_leader, pool.stage_worker):

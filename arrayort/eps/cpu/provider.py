@@ -1,8 +1,11 @@
 """The CPU provider: native regions where tuned kernels apply, and each operator's definition on NumPy for all else."""
 
 import os
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,9 +14,26 @@ from arrayort.eps.cpu.threads import blas_limited_to, usable_threads
 from arrayort.errors import InvalidArgument
 from arrayort.ops.host import HOST
 
+if TYPE_CHECKING:
+    from arrayort.eps.cpu.native.claims import NativePath
+
 _SWITCH = {"1": True, "true": True, "0": False, "false": False}
 # The native kernels that put a pixel's channels in one vector.
 _CHANNELS_LAST = frozenset(("Conv", "ConvTranspose", "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"))
+
+
+@cache
+def _native_path() -> "type[NativePath] | None":
+    try:
+        from arrayort.eps.cpu.native import claims, pool  # Pure NumPy never loads LLVM.
+
+        pool.prepare()
+    except (ImportError, OSError, RuntimeError) as error:
+        warnings.warn(
+            f"arrayort cannot compile kernels here, so it will use NumPy, which is slower: {error}", stacklevel=2
+        )
+        return None
+    return claims.NativePath
 
 
 class CpuProvider(ExecutionProvider):
@@ -23,10 +43,8 @@ class CpuProvider(ExecutionProvider):
             raise InvalidArgument(f"the option 'native' must be '0' or '1', not {native!r}")
         self._threads, self._native = usable_threads(int(options.get("intra_op_num_threads", 0))), None
         self._limits_blas = self._threads < (os.cpu_count() or 1)
-        if _SWITCH[native.lower()]:
-            from arrayort.eps.cpu.native.claims import NativePath  # Pure NumPy never loads LLVM.
-
-            self._native, self.preferred_layout = NativePath(self._threads), DataLayout.NHWC
+        if _SWITCH[native.lower()] and (native_path := _native_path()):
+            self._native, self.preferred_layout = native_path(self._threads), DataLayout.NHWC
 
     def capability(self, offer: Offer) -> list[Claim]:
         claims = self._native.claims(offer) if self._native else []

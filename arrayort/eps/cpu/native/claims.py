@@ -2,10 +2,12 @@
 
 from functools import partial
 
-from arrayort.eps import Claim, Offer
-from arrayort.eps.cpu.native.grouping import native_regions
-from arrayort.eps.cpu.native.region import Region, Resources
+from arrayort.eps import Claim, Offer, Value
+from arrayort.eps.cpu.native.grouping import Unit, native_regions
+from arrayort.eps.cpu.native.region import Region
+from arrayort.eps.cpu.native.resources import Resources
 from arrayort.eps.cpu.native.stage.target import host_target
+from arrayort.eps.cpu.native.steps import ScriptWriter
 from arrayort.eps.cpu.native.weights import Packer
 
 
@@ -16,10 +18,13 @@ class NativePath:
         self._shared = Resources(host_target(), threads)
 
     def claims(self, offer: Offer) -> list[Claim]:
-        packer, claims = Packer(self._shared.target, self._shared.threads), []
+        packer, exported, claims = Packer(self._shared), set(offer.boundary(offer.nodes)[1]), []
+
+        def region(units: list[Unit], inputs: list[Value], outputs: list[Value]) -> Region:
+            return Region(ScriptWriter(packer, self._shared).script(units, inputs, outputs, exported), self._shared)
+
         for units in native_regions(offer):
             kernels = {node: unit.kernel for unit in units for node in unit.nodes}
             inputs, outputs = offer.boundary(kernels)
-            build = partial(Region, units, inputs, outputs, packer, self._shared)
-            claims.append(Claim(list(kernels), inputs, outputs, build, kernels))
+            claims.append(Claim(list(kernels), inputs, outputs, partial(region, units, inputs, outputs), kernels))
         return claims

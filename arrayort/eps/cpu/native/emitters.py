@@ -10,6 +10,7 @@ from arrayort.eps.cpu.native.kernels.epilogue import Epilogue
 from arrayort.eps.cpu.native.lowering.registry import Lowering, Unfinished
 from arrayort.eps.cpu.native.tensor import Tensor
 from arrayort.errors import blaming
+from arrayort.graph.equality import operation_key
 from arrayort.graph.ir import Node, Value
 from arrayort.ops.checks.broadcast import broadcast_shapes
 
@@ -19,8 +20,7 @@ class Head:
 
     def __init__(self, node: Node, lowering: Lowering, finishes: bool) -> None:
         self._lowering, self._label, self._finishes = lowering, node.label, finishes
-        operator = (node.domain, node.op_type, node.opset, node.layout)
-        self.signature: Hashable = (*operator, repr(node.attributes), len(node.outputs))
+        self.signature = operation_key(node)
 
     def __call__(self, packed: Tensor | None, *inputs: Any) -> Tensor | Unfinished | Sequence[Tensor]:
         emit, pack = self._lowering.emit, self._lowering.pack

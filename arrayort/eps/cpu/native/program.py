@@ -1,168 +1,126 @@
 """A finished recording. It is immutable, so any number of threads may run it at once, each in its own workspace."""
 
 import ctypes
-from bisect import insort
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from arrayort.eps.cpu.native.pool import POOL
-from arrayort.eps.cpu.native.recorder import Recorder
-from arrayort.eps.cpu.native.stage.target import Target
-from arrayort.eps.cpu.native.tensor import Buffer, Tensor
+from arrayort.eps.cpu.native import pool
+from arrayort.eps.cpu.native.memory import ALIGNMENT, Block, Workspaces
+from arrayort.eps.cpu.native.pattern import Form, address_of
+from arrayort.eps.cpu.native.recorder import Refusal
+from arrayort.errors import blaming
 from arrayort.ops.checks import Shape
 from arrayort.ops.protocol import Array, DType
 
-_ALIGNMENT = 64
 # A pointer is a base and an offset. The bases are: 0, the workspace, each input, then each block of results.
-_ABSOLUTE, _WORKSPACE, _INPUTS = range(3)
+ABSOLUTE, WORKSPACE, INPUTS = range(3)
 
 
-def _aligned(nbytes: int) -> int:
-    return nbytes + -nbytes % _ALIGNMENT
+class Stretch(NamedTuple):
+    """The words of the table that one step wrote."""
+
+    start: int
+    stop: int
+    pattern: int
+    label: str
+    arguments: Sequence[int]  # Positions in the program's `shapes`, as are the results.
+    results: Sequence[int]
 
 
-class Block:
-    """New memory that starts on a cache line."""
-
-    def __init__(self, nbytes: int) -> None:
-        self.nbytes = nbytes
-        self.memory = np.empty(nbytes + _ALIGNMENT, np.uint8)
-        start = self.memory.ctypes.data
-        self.padding = -start % _ALIGNMENT
-        self.address = start + self.padding
-
-
-class Workspaces:
-    """Memory for intermediate values, reused from run to run: one block for each run that is under way."""
-
-    def __init__(self) -> None:
-        self._idle: list[Block] = []
-
-    def take(self, nbytes: int) -> Block:
-        try:
-            block = self._idle.pop()
-        except IndexError:
-            return Block(nbytes)
-        return block if block.nbytes >= nbytes else Block(nbytes)
-
-    def give_back(self, block: Block) -> None:
-        self._idle.append(block)
-
-
-class _Result(NamedTuple):
+class Result(NamedTuple):
     base: int
     offset: int  # In bytes, as are the strides.
     shape: Shape
     strides: Shape
     dtype: DType
 
+    @staticmethod
+    def of(form: Form, base: int, place: int) -> "Result":
+        size = form.dtype.itemsize
+        offset = place + form.offset * size * all(form.shape)
+        return Result(base, offset, form.shape, tuple([stride * size for stride in form.strides]), form.dtype)
+
 
 class _ViewOf:
-    """Lets NumPy make any view of an array's memory, read-only."""
+    """Lets NumPy make any view of the memory that `base` keeps alive, read-only."""
 
-    def __init__(self, array: Array, result: _Result) -> None:
-        self.base = array
+    def __init__(self, base: object, address: int, result: Result) -> None:
+        self.base = base
         self.__array_interface__: dict[str, Any] = {
-            "data": (array.ctypes.data + result.offset, True),
+            "data": (address + result.offset, True),
             "shape": result.shape,
             "strides": result.strides,
             "typestr": result.dtype.str,
         }
 
 
-def _place(lifetimes: Mapping[Buffer, list[int]]) -> tuple[dict[Buffer, int], int]:
-    """Offsets at which buffers, given in order of first use, overlap only if their lifetimes do not."""
-    offsets, end = {}, 0
-    live: list[tuple[int, int, int]] = []  # (start, stop, last launch), sorted
-    for buffer, (first, last) in lifetimes.items():
-        live = [span for span in live if span[2] >= first]
-        offset, nbytes = 0, _aligned(buffer.nbytes)
-        for start, stop, _ in live:
-            if start - offset >= nbytes:
-                break
-            offset = stop
-        insort(live, (offset, offset + nbytes, last))
-        offsets[buffer], end = offset, max(end, offset + nbytes)
-    return offsets, end
-
-
 class Program:
-    def __init__(self, recorder: Recorder, input_count: int, results: Sequence[Tensor | Array]) -> None:
-        """A result that is an array is known already, and is given back as it is."""
-        self._threads = recorder.threads if recorder.parallel else 1
-        self._scratch_bytes = _aligned(recorder.scratch_bytes)
-        self._first_block = _INPUTS + input_count
-        blocks: dict[Buffer, int] = {}
-        self._results = [self._describe(result, blocks) for result in results]
-        self._block_sizes = [buffer.nbytes for buffer in blocks]
+    def __init__(
+        self,
+        table: Array,
+        stretches: Sequence[Stretch],
+        results: Sequence[Result | Array],
+        block_sizes: Sequence[int],
+        *,
+        input_count: int,
+        arena_bytes: int,
+        scratch_bytes: int,
+        threads: int,
+        constants: Sequence[Array],
+        refusals: Mapping[int, Mapping[int, Refusal]],
+        shapes: Sequence[Shape | None],
+    ) -> None:
+        """A result that is an array is known already. `refusals` go by pattern, then by a launch's position in it."""
+        self.arrays = [table, *constants]  # All that it keeps alive, the region's weights apart.
+        self.stretches, self.shapes, self._refusals = stretches, shapes, refusals
+        self._results, self._block_sizes, self._first_block = results, block_sizes, INPUTS + input_count
+        self._start = address_of(table)
+        self._stop = self._start + table.nbytes
+        self._arena_bytes, self._scratch_bytes = arena_bytes, scratch_bytes + -scratch_bytes % ALIGNMENT
+        self._threads, self._workspace_bytes = threads, arena_bytes + self._scratch_bytes * threads
+        self._frame = ctypes.c_int64 * (pool.BASES + self._first_block + len(block_sizes))
 
-        lifetimes: dict[Buffer, list[int]] = {}
-        for _, buffer, launch in recorder.pointers:
-            lifetimes.setdefault(buffer, [launch, launch])[1] = launch
-        places = {buffer: (base, 0) for buffer, base in blocks.items()}
-        self._constants = []
-        for buffer in lifetimes:
-            if buffer.constant is not None:
-                self._constants.append(buffer.constant)
-                places[buffer] = _ABSOLUTE, buffer.constant.ctypes.data
-            elif buffer.input is not None:
-                places[buffer] = _INPUTS + buffer.input, 0
-        offsets, self._arena_bytes = _place({b: span for b, span in lifetimes.items() if b not in places})
-        places |= {buffer: (_WORKSPACE, offset) for buffer, offset in offsets.items()}
-
-        words = recorder.words.copy()
-        for position, buffer, _ in recorder.pointers:
-            words[position], offset = places[buffer]
-            words[position + 1] += offset
-        self._table = np.array(words, np.int64)
-        self._address = self._table.ctypes.data
-        self._bases = ctypes.c_int64 * (self._first_block + len(blocks))
-
-    @property
-    def arrays(self) -> list[Array]:
-        """All that this program keeps alive."""
-        return [self._table, *self._constants, *(result for result in self._results if isinstance(result, np.ndarray))]
-
-    def run(self, inputs: Sequence[Array], workspaces: Workspaces) -> list[Array]:
-        """The inputs must have the dtypes, shapes and strides that were recorded."""
-        blocks = [Block(nbytes) for nbytes in self._block_sizes]
-        if self._table.size:
-            workspace = workspaces.take(self._arena_bytes + self._scratch_bytes * self._threads)
-            bases = self._bases(0, workspace.address, *[x.ctypes.data for x in inputs], *[b.address for b in blocks])
-            scratch = workspace.address + self._arena_bytes
-            POOL.run(
-                self._address, self._table.size, ctypes.addressof(bases), scratch, self._scratch_bytes, self._threads
-            )
-            workspaces.give_back(workspace)
+    def run(self, inputs: Sequence[Array], workspaces: Workspaces, clock: list[int] | None = None) -> list[Array]:
+        """The inputs must have the forms that were recorded. `clock` gets the time before and after each stretch."""
+        blocks, workspace = list(map(Block, self._block_sizes)), workspaces.take(self._workspace_bytes)
+        frame = self._frame(
+            *(self._start, self._stop, 0, workspace.address + self._arena_bytes, self._scratch_bytes, 0, 0),
+            *(0, workspace.address, *map(address_of, inputs), *[block.address for block in blocks]),
+        )
+        if clock is not None:
+            self._run_timed(frame, clock)
+        elif self._start < self._stop:
+            pool.POOL.run(frame, self._threads)
+        workspaces.give_back(workspace)
+        if frame[pool.REFUSER]:
+            self._refuse(frame)
         outputs = []
         for result in self._results:
-            if isinstance(result, np.ndarray):
+            if not isinstance(result, Result):
                 outputs.append(result)
-            elif result.base < self._first_block:
-                outputs.append(np.asarray(_ViewOf(inputs[result.base - _INPUTS], result)))
-            else:
+            elif result.base >= self._first_block:
                 block = blocks[result.base - self._first_block]
                 offset = block.padding + result.offset
                 outputs.append(np.ndarray(result.shape, result.dtype, block.memory, offset, result.strides))
+            else:
+                base = self.arrays if result.base == ABSOLUTE else inputs[result.base - INPUTS]
+                outputs.append(np.asarray(_ViewOf(base, frame[pool.BASES + result.base], result)))
         return outputs
 
-    def _describe(self, result: Tensor | Array, blocks: dict[Buffer, int]) -> _Result | Array:
-        if isinstance(result, np.ndarray):
-            return result
-        buffer, itemsize = result.buffer, result.dtype.itemsize
-        strides = tuple(stride * itemsize for stride in result.strides)
-        view = _Result(_ABSOLUTE, result.offset * itemsize if result.size else 0, result.shape, strides, result.dtype)
-        if buffer.constant is not None:
-            return np.asarray(_ViewOf(buffer.constant, view))
-        if buffer.input is not None:
-            return view._replace(base=_INPUTS + buffer.input)
-        return view._replace(base=blocks.setdefault(buffer, self._first_block + len(blocks)))
+    def _run_timed(self, frame: "ctypes.Array[ctypes.c_int64]", clock: list[int]) -> None:
+        clock.append(time.perf_counter_ns())
+        for stretch in self.stretches:
+            if stretch.start < stretch.stop:
+                frame[pool.STOP] = self._start + 8 * stretch.stop
+                pool.POOL.run(frame, self._threads)
+            clock.append(time.perf_counter_ns())
 
-
-def evaluate(function: Callable[..., Tensor], arrays: Sequence[Array | None], target: Target, threads: int) -> Array:
-    """Records `function` on constant arrays and runs it once. This is how weights are packed at load."""
-    recorder = Recorder(target, threads)
-    result = function(*[None if array is None else recorder.tensor(array) for array in arrays])
-    return Program(recorder, 0, [result]).run([], Workspaces())[0]
+    def _refuse(self, frame: "ctypes.Array[ctypes.c_int64]") -> None:
+        position = (frame[pool.REFUSER] - self._start) // 8 - pool.ARGUMENTS
+        stretch = next(stretch for stretch in self.stretches if position < stretch.stop)
+        with blaming(stretch.label):
+            self._refusals[stretch.pattern][position - stretch.start](frame[pool.REFUSED])
+            raise AssertionError(f"a kernel refused {frame[pool.REFUSED]}, which its check accepts")

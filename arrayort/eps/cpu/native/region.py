@@ -1,108 +1,94 @@
 """A group of nodes that runs as one native call, recorded once for each set of input shapes."""
 
-import threading
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from itertools import accumulate, pairwise
 
-import numpy as np
-
-from arrayort.eps.cpu.native.grouping import Unit
-from arrayort.eps.cpu.native.program import Program, Workspaces
-from arrayort.eps.cpu.native.recorder import Recorder
-from arrayort.eps.cpu.native.stage.target import Target
-from arrayort.eps.cpu.native.steps import StepBuilder
-from arrayort.eps.cpu.native.weights import Packer
+from arrayort.eps import Span
+from arrayort.eps.cpu.native.blueprint import Blueprint
+from arrayort.eps.cpu.native.pattern import Form, Known
+from arrayort.eps.cpu.native.program import Program
+from arrayort.eps.cpu.native.resources import Resources
+from arrayort.eps.cpu.native.tensor import Tensor
+from arrayort.eps.cpu.native.tracer import Script, Step, Tracer
 from arrayort.errors import attributed
-from arrayort.graph.ir import Value
 from arrayort.ops.protocol import Array
 
-_CACHE_BYTES = 32 << 20
-_BOOKKEEPING_BYTES = 300  # Of Python objects, for each array that a program holds.
-
-
-class ProgramCache:
-    """Recordings by input signature, for all regions of one session. When it is full, the oldest go."""
-
-    def __init__(self) -> None:
-        self._programs: dict[Hashable, Program] = {}
-        self._sizes: dict[Hashable, int] = {}
-        self._total = 0
-        self._changing = threading.Lock()
-        self.get = self._programs.get
-
-    def add(self, key: Hashable, program: Program, nbytes: int) -> None:
-        if not self._changing.acquire(blocking=False):  # Skipping costs one more recording; waiting could hang a fork.
-            return
-        try:
-            self._total += nbytes - self._sizes.get(key, 0)
-            self._programs[key], self._sizes[key] = program, nbytes
-            while self._total > _CACHE_BYTES:
-                oldest = next(iter(self._programs))
-                self._total -= self._sizes.pop(oldest)
-                del self._programs[oldest]
-        finally:
-            self._changing.release()
-
-
-class Resources:
-    """What the regions of one session share."""
-
-    def __init__(self, target: Target, threads: int) -> None:
-        self.target, self.threads = target, threads
-        self.programs, self.workspaces = ProgramCache(), Workspaces()
-
-
-def _memory_owner(array: Any) -> Array:
-    """The array whose memory `array` views, and so keeps alive."""
-    owner = array
-    while (array := getattr(array, "base", None)) is not None:
-        owner = array if isinstance(array, np.ndarray) else owner
-    return owner
+_MOST_BLUEPRINTS = 4
 
 
 class Region:
-    def __init__(
-        self,
-        units: Sequence[Unit],
-        inputs: Sequence[Value],
-        outputs: Sequence[Value],
-        packer: Packer,
-        shared: Resources,
-    ) -> None:
-        builder = StepBuilder(packer)
-        on_host = {value for unit in units for value in unit.needed_on_host()}
-        self._shared, self._identity = shared, object()
-        self._label = f"the native kernels up to {units[-1].nodes[-1].label}"
-        self._by_value = [value in on_host for value in inputs]
-        self._inputs, self._outputs = list(map(builder.slot, inputs)), list(map(builder.slot, outputs))
-        self._steps = list(map(builder.step, units))
-        self._constants = builder.constants()
-        self._weight_ids = {id(_memory_owner(constant)) for constant in self._constants}
+    def __init__(self, script: Script, shared: Resources) -> None:
+        self._script, self._shared, self._identity = script, shared, object()
+        on_host = {
+            slot for step in script.steps for slot, wanted in zip(step.inputs, step.by_value, strict=True) if wanted
+        }
+        self._by_value = [slot in on_host for slot in script.inputs]
+        self._blueprints: list[Blueprint] = []  # The latest to fit comes first.
         # Outside the cache's bound, so that a run too large for the cache is still recorded only once.
-        self._latest: tuple[Hashable, Program] | None = None
+        self._latest: tuple[list[Hashable], Program] | None = None
+        shared.add_weights(script.constants)
 
-    def __call__(self, *inputs: Array) -> list[Array]:
-        signature = [
-            (x.dtype, x.shape, x.tobytes() if by_value else x.strides)
-            for x, by_value in zip(inputs, self._by_value, strict=True)
-        ]
-        key, latest = (self._identity, *signature), self._latest
+    def __call__(self, *inputs: Array, clock: list[int] | None = None) -> list[Array]:
         try:
-            if latest is None or latest[0] != key:
-                latest = self._latest = key, self._shared.programs.get(key) or self._record(key, inputs)
-            return latest[1].run(inputs, self._shared.workspaces)
+            return self._program(inputs).run(inputs, self._shared.workspaces, clock)
         except (MemoryError, OverflowError) as error:  # From the arena and the table, which no one node owns.
-            raise attributed(error, self._label) from error
+            last = next(step.label for step in reversed(self._script.steps) if step.label)
+            raise attributed(error, f"the native kernels up to {last}") from error
+
+    def timed(self, *inputs: Array) -> tuple[list[Array], list[Span]]:
+        """For profiles. It goes back to Python after each kernel."""
+        clock: list[int] = []
+        results, program = self(*inputs, clock=clock), self._program(inputs)
+        counts = pairwise(accumulate((step.node_count for step in self._script.steps), initial=0))
+        spans = []
+        for stretch, nodes, times in zip(program.stretches, counts, pairwise(clock), strict=True):
+            if stretch.start < stretch.stop:
+                # The first argument is the packed weights. A copy of a result belongs to the region's last node.
+                read, written = (
+                    [program.shapes[at] for at in side] for side in (stretch.arguments[1:], stretch.results)
+                )
+                shapes = (read, written) if nodes[0] < nodes[1] else ((), ())
+                spans.append(Span(range(min(nodes[0], nodes[1] - 1), nodes[1]), *times, *shapes))
+        return results, spans
+
+    def _program(self, inputs: Sequence[Array]) -> Program:
+        signature: list[Hashable] = [
+            (x.dtype, x.shape, x.tobytes() if by_value else x.strides)
+            for x, by_value in zip(inputs, self._by_value, strict=False)
+        ]
+        latest = self._latest
+        if latest is None or latest[0] != signature:
+            key = (self._identity, *signature)
+            latest = self._latest = signature, self._shared.recordings.get(key) or self._record(key, inputs)
+        return latest[1]
 
     def _record(self, key: Hashable, inputs: Sequence[Array]) -> Program:
-        recorder, values, keyed = Recorder(self._shared.target, self._shared.threads), self._constants.copy(), []
-        for number, (slot, x, by_value) in enumerate(zip(self._inputs, inputs, self._by_value, strict=True)):
-            values[slot] = x.copy() if by_value else recorder.tensor(x, number)
-            keyed.append(x.nbytes * by_value)
-        for step in self._steps:
-            step(recorder, values)
-        program = Program(recorder, len(inputs), [values[slot] for slot in self._outputs])
-        owners = {id(owner): owner.nbytes for owner in map(_memory_owner, program.arrays)}
-        sizes = keyed + [nbytes for identity, nbytes in owners.items() if identity not in self._weight_ids]
-        self._shared.programs.add(key, program, sum(sizes) + _BOOKKEEPING_BYTES * len(sizes))
+        tracer, threads = Tracer(self._shared), self._shared.threads
+        known = [
+            Known.of(x.copy()) if by_value else Known(Form.of(x))
+            for x, by_value in zip(inputs, self._by_value, strict=True)
+        ]
+        for blueprint in self._blueprints:
+            if program := blueprint.program(known, tracer, threads):
+                break
+        else:
+            blueprint = Blueprint(self._script, known, tracer)
+            program = blueprint.program(known, tracer, threads)
+            assert program is not None
+        self._blueprints = list(dict.fromkeys([blueprint, *self._blueprints]))[:_MOST_BLUEPRINTS]
+        keyed = sum(200 + (0 if x.array is None else x.array.nbytes) for x in known)
+        self._shared.keep(key, program, program.arrays, extra_bytes=keyed + 100 * len(program.shapes))
         return program
+
+
+def evaluate(
+    function: Callable[..., Tensor], arrays: Sequence[Array | None], signature: int, shared: Resources
+) -> Array:
+    """Records `function` on arrays and runs it once. This is how weights are packed at load."""
+    given = {slot: array for slot, array in enumerate(arrays) if array is not None}
+    slots = range(len(arrays))
+    step = Step(
+        signature, lambda *tensors: [function(*tensors)], slots, [False] * len(slots), [len(slots)], label="packing"
+    )
+    script = Script([step], [None] * (len(slots) + 1), list(given), step.outputs)
+    return Region(script, shared)(*given.values())[0]

@@ -58,6 +58,11 @@ class Tensor:
         """The axes from the slowest in memory to the fastest."""
         return sorted(range(self.ndim), key=lambda axis: -abs(self.strides[axis]))
 
+    @property
+    def is_in_c_order(self) -> bool:
+        axes = zip(self.shape, self.strides, dense_strides(self.shape), strict=True)
+        return not self.size or all(size == 1 or stride == dense for size, stride, dense in axes)
+
     def restrided(self, shape: Shape, strides: Shape, shift: int = 0) -> Tensor:
         return Tensor(self.recorder, self.buffer, self.dtype, shape, strides, self.offset + shift)
 

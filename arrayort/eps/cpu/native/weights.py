@@ -5,19 +5,19 @@ from collections.abc import Hashable
 import numpy as np
 
 from arrayort.eps.cpu.native.lowering.registry import Lowering
-from arrayort.eps.cpu.native.program import evaluate
-from arrayort.eps.cpu.native.stage.target import Target
+from arrayort.eps.cpu.native.region import evaluate
+from arrayort.eps.cpu.native.resources import Resources
 from arrayort.graph.ir import Node, Value
 
 
 class Packer:
     """Packs a weight once, however many nodes use it. It holds the originals, so it must not outlive the load."""
 
-    def __init__(self, target: Target, threads: int) -> None:
-        self._target, self._threads = target, threads
+    def __init__(self, shared: Resources) -> None:
+        self._shared = shared
         self._packed: dict[Hashable, Value] = {}
 
-    def arguments(self, node: Node, lowering: Lowering, signature: Hashable) -> list[Value | None]:
+    def arguments(self, node: Node, lowering: Lowering, signature: int) -> list[Value | None]:
         """The packed weights, or None if they are packed in each run, then the node's inputs."""
         weights = [node.input(position) for position in lowering.weights]
         if lowering.pack is None or any(weight is not None and weight.constant is None for weight in weights):
@@ -26,7 +26,7 @@ class Packer:
         if key not in self._packed:
             arrays = [None if weight is None else weight.constant for weight in weights]
             try:
-                self._packed[key] = Value.of("packed", evaluate(lowering.pack, arrays, self._target, self._threads))
+                self._packed[key] = Value.of("packed", evaluate(lowering.pack, arrays, signature, self._shared))
             except Exception:  # The weights are malformed. In a run the operator's checks come first, and say how.
                 return [None, *node.inputs]
         inputs = [_shape_only(v) if v and at in lowering.weights else v for at, v in enumerate(node.inputs)]

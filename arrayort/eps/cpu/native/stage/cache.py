@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import stat
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -19,9 +20,15 @@ def _checksum(key: str, code: bytes) -> bytes:
     return hashlib.sha256(key.encode() + code).digest()
 
 
+def _is_private(status: os.stat_result) -> bool:
+    """Whoever else could write a kernel could run any code as this user."""
+    return os.name == "nt" or (status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH))
+
+
 def read(key: str) -> bytes | None:
     try:
-        stored = (folder() / key).read_bytes()
+        with open(folder() / key, "rb") as file:
+            stored = file.read() if _is_private(os.fstat(file.fileno())) else b""
     except OSError:
         return None
     checksum, code = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
@@ -33,5 +40,6 @@ def write(key: str, code: bytes) -> None:
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder()) as scratch:
             draft = Path(scratch) / key
+            draft.touch(0o600)
             draft.write_bytes(_checksum(key, code) + code)
             draft.replace(folder() / key)

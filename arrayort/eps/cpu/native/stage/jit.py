@@ -24,6 +24,11 @@ def immortal(thing: object) -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
 
 
+def check() -> None:
+    """Raises OSError where the system forbids executable memory. LLVM itself would crash."""
+    llvm.check_jit_execution()
+
+
 def _new_machine(target: Target) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()

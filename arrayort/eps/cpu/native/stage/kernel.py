@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from arrayort.eps.cpu.native.stage import jit
 from arrayort.eps.cpu.native.stage.builder import Builder
 from arrayort.eps.cpu.native.stage.target import Target
+from arrayort.eps.cpu.native.stage.values import Staged
 from arrayort.ops import dtypes
 
 Stage: TypeAlias = Callable[..., None]
@@ -37,6 +38,10 @@ class TaskBuilder(Builder):
         self.task = self.integer_parameter()
         self._bases = self.pointer_parameter("i64")
         self.scratch = self.pointer_parameter("float")  # This thread's own, as large as the launch asked.
+
+    def refuse(self, value: Staged) -> None:
+        """Ends the run after this launch, and hands `value` to its `refusal`. The task itself goes on."""
+        self._bases[-1], self._bases[-2] = value, self.address_of(self._words)
 
     def argument(self, structure: Any, positions: Iterator[int]) -> Any:
         """Reads back what `Recorder.launch` wrote."""
