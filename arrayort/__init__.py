@@ -2,8 +2,10 @@
 
 from arrayort import capi, eps, errors
 from arrayort.api.assignment import OrtEpAssignedNode, OrtEpAssignedSubgraph
+from arrayort.api.io_binding import IOBinding
 from arrayort.api.node_arg import NodeArg
 from arrayort.api.options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
+from arrayort.api.ort_value import OrtValue
 from arrayort.api.providers import get_all_providers, get_available_providers, get_device
 from arrayort.api.selection import OrtExecutionProviderDevicePolicy
 from arrayort.api.session import InferenceSession
@@ -17,6 +19,7 @@ from arrayort.eps.registry import (
 )
 from arrayort.graph.ir import DataLayout
 from arrayort.graph.load import ModelMetadata
+from arrayort.ops.custom import custom_op
 from arrayort.reports.explanation import Explanation
 from arrayort.reports.profile import Profile
 from arrayort.version import __version__
@@ -27,6 +30,7 @@ __all__ = [
     "ExecutionOrder",
     "Explanation",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "ModelMetadata",
     "NodeArg",
@@ -40,11 +44,13 @@ __all__ = [
     "OrtHardwareDeviceType",
     "OrtMemType",
     "OrtMemoryInfo",
+    "OrtValue",
     "Profile",
     "RunOptions",
     "SessionOptions",
     "__version__",
     "capi",
+    "custom_op",
     "eps",
     "errors",
     "get_all_providers",

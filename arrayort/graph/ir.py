@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from arrayort.graph.provenance import Origin
 from arrayort.graph.types import Container, ValueType
 from arrayort.ops import registry
+from arrayort.ops.custom import checking_results
 from arrayort.ops.protocol import Array, ArrayModule, DType
 from arrayort.ops.registry import PartialShape, Type
 
@@ -89,16 +90,20 @@ class Node:
     def __post_init__(self) -> None:
         self.origins = self.origins or (Origin(self.name, self.domain, self.op_type),)
 
-    @property
+    @cached_property
     def definition(self) -> registry.Definition:
-        """The loader refuses a model with a node that has none."""
+        """The loader refuses a model with a node that has none. A node keeps it if its operator is redefined."""
         definition = registry.find(self.domain, self.op_type, self.opset)
         assert definition is not None, self
         return definition
 
     def bind(self, xp: ArrayModule) -> registry.Kernel:
         kernel = self.definition.bind(xp, self.attributes, len(self.outputs))
-        return partial(_channels_last, kernel) if self.layout is DataLayout.NHWC else kernel
+        if self.layout is DataLayout.NHWC:
+            kernel = partial(_channels_last, kernel)
+        if self.definition.is_custom:
+            return checking_results(kernel, [Type(value.dtype, value.shape) for value in self.outputs])
+        return kernel
 
     def input(self, position: int) -> Value | None:
         return self.inputs[position] if position < len(self.inputs) else None
@@ -188,6 +193,11 @@ class Graph:
     def add_output(self, name: str, value: Value) -> None:
         self.outputs[name] = value
         self._output_names.setdefault(value, []).append(name)
+
+    def set_outputs(self, outputs: dict[str, Value]) -> None:
+        self.outputs, self._output_names = {}, {}
+        for name, value in outputs.items():
+            self.add_output(name, value)
 
     def is_output(self, value: Value) -> bool:
         return value in self._output_names

@@ -66,11 +66,12 @@ class Definition:
     host_only: bool
     prepare: Preparation | None
     infer: Inference | None
+    is_custom: bool = False  # A user's, which is trusted less.
 
     def unknown_attributes(self, names: Iterable[str]) -> list[str]:
         """Those of `names` that this definition does not take."""
         known, takes_any = _keywords(self.prepare or self.function)
-        return [] if takes_any else sorted(set(names) - known)
+        return [] if takes_any else sorted(set(names) - (self.keywords if self.is_custom else known))
 
     def with_attributes(self, attributes: Mapping[str, Any], output_count: int) -> Callable[..., Any]:
         """The function of `(xp, *inputs)` for one node."""
@@ -129,14 +130,22 @@ def op(
 
     def register(function: F) -> F:
         inputs = list(inspect.signature(function).parameters)[1:]
-        versions = _DEFINITIONS.setdefault((domain, op_type), {})
-        if since in versions:
+        if since in versions_of(domain, op_type):
             raise ValueError(f"{op_type} is already defined for opset {since}")
         host_inputs, keywords = frozenset(map(inputs.index, host)), _keywords(function)[0]
-        versions[since] = Definition(function, since, kind, host_inputs, keywords, host_only, prepare, infer)
+        define(domain, op_type, Definition(function, since, kind, host_inputs, keywords, host_only, prepare, infer))
         return function
 
     return register
+
+
+def define(domain: str, op_type: str, definition: Definition) -> None:
+    """Replaces any that starts at the same opset."""
+    _DEFINITIONS[domain, op_type] = {**versions_of(domain, op_type), definition.since: definition}
+
+
+def versions_of(domain: str, op_type: str) -> Mapping[int, Definition]:
+    return _DEFINITIONS.get((domain, op_type), {})
 
 
 @cache
@@ -151,7 +160,7 @@ def _keywords(function: Callable[..., Any]) -> tuple[frozenset[str], bool]:
 
 def find(domain: str, op_type: str, opset: int) -> Definition | None:
     """The newest definition that is not above `opset`."""
-    versions = _DEFINITIONS.get((domain, op_type), {})
+    versions = versions_of(domain, op_type)
     return versions.get(max((since for since in versions if since <= opset), default=0))
 
 

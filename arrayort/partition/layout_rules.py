@@ -46,12 +46,16 @@ def restated(node: Node) -> Restatement | None:
     rank = node.outputs[0].rank if node.outputs else None
     if rank is None or rank < 3 or (not node.domain and node.opset < MODERN_OPSET):
         return None
-    rule = _elementwise if node.definition.kind is Kind.ELEMENTWISE else None if node.domain else _rule(node.op_type)
+    rule = _rule(node)
     return rule(node, rank) if rule and all(value.rank == rank for value in node.outputs) else None
 
 
-def _rule(op_type: str) -> Callable[[Node, int], Restatement | None] | None:
-    return _reduction if op_type.startswith("Reduce") else _RULES.get(op_type)
+def _rule(node: Node) -> Callable[[Node, int], Restatement | None] | None:
+    if node.definition.kind is Kind.ELEMENTWISE:
+        return _elementwise
+    if node.domain or node.definition.is_custom:
+        return None
+    return _reduction if node.op_type.startswith("Reduce") else _RULES.get(node.op_type)
 
 
 def _moved(axes: Sequence[int] | None, rank: int) -> list[int] | None:

@@ -29,7 +29,8 @@ def _continues(node: Node, found: set[Node]) -> bool:
         return False
     if all(map(_is_small, node.outputs)):
         return True
-    return kind is Kind.ELEMENTWISE or node.op_type in _REARRANGING or (kind is Kind.VIEW and node.op_type != "Expand")
+    is_rearranging = not node.domain and node.op_type in _REARRANGING
+    return kind is Kind.ELEMENTWISE or is_rearranging or (kind is Kind.VIEW and node.op_type != "Expand")
 
 
 def _is_small(value: Value) -> bool:

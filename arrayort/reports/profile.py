@@ -8,8 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from statistics import median
 from typing import Any
+
+import numpy as np
 
 from arrayort.reports import html, text
 from arrayort.reports.text import Bar, Cell, Figure, counted, duration
@@ -48,7 +49,7 @@ class Profile:
                 steps[_identity(event)].append(event)
         total = sum(event["dur"] for calls in steps.values() for event in calls)
         self.runs = len(runs)
-        self.run_seconds = median(runs) if runs else None
+        self.run_seconds = float(np.median(runs)) if runs else None
         self.steps = [_step(identity, calls, self.runs or 1, total) for identity, calls in steps.items()]
         self.steps.sort(key=lambda step: -step.seconds)
 
