@@ -1,57 +1,105 @@
 """Checks what the user feeds, and turns it into values that any kernel can read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from arrayort.api import dlpack
+from arrayort.api.names import did_you_mean
+from arrayort.api.ort_value import OrtValue
+from arrayort.eps.devices import OrtEpDevice
 from arrayort.errors import Fail, InvalidArgument
 from arrayort.graph.interface import Port, fits
 from arrayort.graph.types import Container, ValueType, content, is_optional, tensor_within, type_name
-from arrayort.ops.protocol import Array, Map
+from arrayort.ops.protocol import Array, DType, Map
 from arrayort.ops.registry import Dimension, Type
+from arrayort.runtime.executable import Resident
 
 
 class FeedChecker:
-    def __init__(self, inputs: Sequence[Port], overridable: Sequence[Port]) -> None:
+    def __init__(
+        self,
+        inputs: Sequence[Port],
+        overridable: Sequence[Port],
+        devices: Sequence[OrtEpDevice],
+        adopt: Callable[[object], Resident | None],
+    ) -> None:
+        """A feed that lies in the memory of one of `devices` stays there."""
+        self._devices, self._adopt = {device.memory: device for device in devices}, adopt
         self._required = dict.fromkeys(port.name for port in inputs if not is_optional(port.type)).keys()
         self._expected = {port.name: (content(port.type), port.shape) for port in (*inputs, *overridable)}
+        self.names = self._expected.keys()
 
     def checked(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
         """Tensors become plain, aligned arrays in native byte order, of the declared dtypes. They may be strided."""
-        if not isinstance(feeds, Mapping):
-            raise TypeError(f"input_feed must be a dict from input names to arrays, not {type(feeds).__name__}")
-        if not self._required <= feeds.keys():
-            missing = [name for name in self._required if name not in feeds]
-            raise ValueError(f"Required inputs ({missing}) are missing from input feed ({list(feeds)}).")
+        if not (type(feeds) is dict and self._required <= feeds.keys()):
+            self.require(feeds)
         values = {}
         for name, feed in feeds.items():
             if feed is None and name not in self._required:
                 continue
             if name not in self._expected:
-                raise InvalidArgument(f"Invalid input name: {name!r}. The model's inputs are {list(self._expected)}")
+                advice = did_you_mean(name, self.names)
+                raise InvalidArgument(
+                    f"Invalid input name: {name!r}.{advice} The model's inputs are {list(self.names)}"
+                )
             expected, shape = self._expected[name]
-            value = values[name] = _converted(feed, expected, name)
+            value = values[name] = _converted(feed, expected, name, self)
             if shape and not fits(value.shape, shape):
                 raise InvalidArgument(_shape_mismatch(value, list(shape), name))
         return values
 
+    def require(self, feeds: Mapping[str, Any]) -> None:
+        if not isinstance(feeds, Mapping):
+            raise TypeError(f"input_feed must be a dict from input names to arrays, not {type(feeds).__name__}")
+        if missing := [name for name in self._required if name not in feeds]:
+            typos = {name: did_you_mean(name, missing) for name in feeds if name not in self.names}
+            advice = "".join(f" There is no input {name!r}.{hint}" for name, hint in typos.items() if hint)
+            raise ValueError(f"Required inputs ({missing}) are missing from input feed ({list(feeds)}).{advice}")
 
-def _converted(feed: object, expected: ValueType, name: str) -> Any:
+    def resident(self, feed: object) -> Resident | None:
+        if not isinstance(feed, OrtValue):
+            return self._adopt(feed)
+        device = feed._memory and self._devices.get(feed._memory.device.memory)
+        return device and Resident(feed._value, device)
+
+
+def _converted(feed: object, expected: ValueType, name: str, devices: FeedChecker | None = None) -> Any:
+    """Without `devices`, as within a sequence, the value comes to the host."""
     if feed is None:
         raise Fail(f"input '{name}' must be of type {type_name(expected)}, not None")
     if isinstance(expected, Container):
-        return _container(feed, expected, name)
+        return _container(feed.numpy() if isinstance(feed, OrtValue) else feed, expected, name)
     if type(feed) is np.ndarray and feed.dtype == expected.dtype and feed.flags.aligned and not feed.dtype.hasobject:
         return feed
     if isinstance(feed, np.ndarray):
         return _from_array(np.asarray(feed), expected, name)
     if isinstance(feed, list):
         return _from_list(feed, expected, name)
-    raise RuntimeError(
-        f"input '{name}' must be a NumPy array or a list of type {type_name(expected)}, not {type(feed).__name__}"
-    )
+    if devices is not None and (resident := devices.resident(feed)) is not None:
+        if resident.tensor.dtype != expected.dtype:
+            raise InvalidArgument(_dtype_mismatch(feed, resident.tensor.dtype, expected, name))
+        return resident
+    if isinstance(feed, OrtValue):
+        return _converted(feed.numpy(), expected, name)
+    return _from_array(_foreign_array(feed, expected, name), expected, name, feed)
+
+
+def _foreign_array(feed: Any, expected: Type, name: str) -> Array:
+    """From another library's tensor or table, without a copy where that library can."""
+    kind = type(feed).__name__
+    if isinstance(feed, np.generic) or not (hasattr(feed, "__dlpack__") or hasattr(feed, "__array__")):
+        raise RuntimeError(f"input '{name}' must be a NumPy array or a list of type {type_name(expected)}, not {kind}")
+    if getattr(feed, "requires_grad", None) is True:
+        feed = feed.detach()
+    try:
+        # DLPack has no strings, though a class that can hold them may offer it.
+        by_dlpack = hasattr(feed, "__dlpack__") and not np.dtype(expected.dtype).hasobject
+        return dlpack.imported(feed) if by_dlpack else np.asarray(feed)
+    except Exception as error:
+        raise RuntimeError(f"the {kind} for input '{name}' cannot be read as an array: {error}") from error
 
 
 def _container(feed: object, expected: Container, name: str) -> Any:
@@ -76,14 +124,14 @@ def _map(feed: Mapping[Any, Any], expected: Container, name: str) -> Map:
     return Map(keys, _from_list(list(feed.values()), tensor_within(expected), name))
 
 
-def _from_array(array: Array, expected: Type, name: str) -> Array:
+def _from_array(array: Array, expected: Type, name: str, feed: object = None) -> Array:
     """Never changes a value: only byte order, alignment and the way that strings are held."""
     dtype = np.dtype(expected.dtype)
     if array.dtype.kind in "OSTU" and dtype.hasobject:
         return _strings(array)
     if array.dtype in (dtype, dtype.newbyteorder()):
         return np.require(array, dtype, "A")
-    message = f"input '{name}' expects {type_name(expected)}, which is {dtype}, but got {array.dtype}"
+    message = _dtype_mismatch(feed, array.dtype, expected, name)
     raise InvalidArgument(message) if array.dtype.kind in "biufOUS" else RuntimeError(message)
 
 
@@ -106,6 +154,17 @@ def _is_nested(item: object) -> bool:
 def _strings(array: Array) -> Array:
     texts = [item.decode(errors="replace") if isinstance(item, bytes) else str(item) for item in array.flat]
     return np.array(texts, object).reshape(array.shape)
+
+
+def _dtype_mismatch(feed: object, given: DType, expected: Type, name: str) -> str:
+    dtype = np.dtype(expected.dtype)
+    if dtype.hasobject:
+        cast = "astype(str)"
+    elif type(feed).__module__.partition(".")[0] == "torch":
+        cast = f"to(torch.{dtype})"
+    else:
+        cast = f"astype({'np' if dtype.type.__module__ == 'numpy' else 'ml_dtypes'}.{dtype})"
+    return f"input '{name}' expects {type_name(expected)}, which is {dtype}, but got {given}. Cast it with .{cast}"
 
 
 def _shape_mismatch(array: Array, expected: list[Dimension], name: str) -> str:

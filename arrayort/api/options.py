@@ -1,12 +1,14 @@
 """Options of a session and of a run."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
+from onnx import numpy_helper
 
+from arrayort.api.ort_value import OrtValue
 from arrayort.api.providers import ProviderOptions, Request, get_all_providers, requests_for
 from arrayort.api.selection import Delegate, OrtExecutionProviderDevicePolicy
 from arrayort.eps.devices import OrtEpDevice
@@ -89,8 +91,36 @@ class SessionOptions(_Options):
     def __init__(self) -> None:
         super().__init__()
         self._overrides = DimensionOverrides()
+        self._initializers: dict[str, bytes] = {}  # As TensorProtos, which copies of the options share.
+        self._must_exist: set[str] = set()  # Of those.
+        self._files: dict[str, bytes] = {}
         self._requests: list[Request] = []
         self._policy: OrtExecutionProviderDevicePolicy | Delegate | None = None
+
+    def add_initializer(self, name: str, value: OrtValue) -> None:
+        """A copy of `value` replaces the model's initializer of this name, if it has one."""
+        if not (isinstance(name, str) and isinstance(value, OrtValue)):
+            raise TypeError(f"expected a name and an OrtValue, not {name!r} and a {type(value).__name__}")
+        if name in self._initializers:
+            raise InvalidArgument(f"an initializer named '{name}' has already been added")
+        self._initializers[name] = numpy_helper.from_array(value.numpy(), name).SerializeToString()
+
+    def add_external_initializers(self, names: Sequence[str], values: Sequence[OrtValue]) -> None:
+        """As `add_initializer`, but the model must have each. Their external files need not exist."""
+        if len(names) != len(values):
+            raise RuntimeError(f"there are {len(names)} names for {len(values)} values")
+        for name, value in zip(names, values, strict=True):
+            self.add_initializer(name, value)
+            self._must_exist.add(name)
+
+    def add_external_initializers_from_files_in_memory(
+        self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int]
+    ) -> None:
+        """The first `lengths` bytes of `buffers` stand in for the external data files with these names."""
+        if not len(names) == len(buffers) == len(lengths):
+            raise RuntimeError(f"there are {len(names)} names, {len(buffers)} buffers and {len(lengths)} lengths")
+        for name, buffer, length in zip(names, buffers, lengths, strict=True):
+            self._files[name] = bytes(buffer)[:length]
 
     def add_provider(self, provider_name: str, provider_options: ProviderOptions) -> None:
         """After those already added. A session's `providers` argument overrides them all."""
@@ -156,6 +186,12 @@ class RunOptions(_Options):
 
     def get_run_config_entry(self, key: str) -> str:
         return self._entry(key)
+
+
+def termination(run_options: RunOptions | None) -> Callable[[], bool] | None:
+    if not (run_options is None or isinstance(run_options, RunOptions)):
+        raise TypeError(f"run_options must be a RunOptions, not {type(run_options).__name__}")
+    return None if run_options is None else lambda: run_options.terminate
 
 
 def _checked_size(size: int) -> int:

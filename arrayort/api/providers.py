@@ -139,7 +139,7 @@ def create_providers(
             raise Fail(f"{message}. The CPU cannot stand in, as {NO_CPU_FALLBACK} forbids it")
         if not fallback and registered is None and request.name not in _ELSEWHERE:
             raise RuntimeError(message)
-        warnings.warn(message, stacklevel=3)
+        warnings.warn(message, stacklevel=4)
     return providers
 
 

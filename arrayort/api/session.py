@@ -1,14 +1,22 @@
 """A model, ready to run."""
 
+import re
 import warnings
 from collections.abc import Collection, Mapping, Sequence
-from copy import deepcopy
-from typing import Any
+from copy import copy, deepcopy
+from functools import partial
+from typing import Any, Self, cast
 
 from arrayort.api.assignment import OrtEpAssignedSubgraph, assigned_subgraphs
-from arrayort.api.feeds import FeedChecker
+from arrayort.api.background import Callback, run_in_background
+from arrayort.api.batches import run_batched
+from arrayort.api.engine import ClosedEngine, Engine, refuse_closed
+from arrayort.api.io_binding import IOBinding, run_with_values
+from arrayort.api.logs import Log
 from arrayort.api.node_arg import NodeArg, node_arg
-from arrayort.api.options import RunOptions, SessionOptions
+from arrayort.api.options import RunOptions, SessionOptions, termination
+from arrayort.api.ort_value import OrtValue
+from arrayort.api.pickling import options_in, state_of
 from arrayort.api.providers import (
     NO_CPU_FALLBACK,
     ProviderList,
@@ -20,18 +28,15 @@ from arrayort.api.providers import (
     requests_for,
 )
 from arrayort.api.selection import selected_devices
+from arrayort.api.stored import StoredModel, open_model
 from arrayort.eps.devices import CPU, OrtEpDevice, OrtMemoryInfo
-from arrayort.errors import Fail, InvalidArgument
-from arrayort.graph.load import ModelMetadata, load_model
+from arrayort.errors import EPFail, Fail, message_of
+from arrayort.graph.load import Model, ModelMetadata
 from arrayort.graph.source import ModelSource
-from arrayort.optimize import optimize
-from arrayort.partition.records import Assignment
 from arrayort.reports.explanation import Explanation
-from arrayort.runtime.executable import Executable
 
 _RECORD_ASSIGNMENT = "session.record_ep_graph_assignment_info"
-# Options whose user waits for a file that would never come.
-_UNIMPLEMENTED_OPTIONS = ("enable_profiling", "optimized_model_filepath")
+_DISABLED = "optimization.disable_specified_optimizers"
 
 
 class InferenceSession:
@@ -52,39 +57,130 @@ class InferenceSession:
         **kwargs: Any,
     ) -> None:
         options = self._options = _private_options(sess_options)
+        self._log = Log(options.log_severity_level, options.logid)
         self._fallback = bool(int(enable_fallback))
+        self._disabled = {*(disabled_optimizers or ()), *re.findall(r"\w+", options._config.get(_DISABLED, ""))}
         requests = requested_providers(providers, provider_options, fallback=self._fallback)
-        cpu_forbidden = options._config.get(NO_CPU_FALLBACK) == "1"
-        model = load_model(path_or_bytes, options._overrides)
-        self._providers = create_providers(
-            requests or _implied_requests(options, model.metadata),
-            threads=options.intra_op_num_threads,
-            fallback=self._fallback,
-            cpu_forbidden=cpu_forbidden,
-        )
-        optimize(model.graph, options.graph_optimization_level.value, disabled_optimizers or ())
-        self._executable = Executable(model.graph, self._providers)
-        self._assignments = self._executable.records.assignments
-        if cpu_forbidden:
-            _refuse_cpu(self._assignments)
-        self._executable.compile()
-
+        stored, model = open_model(path_or_bytes, options)
+        self._model_path = stored.path and str(stored.path)  # Packages read it from ONNX Runtime's sessions.
         self._inputs, self._overridable, self._outputs = model.inputs, model.overridable, model.outputs
         self._metadata = model.metadata
-        self._feeds = FeedChecker(model.inputs, model.overridable)
-        self._output_names = [port.name for port in model.outputs]
-        self._known_outputs = frozenset(self._output_names)
+        self._start(stored, model, requests)
+
+    def _start(self, stored: StoredModel, model: Model, requests: Sequence[Request]) -> None:
+        options = self._options
+        requests = requests or _implied_requests(options, model.metadata)
+        providers = create_providers(
+            requests,
+            threads=options.intra_op_num_threads,
+            fallback=self._fallback,
+            cpu_forbidden=options._config.get(NO_CPU_FALLBACK) == "1",
+        )
+        self._engine = Engine(stored, model, providers, options, self._disabled)
+        # What is kept apart from the engine can still be asked of a closed session.
+        self._requests, self._records = requests, self._engine.executable.records
+        self._assignments = self._records.assignments
+        self._provider_options = {active.name: dict(active.options) for active in providers}
+        self._provider_devices = {active.name: active.devices for active in providers}
+        self._log.placement(self._model_path or "a model", self._assignments)
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
     ) -> list[Any]:
-        """The outputs named, or all of them for None or []. The feeds are only read; the results are the caller's."""
-        feeds = self._feeds.checked(input_feed)
-        names = self._checked_names(output_names) if output_names else self._output_names
-        if not (run_options is None or isinstance(run_options, RunOptions)):
-            raise TypeError(f"run_options must be a RunOptions, not {type(run_options).__name__}")
-        terminated = None if run_options is None else lambda: run_options.terminate
-        return self._executable.run(names, feeds, terminated)
+        """Any values of the main graph, or the outputs for None or []. Feeds are only read; results are new."""
+        engine = self._engine
+        feeds = engine.feeds.checked(input_feed)
+        execute, names = engine.select(output_names) if output_names else (engine.execute, engine.output_names)
+        try:
+            return execute(names, feeds, None if run_options is None else termination(run_options))
+        except EPFail as error:
+            if not self._fall_back(engine, error):
+                raise
+        return self.run(output_names, input_feed, run_options)
+
+    def _fall_back(self, engine: Engine, error: EPFail) -> bool:
+        if not self._fallback or len(engine.providers) == 1 or self._options._config.get(NO_CPU_FALLBACK) == "1":
+            return False
+        warnings.warn(f"{message_of(error)}; the session moves to {CPU}", stacklevel=3)
+        self.set_providers([(CPU, self._provider_options[CPU])])
+        return True
+
+    def run_batched(
+        self,
+        output_names: Sequence[str] | None,
+        feeds: Mapping[str, Any],
+        batch_size: int | None = None,
+        client: Any = None,
+        *,
+        shared: Collection[str] = (),
+        progress: bool = True,
+        check_rows: bool = True,
+    ) -> list[Any]:
+        """As `run`, in batches along the first axis: here, or on the cluster of a Dask `client`."""
+        return run_batched(self, output_names, feeds, batch_size, client, shared, progress, check_rows)
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callback,
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Returns at once. Another thread calls `callback(results, user_data, error)`; `error` is "" on success."""
+        self._engine.feeds.require(input_feed)
+        run_in_background(partial(self.run, copy(output_names), dict(input_feed), run_options), callback, user_data)
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        return run_with_values(self._engine, output_names, input_dict_ort_values, run_options)
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+        iobinding._run(self._engine, run_options)
+
+    def set_providers(
+        self, providers: ProviderList | None = None, provider_options: Sequence[ProviderOptions] | None = None
+    ) -> None:
+        """Loads the model again. If that fails, the session stays as it was."""
+        requests, stored = requested_providers(providers, provider_options, fallback=False), self._engine.stored
+        self._start(stored, stored.load(), requests)
+
+    def close(self) -> None:
+        """Frees the weights and closes the providers. Runs that have begun end first; it does not wait for them."""
+        engine, self._engine = self._engine, cast(Engine, ClosedEngine())
+        if type(engine) is Engine:
+            engine.close()
+
+    @property
+    def closed(self) -> bool:
+        return type(self._engine) is not Engine
+
+    def __enter__(self) -> Self:
+        if self.closed:
+            refuse_closed()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain data, which may be edited: `state["options"]["intra_op_num_threads"]` sets a copy's threads."""
+        state = state_of(self._engine.stored, self._options, self._requests, self._disabled)
+        own = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return state | {"enable_fallback": self._fallback, "attributes": own}
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        options = options_in(state)
+        keywords = {name: state[name] for name in ("enable_fallback", "disabled_optimizers")}
+        InferenceSession.__init__(self, state["model"], options, **keywords)
+        vars(self).update(state["attributes"])
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that have no default."""
@@ -102,53 +198,42 @@ class InferenceSession:
 
     def get_providers(self) -> list[str]:
         """The providers in use, in order of priority."""
-        return [provider.name for provider in self._providers]
+        return list(self._provider_options)
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return {provider.name: dict(provider.options) for provider in self._providers}
+        return deepcopy(self._provider_options)
 
     def get_input_epdevices(self) -> list[OrtEpDevice]:
         """Where each of `get_inputs()` is first read, and so where a feed needs no copy."""
-        return [self._executable.input_devices[port.name] for port in self._inputs]
+        return [self._engine.executable.input_devices[port.name] for port in self._inputs]
 
     def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
         return [device.memory for device in self.get_input_epdevices()]
 
     def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
         """Where each of `get_outputs()` is computed."""
-        return [self._executable.output_devices[port.name].memory for port in self._outputs]
+        return [self._engine.executable.output_devices[port.name].memory for port in self._outputs]
 
     def get_provider_graph_assignment_info(self) -> list[OrtEpAssignedSubgraph]:
         if self._options._config.get(_RECORD_ASSIGNMENT) != "1":
             raise Fail(f"set the session config entry '{_RECORD_ASSIGNMENT}' to '1', or use explain()")
-        return assigned_subgraphs(self._executable.records)
+        return assigned_subgraphs(self._records)
 
     def explain(self) -> Explanation:
         """Where each node of the model runs, or what became of it, and why."""
-        return Explanation(self._executable.records, {active.name: active.devices for active in self._providers})
+        return Explanation(self._records, self._provider_devices)
 
     def get_session_options(self) -> SessionOptions:
         """A copy of the options that the session was built with."""
         return deepcopy(self._options)
 
     def enable_fallback(self) -> None:
-        """Allow a run to move to the CPU provider when another fails. With the CPU alone it changes nothing."""
+        """As by default: when a provider raises EPFail in `run`, the session warns and moves to the CPU for good."""
         self._fallback = True
 
     def disable_fallback(self) -> None:
         """The opposite of `enable_fallback`."""
         self._fallback = False
-
-    def _checked_names(self, names: Sequence[str]) -> list[str]:
-        if isinstance(names, str):
-            raise TypeError(f"output_names must be a list of names or None, not the string {names!r}")
-        checked = list(names)
-        for name in checked:
-            if not isinstance(name, str):
-                raise TypeError(f"output_names must hold strings, not {name!r}")
-            if name not in self._known_outputs:
-                raise InvalidArgument(f"Invalid output name: {name!r}. The model's outputs are {self._output_names}")
-        return checked
 
 
 def _implied_requests(options: SessionOptions, metadata: ModelMetadata) -> list[Request]:
@@ -160,19 +245,9 @@ def _implied_requests(options: SessionOptions, metadata: ModelMetadata) -> list[
     return requests_for(selected_devices(options._policy, described | metadata.custom_metadata_map), {})
 
 
-def _refuse_cpu(assignments: Sequence[Assignment]) -> None:
-    if on_cpu := [a for a in assignments if a.provider == CPU and not a.is_shape_arithmetic]:
-        reasons = "".join(f"; {name}: {reason}" for name, reason in on_cpu[0].declined.items() if name != CPU)
-        first = on_cpu[0].origins[0].name
-        raise Fail(f"{len(on_cpu)} nodes, from '{first}' on, need {CPU}, but {NO_CPU_FALLBACK} forbids it{reasons}")
-
-
 def _private_options(options: SessionOptions | None) -> SessionOptions:
     if options is None:
         return SessionOptions()
     if not isinstance(options, SessionOptions):
         raise TypeError(f"sess_options must be a SessionOptions, not {type(options).__name__}")
-    for name in _UNIMPLEMENTED_OPTIONS:
-        if getattr(options, name):
-            warnings.warn(f"SessionOptions.{name} is not implemented and has no effect", stacklevel=3)
     return deepcopy(options)

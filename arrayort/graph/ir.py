@@ -16,6 +16,7 @@ from arrayort.ops.protocol import Array, ArrayModule, DType
 from arrayort.ops.registry import PartialShape, Type
 
 T = TypeVar("T", bound=Hashable)
+_MOST_NAMED = 32
 
 
 class DataLayout(IntEnum):
@@ -38,7 +39,7 @@ class Value:
     shape: PartialShape = None
     constant: Array | None = None
     producer: Node | None = None
-    users: dict[Node, None] = field(default_factory=dict)  # An ordered set.
+    users: dict[Node, list[int]] = field(default_factory=dict)  # With the positions at which each reads it.
     container: Container | None = None  # The type of a sequence, a map or an optional.
 
     @staticmethod
@@ -134,7 +135,9 @@ class Node:
     @property
     def label(self) -> str:
         """Names the node in errors."""
-        names = ", ".join(f"{origin.op_type} node '{origin.name}'" for origin in self.origins)
+        names = ", ".join(f"{origin.op_type} node '{origin.name}'" for origin in self.origins[:_MOST_NAMED])
+        if len(self.origins) > _MOST_NAMED:
+            names += f" and {len(self.origins) - _MOST_NAMED} more"
         return names if len(self.origins) == 1 else f"{self.op_type} (from {names})"
 
     def __repr__(self) -> str:
@@ -165,8 +168,9 @@ class Graph:
 
     def add(self, node: Node) -> Node:
         self.nodes[node] = None
-        for value in node.present_inputs:
-            value.users[node] = None
+        for position, value in enumerate(node.inputs):
+            if value is not None:
+                value.users.setdefault(node, []).append(position)
         for value in node.outputs:
             value.producer = node
         return node
@@ -180,10 +184,11 @@ class Graph:
                 value.producer = None
 
     def replace_uses(self, old: Value, new: Value) -> None:
-        for user in old.users:
-            user.inputs = [new if value is old else value for value in user.inputs]
-            new.users[user] = None
-        old.users = {}
+        users, old.users = old.users, {}
+        for user, positions in users.items():
+            new.users.setdefault(user, []).extend(positions)
+            for position in positions:
+                user.inputs[position] = new
         self._move_outputs(old, new)
 
     def _move_outputs(self, old: Value, new: Value) -> None:

@@ -41,10 +41,12 @@ class Model:
     overridable: list[Port]  # Those that have an initializer.
     outputs: list[Port]
     metadata: ModelMetadata
+    values: dict[str, Value]  # The main graph's, by name.
 
 
-def load_model(source: ModelSource, overrides: DimensionOverrides | None = None) -> Model:
-    path = path_of(source)
+def load_model(source: ModelSource, overrides: DimensionOverrides | None = None, path: Path | None = None) -> Model:
+    """`path` is where a source that is not itself a path was read from."""
+    path = path or path_of(source)
     with blaming("cannot load the model" if path is None else f"cannot load {path}"):
         return _load(parse(source), path, overrides or DimensionOverrides())
 
@@ -71,7 +73,7 @@ def _load(proto: ModelProto, path: Path | None, overrides: DimensionOverrides) -
         with blaming(f"output '{info.name}'"):
             outputs.append(output_port(info, values))
         graph.add_output(info.name, values[info.name])
-    return Model(graph, inputs, overridable, outputs, _metadata(proto))
+    return Model(graph, inputs, overridable, outputs, _metadata(proto), values)
 
 
 def _add_input(graph: Graph, port: Port, default: Array | None) -> None:

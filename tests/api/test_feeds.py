@@ -88,7 +88,7 @@ def test_bfloat16_goes_in_and_out():
     ids=["big-endian", "unaligned", "subclass"],
 )
 def test_kernels_get_plain_arrays(feed):
-    array = FeedChecker([Port("x", Type(X.dtype))], []).checked({"x": feed})["x"]
+    array = FeedChecker([Port("x", Type(X.dtype))], [], [], lambda _: None).checked({"x": feed})["x"]
     assert (type(array), array.dtype.isnative, array.flags.aligned) == (np.ndarray, True, True)
     assert_same(load(arrayort, model()).run(None, {"x": feed}), [np.maximum(X, 0)])
 

@@ -52,15 +52,6 @@ def test_the_session_keeps_the_options_it_was_built_with(runtime):
         options.get_session_config_entry("absent")
 
 
-@pytest.mark.parametrize(("name", "value"), [("enable_profiling", True), ("optimized_model_filepath", "out.onnx")])
-def test_options_without_effect_warn(name, value):
-    options = arrayort.SessionOptions()
-    setattr(options, name, value)
-    with pytest.warns(UserWarning, match=name) as caught:
-        load(arrayort, model(), options)
-    assert Path(caught[0].filename).parent.name == "tests"
-
-
 @RUNTIMES
 def test_free_dimension_overrides(runtime):
     options = runtime.SessionOptions()

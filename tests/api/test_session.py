@@ -9,7 +9,7 @@ from onnx import helper
 
 import arrayort
 from arrayort import errors
-from arrayort.api import session as session_module
+from arrayort.api import stored
 from arrayort.graph.load import load_model
 from tests.declared import FLOAT, INT64, RUNTIMES, assert_both_raise, load, model, tensor
 from tests.support import assert_same, floats, node, onnxruntime, session
@@ -29,7 +29,7 @@ def test_output_names(runtime, names, expected):
 
 @pytest.mark.parametrize(
     ("names", "class_name", "words"),
-    [(["a"], "InvalidArgument", ["'a'", "['y', 'z']"]), ("y", "TypeError", ["'y'"]), ([0], "TypeError", ["0"])],
+    [(["b"], "InvalidArgument", ["'b'", "['y', 'z']"]), ("y", "TypeError", ["'y'"]), ([0], "TypeError", ["0"])],
 )
 def test_bad_output_names(names, class_name, words):
     assert_both_raise(class_name, words, lambda runtime: load(runtime, TWO_OUTPUTS).run(names, {"x": X}))
@@ -84,12 +84,12 @@ def test_threads_share_a_session():
 def test_the_graph_is_freed_at_once(monkeypatch, request):
     references = []
 
-    def watched(*arguments):
-        loaded = load_model(*arguments)
+    def watched(*arguments, **keywords):
+        loaded = load_model(*arguments, **keywords)
         references.extend(map(weakref.ref, [loaded.graph, *loaded.graph.nodes]))
         return loaded
 
-    monkeypatch.setattr(session_module, "load_model", watched)
+    monkeypatch.setattr(stored, "load_model", watched)
     gc.disable()
     request.addfinalizer(gc.enable)
     runner = session(model([node("MatMul", ["x", "w"], ["y"])], weights={"w": floats(2, 40)}))

@@ -1,0 +1,52 @@
+"""`InferenceSession.run_batched`. Dask is imported only for a client or for Dask arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from arrayort.api.batches.job import Job
+from arrayort.api.batches.joining import joined
+from arrayort.api.batches.splitting import Rows, is_lazy, split_feeds
+
+if TYPE_CHECKING:
+    from arrayort.api.session import InferenceSession
+
+_QUIET_SECONDS = 1.0  # Shorter work shows no bar.
+
+
+def run_batched(
+    session: InferenceSession,
+    output_names: Sequence[str] | None,
+    feeds: Mapping[str, Any],
+    batch_size: int | None,
+    client: Any,
+    shared: Collection[str],
+    progress: bool,
+    check_rows: bool,
+) -> list[Any]:
+    engine = session._engine
+    engine.feeds.require(feeds)
+    names = engine.select(output_names)[1] if output_names else engine.output_names
+    rows, whole, fixed_size = split_feeds(feeds, [*session._inputs, *session._overridable], shared)
+    job = Job.planned(session, names, batch_size, fixed_size, check_rows)
+    if any(map(is_lazy, feeds.values())):
+        from arrayort.api.batches.lazy import lazy_results
+
+        return lazy_results(session, job, rows, whole, client)
+    if client is None:
+        parts = job.results(session.run, rows, whole)
+    else:
+        from arrayort.api.batches.cluster import cluster_results
+
+        parts = cluster_results(session, job, rows, whole, client)
+    return _joined_with_bar(names, parts, rows, progress)
+
+
+def _joined_with_bar(names: Sequence[str], parts: Iterable[list[Any]], rows: Rows, progress: bool) -> list[Any]:
+    from tqdm import tqdm
+
+    # Without `disable`, tqdm heeds TQDM_DISABLE.
+    switch: dict[str, Any] = {} if progress else {"disable": True}
+    with tqdm(total=len(rows), unit="row", delay=_QUIET_SECONDS, **switch) as bar:
+        return joined(names, parts, rows, bar.update)

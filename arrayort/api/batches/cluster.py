@@ -1,0 +1,38 @@
+"""Batches of ordinary feeds on a Dask cluster."""
+
+import warnings
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from arrayort.api.batches.job import Job, Run
+from arrayort.api.batches.splitting import Feeds, Rows
+from arrayort.api.batches.workers import lease, remote_run
+from arrayort.api.session import InferenceSession
+
+_AHEAD = 4  # Batches on their way for each thread of the cluster. No more of the feeds is read at a time.
+
+
+def cluster_results(session: InferenceSession, job: Job, rows: Rows, whole: Feeds, client: Any) -> Iterator[list[Any]]:
+    """In order. A task carries its own rows, so the scheduler can repeat it when a worker dies."""
+    held = lease(session, client)
+    window = _AHEAD * max(sum(client.nthreads().values()), 1)
+    pending: deque[Any] = deque()
+    try:
+        for batch in rows.batches(job.size):
+            task = partial(_one_batch, job, remote_run(held), batch, whole)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                pending.append(client.submit(task, pure=False))
+            if len(pending) >= window:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.release()
+
+
+def _one_batch(job: Job, run: Run, batch: Rows, whole: Feeds) -> list[Any]:
+    return next(job.results(run, batch, whole))

@@ -1,0 +1,89 @@
+"""A session's copy on each worker of a Dask cluster.
+
+The copy is a worker plugin, not a task's result: the scheduler then sends it once to every worker, also to one that
+starts later, and does not crowd the batches onto the workers that already have it.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+from uuid import uuid4
+from weakref import WeakKeyDictionary
+
+from distributed import Client, SchedulerPlugin, WorkerPlugin, get_worker
+
+from arrayort.api.batches.splitting import Feeds
+from arrayort.api.session import InferenceSession
+
+_PREFIX = "arrayort-model-"
+
+
+class _Copy(WorkerPlugin):
+    def __init__(self, state: dict[str, Any]) -> None:
+        self._state = state
+
+    def setup(self, worker: Any) -> None:
+        options = self._state["options"]
+        share = worker.state.nthreads
+        options["intra_op_num_threads"] = min(options["intra_op_num_threads"] or share, share)
+        self._session: InferenceSession | None = None
+        self._turn = threading.Lock()
+
+    def run(self, names: Sequence[str], feeds: Feeds) -> list[Any]:
+        """One run takes all the worker's threads, so its tasks take turns. The first loads the model."""
+        with self._turn:
+            if self._session is None:
+                session = InferenceSession.__new__(InferenceSession)
+                session.__setstate__(self._state)
+                self._session, self._state = session, {}
+            return self._session.run(names, feeds)
+
+
+class _Collector(SchedulerPlugin):
+    """Removes the copies of a model once nothing needs its lease."""
+
+    name = "arrayort-collector"
+    idempotent = True
+
+    async def start(self, scheduler: Any) -> None:
+        self._scheduler = scheduler
+
+    def transition(self, key: Any, start: str, finish: str, *args: Any, **kwargs: Any) -> None:
+        if finish == "forgotten" and key in self._scheduler.worker_plugins and key.startswith(_PREFIX):
+            self._scheduler.loop.add_callback(self._scheduler.unregister_worker_plugin, None, key)
+
+
+@dataclass(frozen=True)
+class RemoteRun:
+    """`session.run`, for a task on a worker."""
+
+    token: str
+
+    def __call__(self, names: Sequence[str], feeds: Feeds) -> list[Any]:
+        copy: Any = get_worker().plugins[_PREFIX + self.token]
+        return copy.run(names, feeds)
+
+
+_leases: WeakKeyDictionary[object, dict[str, Any]] = WeakKeyDictionary()  # By a session's engine and a client's id.
+
+
+def remote_run(future: Any) -> RemoteRun:
+    """A lease's result, without a task's having to wait for it."""
+    return RemoteRun(future.key.removeprefix(_PREFIX))
+
+
+def lease(session: InferenceSession, client: Client) -> Any:
+    """A future whose result is a `RemoteRun`. The workers keep the model while it, or a task that needs it, lives."""
+    if not isinstance(client, Client):
+        raise TypeError(f"client must be a dask.distributed.Client, not {type(client).__name__}")
+    leases = _leases.setdefault(session._engine, {})
+    if client.id not in leases or leases[client.id].cancelled():  # As by a restart of the cluster.
+        token = uuid4().hex
+        client.register_plugin(_Collector())
+        future = client.submit(RemoteRun, token, key=_PREFIX + token)
+        client.register_plugin(_Copy(session.__getstate__()), name=future.key)
+        leases[client.id] = future
+    return leases[client.id]

@@ -1,0 +1,160 @@
+"""A model compiled for one list of providers."""
+
+import threading
+import weakref
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NoReturn, TypeAlias
+
+from arrayort.api.feeds import FeedChecker
+from arrayort.api.names import did_you_mean
+from arrayort.api.options import SessionOptions
+from arrayort.api.providers import NO_CPU_FALLBACK
+from arrayort.api.stored import StoredModel
+from arrayort.eps.devices import CPU, HOST_MEMORY
+from arrayort.eps.registry import ActiveProvider
+from arrayort.errors import Fail, InvalidArgument
+from arrayort.graph.ir import Graph
+from arrayort.graph.load import Model
+from arrayort.optimize import optimize
+from arrayort.partition.records import Assignment
+from arrayort.runtime.executable import Executable
+
+Execute: TypeAlias = Callable[..., list[Any]]  # As `Executable.run`.
+
+# A plan for intermediates has its own copy of the weights. The latest is kept whatever its size.
+_KEPT_PLANS, _KEPT_BYTES = 8, 256 << 20
+
+
+def refuse_closed() -> NoReturn:
+    raise Fail("this InferenceSession is closed")
+
+
+class ProviderLease:
+    """Closes providers when their engine is closed or dropped, but never under a run."""
+
+    def __init__(self, providers: Sequence[ActiveProvider]) -> None:
+        self._has_devices = any(active.name != CPU for active in providers)
+        self._close_providers = weakref.finalize(self, _close_all, providers)
+        self._close_providers.atexit = False  # A daemon thread may still be running.
+        self._lock, self._users, self._is_closed = threading.Lock(), 0, False
+
+    def guarding(self, execute: Execute) -> Execute:
+        """A run on the CPU holds all that it needs, so it is spared the counting."""
+        return (lambda *arguments: self.call(execute, *arguments)) if self._has_devices else execute
+
+    def call(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        with self._lock:
+            if self._is_closed:
+                refuse_closed()
+            self._users += 1
+        try:
+            return work(*arguments)
+        finally:
+            with self._lock:
+                self._users -= 1
+            self._close_if_idle()
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+        self._close_if_idle()
+
+    def _close_if_idle(self) -> None:
+        if self._is_closed and not self._users:
+            self._close_providers()
+
+
+def _close_all(providers: Sequence[ActiveProvider]) -> None:
+    for active in providers:
+        active.close()
+
+
+class Engine:
+    """Intermediates come from a second plan, in which they are outputs, so that the first keeps its fusions."""
+
+    def __init__(
+        self,
+        stored: StoredModel,
+        model: Model,
+        providers: Sequence[ActiveProvider],
+        options: SessionOptions,
+        disabled: Collection[str],
+        profiler: Profiler | None,
+    ) -> None:
+        """Uses `model` up."""
+        self.providers, self.stored, self._options, self._disabled = providers, stored, options, disabled
+        self._lease, self._profiler = ProviderLease(providers), profiler
+        self.value_names = dict.fromkeys(model.values).keys()
+        model.values.clear()  # Or they would keep each weight that is folded or packed.
+        self.output_names = [port.name for port in model.outputs]
+        self.value_types = {port.name: port.type for port in model.outputs}  # And of intermediates, once asked for.
+        self._known_outputs = frozenset(self.output_names)
+        try:
+            self.executable = self._compiled(model.graph, forbid_cpu=options._config.get(NO_CPU_FALLBACK) == "1")
+        except BaseException:
+            self._lease.close()
+            raise
+        self.devices = [device for active in providers for device in active.devices if device.memory != HOST_MEMORY]
+        self.feeds = FeedChecker(model.inputs, model.overridable, self.devices, self.executable.adopt)
+        self.execute = self._lease.guarding(self.executable.run)
+        self._probes: dict[frozenset[str], Execute] = {}  # The most recently used comes last.
+        self._probing = threading.Lock()
+
+    def select(self, output_names: Sequence[str]) -> tuple[Execute, list[str]]:
+        """What computes these values, and their names."""
+        if isinstance(output_names, str):
+            raise TypeError(f"output_names must be a list of names or None, not the string {output_names!r}")
+        names = list(output_names)
+        for name in names:
+            if not (isinstance(name, str) and name in self._known_outputs):
+                return self._probe(frozenset(map(self.checked_name, names))), names
+        return self.execute, names
+
+    def checked_name(self, name: object) -> str:
+        if not isinstance(name, str):
+            raise TypeError(f"output_names must hold strings, not {name!r}")
+        if name not in self.value_names:
+            advice = did_you_mean(name, self._known_outputs) or did_you_mean(name, self.value_names)
+            raise InvalidArgument(f"Invalid output name: {name!r}.{advice} The model's outputs are {self.output_names}")
+        return name
+
+    def close(self) -> None:
+        self._lease.close()
+
+    def _probe(self, names: frozenset[str]) -> Execute:
+        with self._probing:
+            if (execute := self._probes.pop(names, None)) is None:
+                room = min(_KEPT_PLANS, _KEPT_BYTES // max(self.stored.size, 1))
+                while self._probes and len(self._probes) >= room:
+                    del self._probes[next(iter(self._probes))]
+                execute = self._lease.guarding(self._lease.call(self._compiled, self._graph_giving(names)).run)
+            self._probes[names] = execute
+            return execute
+
+    def _graph_giving(self, names: frozenset[str]) -> Graph:
+        model = self.stored.load()
+        self.value_types |= {name: model.values[name].type for name in names - self._known_outputs}
+        model.graph.set_outputs({name: value for name, value in model.values.items() if name in names})
+        return model.graph
+
+    def _compiled(self, graph: Graph, *, forbid_cpu: bool = False) -> Executable:
+        optimize(graph, self._options.graph_optimization_level.value, self._disabled)
+        executable = Executable(graph, self.providers)
+        if forbid_cpu:
+            _refuse_cpu(executable.records.assignments)
+        executable.compile(self._profiler)
+        return executable
+
+
+class ClosedEngine:
+    """Takes an engine's place, so that no run has to ask whether its session is closed."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        refuse_closed()
+
+
+def _refuse_cpu(assignments: Sequence[Assignment]) -> None:
+    if on_cpu := [a for a in assignments if a.provider == CPU and not a.is_shape_arithmetic]:
+        reasons = "".join(f"; {name}: {reason}" for name, reason in on_cpu[0].declined.items() if name != CPU)
+        first = on_cpu[0].origins[0].name
+        raise Fail(f"{len(on_cpu)} nodes, from '{first}' on, need {CPU}, but {NO_CPU_FALLBACK} forbids it{reasons}")

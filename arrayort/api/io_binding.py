@@ -1,0 +1,150 @@
+"""Feeds and results that are bound to their places ahead of a run."""
+
+from collections.abc import Collection, Mapping, Sequence
+from copy import deepcopy
+from typing import Any
+
+from arrayort.api.engine import Engine
+from arrayort.api.memories import Memory, memory_named
+from arrayort.api.names import did_you_mean
+from arrayort.api.options import RunOptions, termination
+from arrayort.api.ort_value import OrtValue, element_dtype, result_value, value_at
+from arrayort.eps.devices import HOST_DEVICE, OrtEpDevice
+from arrayort.errors import ERRORS, message_of
+from arrayort.graph.types import Container, content
+
+
+class IOBinding:
+    """A bound input is read anew in each run. An output that is bound to a buffer is written into it."""
+
+    def __init__(self, session: Any) -> None:
+        engine = session._engine
+        self._input_names, self._value_names, self._devices = engine.feeds.names, engine.value_names, engine.devices
+        self._inputs: dict[str, Any] = {}
+        self._outputs: dict[str, OrtValue | Memory | None] = {}  # A buffer, or where to make one.
+        self._results: dict[str, OrtValue] = {}
+
+    def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
+        self._inputs[_known(name, self._input_names, "input")] = arr_on_cpu
+
+    def bind_input(
+        self, name: str, device_type: str, device_id: int, element_type: Any, shape: Sequence[int], buffer_ptr: int
+    ) -> None:
+        """The caller keeps the buffer alive."""
+        memory = memory_named(device_type, device_id, self._devices)
+        self.bind_ortvalue_input(name, value_at(buffer_ptr, memory, shape, element_dtype(element_type)))
+
+    def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
+        self.bind_cpu_input(name, _checked(ortvalue))
+
+    def bind_output(
+        self,
+        name: str,
+        device_type: str = "cpu",
+        device_id: int = 0,
+        element_type: Any = None,
+        shape: Sequence[int] | None = None,
+        buffer_ptr: int | None = None,
+    ) -> None:
+        """Without `buffer_ptr`, each run makes a new value on the device."""
+        memory = memory_named(device_type, device_id, self._devices)
+        if buffer_ptr is None:
+            self._bind_output(name, memory)
+        elif element_type is None or shape is None:
+            raise ValueError("`element_type` and `shape` are needed with `buffer_ptr`")
+        else:
+            self._bind_output(name, value_at(buffer_ptr, memory, shape, element_dtype(element_type)))
+
+    def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
+        self._bind_output(name, _checked(ortvalue))
+
+    def get_outputs(self) -> list[OrtValue]:
+        """In the order of binding."""
+        if unset := [name for name in self._outputs if name not in self._results]:
+            raise RuntimeError(f"the outputs {unset} have no values yet: call run_with_iobinding first")
+        return [self._results[name] for name in self._outputs]
+
+    def copy_outputs_to_cpu(self) -> list[Any]:
+        return [value.numpy() if value._memory else deepcopy(value.numpy()) for value in self.get_outputs()]
+
+    def clear_binding_inputs(self) -> None:
+        self._inputs = {}
+
+    def clear_binding_outputs(self) -> None:
+        self._outputs, self._results = {}, {}
+
+    def synchronize_inputs(self) -> None:
+        """Nothing is left to wait for: a copy or a run has ended when it returns."""
+
+    synchronize_outputs = synchronize_inputs
+
+    def _bind_output(self, name: str, place: OrtValue | Memory | None) -> None:
+        self._outputs[_known(name, self._value_names, "output")] = place
+        if isinstance(place, OrtValue):
+            self._results[name] = place
+
+    def _run(self, engine: Engine, run_options: RunOptions | None) -> None:
+        """No buffer is written unless all fit."""
+        if not self._outputs:
+            raise RuntimeError("Error in execution: at least one output must be bound")
+        memories = [place._memory if isinstance(place, OrtValue) else place for place in self._outputs.values()]
+        try:
+            results = _run_into(engine, list(self._outputs), self._inputs, run_options, memories)
+        except (ValueError, *ERRORS) as error:  # ONNX Runtime has one class for all that goes wrong here.
+            raise RuntimeError(f"Error in execution: {message_of(error)}") from error
+        bound = list(zip(self._outputs.items(), results, strict=True))
+        for (name, place), result in bound:
+            if isinstance(place, OrtValue) and not _fits(result, place):
+                raise RuntimeError(f"output '{name}' is {result!r}, but is bound to {place!r}")
+        for (name, place), result in bound:
+            if isinstance(place, OrtValue):
+                place.update_inplace(result)
+            else:
+                self._results[name] = result
+
+
+def run_with_values(
+    engine: Engine, names: Sequence[str] | None, feeds: Mapping[str, OrtValue], run_options: RunOptions | None
+) -> list[OrtValue]:
+    """A result stays on its device if a feed lies there too."""
+    names, homes = names or engine.output_names, engine.executable.output_devices
+    fed = {value._memory.device.memory: value._memory for value in map(_checked, feeds.values()) if value._memory}
+    memories = [fed.get(homes[name].memory) if name in homes else None for name in names]
+    return _run_into(engine, names, feeds, run_options, memories)
+
+
+def _run_into(
+    engine: Engine,
+    names: Sequence[str],
+    feeds: Mapping[str, Any],
+    run_options: RunOptions | None,
+    memories: Sequence[Memory | None],
+) -> list[OrtValue]:
+    checked, (execute, names) = engine.feeds.checked(feeds), engine.select(names)
+    types = [engine.value_types[name] for name in names]
+    # Sequences and maps are handed over on the host.
+    memories = [None if isinstance(content(t), Container) else m for t, m in zip(types, memories, strict=True)]
+    targets = [_device_for(memory, engine.devices) for memory in memories]
+    results = execute(names, checked, termination(run_options), targets)
+    return list(map(result_value, results, types, memories))
+
+
+def _device_for(memory: Memory | None, devices: Sequence[OrtEpDevice]) -> OrtEpDevice:
+    """The host, if the session has no provider with that memory."""
+    return next((device for device in devices if memory and device.memory == memory.device.memory), HOST_DEVICE)
+
+
+def _fits(result: OrtValue, buffer: OrtValue) -> bool:
+    return result.data_type() == buffer.data_type() and result.shape() == buffer.shape()
+
+
+def _known(name: str, names: Collection[str], role: str) -> str:
+    if name not in names:
+        raise RuntimeError(f"Invalid {role} name: {name!r}.{did_you_mean(name, names)}")
+    return name
+
+
+def _checked(value: object) -> OrtValue:
+    if not isinstance(value, OrtValue):
+        raise TypeError(f"expected an OrtValue, not a {type(value).__name__}")
+    return value

@@ -1,0 +1,67 @@
+"""Providers' memories, as OrtValues use them: apart from any session, which they may outlive."""
+
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+from arrayort.eps.devices import HOST_DEVICE, HOST_MEMORY, OrtEpDevice
+from arrayort.eps.registry import activate, all_registered
+from arrayort.errors import blaming
+
+HOST_NAME = HOST_MEMORY.name.lower()
+
+
+class Memory:
+    """Has a provider of its own to do the copying, for as long as a value lies in it."""
+
+    def __init__(self, device: OrtEpDevice) -> None:
+        registered = next(found for found in reversed(all_registered()) if device in found.devices)
+        active = activate(registered, [device], {}, {})
+        weakref.finalize(self, active.close)
+        self.device, self._provider = device, active.provider
+
+    def copy(self, tensor: Any, source: OrtEpDevice, target: OrtEpDevice) -> Any:
+        with blaming(f"copying from {source.memory} to {target.memory}"), self._provider.run_scope():
+            return self._provider.copy(tensor, source, target)
+
+    def upload(self, array: Any) -> Any:
+        return self.copy(array, HOST_DEVICE, self.device)
+
+    def download(self, tensor: Any) -> Any:
+        return self.copy(tensor, self.device, HOST_DEVICE)
+
+    def overwrite(self, tensor: Any, new: Any) -> Any:
+        """In place if the provider's tensors can be assigned to. Returns the tensor that has the new values."""
+        if not hasattr(tensor, "__setitem__"):
+            return self.copy(new, self.device, self.device)
+        with self._provider.run_scope():
+            tensor[...] = new
+        return tensor
+
+    def adopt(self, foreign: object) -> Any | None:
+        found = self._provider.adopt(foreign)
+        return found[0] if found is not None and found[1].memory == self.device.memory else None
+
+
+_open: weakref.WeakValueDictionary[OrtEpDevice, Memory] = weakref.WeakValueDictionary()
+
+
+def memory_of(device: OrtEpDevice) -> Memory:
+    return _open.get(device) or _open.setdefault(device, Memory(device))
+
+
+def devices_with_memory() -> list[OrtEpDevice]:
+    usable = (device for found in reversed(all_registered()) if found.can_run for device in found.real_devices)
+    return [device for device in usable if device.memory != HOST_MEMORY]
+
+
+def memory_named(device_type: str, device_id: int, preferred: Iterable[OrtEpDevice] = ()) -> Memory | None:
+    """None for the host's."""
+    if device_type.lower() == HOST_NAME:
+        return None
+    devices = [*preferred, *devices_with_memory()]
+    for device in devices:
+        if (device.memory.name.lower(), device.memory.device_id) == (device_type.lower(), device_id):
+            return memory_of(device)
+    known = sorted({str(device.memory) for device in (HOST_DEVICE, *devices)})
+    raise RuntimeError(f"no available provider has the memory {device_type}:{device_id}; there are {known}")

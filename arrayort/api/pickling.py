@@ -1,0 +1,66 @@
+"""A session's state as plain data. docs/api.md has the layout, which later versions must go on reading."""
+
+from collections.abc import Collection, Mapping, Sequence
+from enum import IntEnum
+from typing import Any
+
+from arrayort.api.options import SessionOptions
+from arrayort.api.providers import Request
+from arrayort.api.stored import StoredModel
+from arrayort.eps.devices import OrtEpDevice
+from arrayort.eps.registry import find_registered
+from arrayort.errors import Fail
+from arrayort.version import __version__
+
+FORMAT = 1
+# A copy must not write over the files of its original.
+_LEFT_BEHIND = ("optimized_model_filepath", "enable_profiling")
+
+
+def state_of(
+    stored: StoredModel, options: SessionOptions, requests: Sequence[Request], disabled: Collection[str]
+) -> dict[str, Any]:
+    attributes = {k: v for k, v in vars(options).items() if not k.startswith("_") and k not in _LEFT_BEHIND}
+    return {
+        "format": FORMAT,
+        "written_by": __version__,
+        "model": stored.encoded(),
+        "external_data": {location: blob[:] for location, blob in stored.files.items()},
+        "initializers": dict(stored.initializers),
+        "options": {name: int(value) if isinstance(value, IntEnum) else value for name, value in attributes.items()},
+        "config": dict(options._config),
+        "sizes_by_name": dict(stored.overrides.by_name),
+        "sizes_by_denotation": dict(stored.overrides.by_denotation),
+        "providers": [(request.name, dict(request.options), _positions(request)) for request in requests],
+        "disabled_optimizers": sorted(disabled),
+    }
+
+
+def options_in(state: Mapping[str, Any]) -> SessionOptions:
+    """They hold all of the state but the model and `disabled_optimizers`."""
+    if state.get("format") != FORMAT:
+        raise Fail(
+            f"this session was pickled in format {state.get('format')} by arrayort {state.get('written_by')}; "
+            f"arrayort {__version__} reads format {FORMAT}"
+        )
+    options = SessionOptions()
+    for name, value in state["options"].items():
+        setattr(options, name, type(getattr(options, name))(value))
+    options._config |= state["config"]
+    options._files |= state["external_data"]
+    options._initializers |= state["initializers"]
+    options._overrides.by_name.update(state["sizes_by_name"])
+    options._overrides.by_denotation.update(state["sizes_by_denotation"])
+    for name, provider_options, positions in state["providers"]:
+        devices = tuple(device for position, device in enumerate(_devices(name)) if position in positions)
+        options._requests.append(Request(name, provider_options, devices))
+    return options
+
+
+def _devices(provider_name: str) -> Sequence[OrtEpDevice]:
+    registered = find_registered(provider_name)
+    return () if registered is None else registered.devices
+
+
+def _positions(request: Request) -> list[int]:
+    return [position for position, device in enumerate(_devices(request.name)) if device in request.devices]

@@ -1,0 +1,128 @@
+"""A session's model, kept so that it can be loaded again: for intermediates, other providers and pickles."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from math import prod
+from pathlib import Path
+
+from google.protobuf.message import EncodeError
+from onnx import GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
+
+from arrayort.api.blobs import Blob, snapshot
+from arrayort.api.options import SessionOptions
+from arrayort.errors import Fail, InvalidArgument, blaming
+from arrayort.graph.external import locate
+from arrayort.graph.interface import DimensionOverrides
+from arrayort.graph.load import Model, load_model
+from arrayort.graph.source import ModelSource, parse, path_of
+from arrayort.graph.types import checked_dtype
+from arrayort.ops.dtypes import PACKED_BITS
+
+_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+_HELD_FILES = 8  # A model may have a file for each tensor, and a process has few descriptors.
+
+
+@dataclass
+class StoredModel:
+    content: Blob | None  # None for a ModelProto that is too large to serialise.
+    overrides: DimensionOverrides
+    initializers: Mapping[str, bytes]  # TensorProtos that replace the model's own.
+    files: dict[str, Blob] = field(default_factory=dict)  # External data by location.
+    path: Path | None = None
+
+    @property
+    def size(self) -> int:
+        """Of the model with its external data, in bytes."""
+        return sum(map(len, [self.content or b"", *self.files.values()]))
+
+    def encoded(self) -> bytes:
+        if self.content is None:
+            raise Fail("a ModelProto of over 2 GB is not kept: save it with external data, and load it from its path")
+        return self.content[:]
+
+    def load(self) -> Model:
+        return load_model(self.proto(), self.overrides)
+
+    def proto(self) -> ModelProto:
+        """With all its weights inside."""
+        return self.completed(parse(self.encoded()))
+
+    def completed(self, proto: ModelProto) -> ModelProto:
+        for tensor in proto.graph.initializer:
+            if tensor.name in self.initializers:
+                _replace(tensor, TensorProto.FromString(self.initializers[tensor.name]))
+        for tensor, entries in _external_tensors(proto) if self.files else ():
+            if (blob := self.files.get(entries.get("location", ""))) is not None:
+                with blaming(f"initializer '{tensor.name}'"):
+                    _read_into(tensor, blob, int(entries.get("offset") or 0))
+        return proto
+
+
+def open_model(source: ModelSource, options: SessionOptions) -> tuple[StoredModel, Model]:
+    path = path_of(source)
+    stored = StoredModel(None, options._overrides, options._initializers, dict(options._files), path)
+    with blaming("cannot load the model" if path is None else f"cannot load {path}"):
+        proto = parse(source)
+        if path is None:
+            with suppress(EncodeError):
+                stored.content = source if isinstance(source, bytes) else proto.SerializeToString()
+        else:
+            stored.content = snapshot(path) if path.is_file() else proto.SerializeToString()  # A pipe is read once.
+        if stored.initializers or stored.files:
+            if unknown := options._must_exist - {tensor.name for tensor in proto.graph.initializer}:
+                raise InvalidArgument(f"it has no initializers {sorted(unknown)} for the added ones to replace")
+            proto = stored.completed(parse(stored.encoded()) if proto is source else proto)
+    if path is None and (folder := options._config.get(_DATA_FOLDER)):
+        path = Path(folder, "model.onnx")
+    model = load_model(proto, stored.overrides, path=path)
+    if path is not None:
+        for location in dict.fromkeys(entries.get("location", "") for _, entries in _external_tensors(proto)):
+            with suppress(Fail):  # The load has passed, so nothing reads this file.
+                stored.files[location] = snapshot(locate(location, path), held=len(stored.files) < _HELD_FILES)
+    return stored, model
+
+
+def _replace(tensor: TensorProto, added: TensorProto) -> None:
+    if (tensor.data_type, tensor.dims) != (added.data_type, added.dims):
+        has, given = (f"{checked_dtype(t.data_type)} {list(t.dims)}" for t in (tensor, added))
+        raise Fail(f"initializer '{tensor.name}' is {has}, but the one added to the options is {given}")
+    tensor.CopyFrom(added)
+
+
+def _read_into(tensor: TensorProto, blob: Blob, offset: int) -> None:
+    dtype = checked_dtype(tensor.data_type)
+    size = (prod(tensor.dims) * PACKED_BITS.get(dtype, 8 * dtype.itemsize) + 7) // 8
+    if not 0 <= offset <= len(blob) - size:
+        raise Fail(f"it needs {size} bytes at offset {offset}, but its external file has {len(blob)}")
+    tensor.raw_data = blob[offset : offset + size]
+    tensor.ClearField("data_location")
+    tensor.ClearField("external_data")
+
+
+def _external_tensors(model: ModelProto) -> Iterator[tuple[TensorProto, dict[str, str]]]:
+    in_functions = _node_tensors(node for function in model.functions for node in function.node)
+    for tensor in (*_graph_tensors(model.graph), *in_functions):
+        if tensor.data_location == TensorProto.EXTERNAL:
+            yield tensor, {entry.key: entry.value for entry in tensor.external_data}
+
+
+def _graph_tensors(graph: GraphProto) -> Iterator[TensorProto]:
+    yield from graph.initializer
+    yield from (part for sparse in graph.sparse_initializer for part in _parts(sparse))
+    yield from _node_tensors(graph.node)
+
+
+def _node_tensors(nodes: Iterable[NodeProto]) -> Iterator[TensorProto]:
+    for attribute in (attribute for node in nodes for attribute in node.attribute):
+        match attribute.type:
+            case attribute.TENSOR:
+                yield attribute.t
+            case attribute.SPARSE_TENSOR:
+                yield from _parts(attribute.sparse_tensor)
+            case attribute.GRAPH:
+                yield from _graph_tensors(attribute.g)
+
+
+def _parts(sparse: SparseTensorProto) -> tuple[TensorProto, TensorProto]:
+    return sparse.values, sparse.indices
