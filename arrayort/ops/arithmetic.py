@@ -3,7 +3,6 @@
 import operator
 from functools import reduce
 
-from arrayort.errors import Fail
 from arrayort.ops.dtypes import FLOAT64, accumulator, is_integer, limits
 from arrayort.ops.elementwise import define_binary, define_unary, elementwise
 from arrayort.ops.precision import in_accumulator, widen
@@ -48,16 +47,11 @@ def reciprocal(xp: ArrayModule, x: Array) -> Array:
     return 1.0 / x
 
 
-def _check_integer_divisor(divisor: Array) -> None:
-    if not divisor.all():
-        raise Fail("integer division by zero")
-
-
 @elementwise("Div", since=7)
 def div(xp: ArrayModule, a: Array, b: Array) -> Array:
     if not is_integer(a.dtype):
         return a / b
-    _check_integer_divisor(b)
+    xp.check_divisor(b)
     # `//` rounds down and ONNX toward zero. They agree once the remainder is gone.
     return (a - xp.fmod(a, b)) // b
 
@@ -65,8 +59,8 @@ def div(xp: ArrayModule, a: Array, b: Array) -> Array:
 @elementwise("Mod", since=10)
 def mod(xp: ArrayModule, a: Array, b: Array, *, fmod: int = 0) -> Array:
     if is_integer(a.dtype):
-        _check_integer_divisor(b)
-    return xp.fmod(a, b) if fmod else a % b
+        xp.check_divisor(b)
+    return xp.fmod(a, b) if fmod else xp.remainder(a, b)
 
 
 def _integer_power(xp: ArrayModule, base: Array, exponent: Array) -> Array:

@@ -8,9 +8,11 @@ from typing import cast
 import numpy as np
 
 from arrayort.limits import check_size
+from arrayort.ops.checks.arguments import check_divisor
 from arrayort.ops.checks.indices import check_index_range
 from arrayort.ops.checks.matmul import matmul_shape
 from arrayort.ops.dtypes import accumulator
+from arrayort.ops.operands import check_positions
 from arrayort.ops.protocol import Array, ArrayModule, DType
 from arrayort.ops.sizes import size_checked
 
@@ -54,6 +56,12 @@ class NumPyModule:
             check_index_range(indices.item(), indices.item(), size)
         elif indices.size:
             check_index_range(int(indices.min()), int(indices.max()), size)
+
+    def check_positions(self, name: str, positions: Array, count: int) -> None:
+        check_positions(name, positions, count)
+
+    def check_divisor(self, divisor: Array) -> None:
+        check_divisor(bool(divisor.all()))
 
     def scatter_reduce(self, target: Array, index: tuple[Array, ...], updates: Array, reduction: str) -> None:
         ufuncs: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}

@@ -66,6 +66,7 @@ class ArrayModule(Protocol):
     maximum: Binary
     minimum: Binary
     power: Binary
+    remainder: Binary
     where: Function
 
     # Creation and movement, as in NumPy.
@@ -104,7 +105,16 @@ class ArrayModule(Protocol):
         """A view [..., *positions, *kernel] of the windows that fit wholly in the last len(kernel) axes."""
 
     def check_indices(self, indices: Array, size: int) -> None:
-        """Raises InvalidArgument unless all lie in [-size, size). Indexing alone may wrap them silently."""
+        """Raises InvalidArgument unless all lie in [-size, size). Indexing alone may wrap them silently.
+
+        A device may put off raising until the end of the run, here and in the next two checks.
+        """
+
+    def check_positions(self, name: str, positions: Array, count: int) -> None:
+        """For indices that never count from the end: raises InvalidArgument unless all lie in [0, count)."""
+
+    def check_divisor(self, divisor: Array) -> None:
+        """Raises Fail if any of these integers is zero."""
 
     def scatter_reduce(self, target: Array, index: tuple[Array, ...], updates: Array, reduction: str) -> None:
         """Folds every update into `target[index]` in place, repeated indices too, by "add", "mul", "max" or "min"."""

@@ -1,7 +1,7 @@
 """Rotary position embeddings."""
 
 from arrayort.ops.checks.rotary import rotary_heads_shape
-from arrayort.ops.operands import check_positions, shape_of
+from arrayort.ops.operands import shape_of
 from arrayort.ops.precision import in_accumulator, widen
 from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import op
@@ -38,7 +38,7 @@ def rotary_embedding(
 ) -> Array:
     shape = rotary_heads_shape(x.shape, cos.shape, sin.shape, shape_of(position_ids), num_heads, rotary_embedding_dim)
     if position_ids is not None:
-        check_positions("position", position_ids, len(cos))
+        xp.check_positions("position", position_ids, len(cos))
         cos, sin = cos[position_ids], sin[position_ids]
     if x.ndim == 4:
         return rotated(xp, x, cos[:, None], sin[:, None], interleaved=bool(interleaved))

@@ -7,7 +7,6 @@ from math import prod
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.unfolding import column_windows, unpooled_shape
 from arrayort.ops.dtypes import zero_of
-from arrayort.ops.operands import check_positions
 from arrayort.ops.pooling import tap_slices
 from arrayort.ops.precision import in_accumulator
 from arrayort.ops.protocol import Array, ArrayModule
@@ -49,7 +48,7 @@ def max_unpool(
     strides: Shape | None = None,
 ) -> Array:
     shape = unpooled_shape(x.shape, indices.shape, output_shape, kernel_shape=kernel_shape, pads=pads, strides=strides)
-    check_positions("index", indices, prod(shape))
+    xp.check_positions("index", indices, prod(shape))
     y = xp.zeros(prod(shape), x.dtype)
     y[indices] = x
     return y.reshape(shape)

@@ -39,6 +39,12 @@ def check_choice(name: str, value: str, choices: Collection[str]) -> None:
         raise Fail(f"{name} must be one of {', '.join(choices)}, not {value!r}")
 
 
+def check_divisor(is_nonzero: bool) -> None:
+    """No integer is divided by zero."""
+    if not is_nonzero:
+        raise Fail("integer division by zero")
+
+
 @contextmanager
 def refusing_as(error_class: type[Exception]) -> Iterator[None]:
     """Changes the class of a check's error, for an operator that has another in ONNX Runtime."""

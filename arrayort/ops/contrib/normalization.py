@@ -4,7 +4,7 @@ from arrayort.ops.checks.encoder_layers import check_skip_layer_norm, embed_laye
 from arrayort.ops.contrib.domain import Attributes, Types, contrib, float_type, same_as_input, size
 from arrayort.ops.dtypes import FLOAT32, INT32, from_onnx
 from arrayort.ops.normalization import layer_norm, rms_norm_and_divisor
-from arrayort.ops.operands import check_positions, shapes
+from arrayort.ops.operands import shapes
 from arrayort.ops.precision import widen
 from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import Type, op
@@ -12,8 +12,8 @@ from arrayort.ops.registry import Type, op
 FUSED_EPSILON = 1e-12
 
 
-def _rows_of(name: str, table: Array, ids: Array) -> Array:
-    check_positions(name, ids, len(table))
+def _rows_of(xp: ArrayModule, name: str, table: Array, ids: Array) -> Array:
+    xp.check_positions(name, ids, len(table))
     return widen(table[ids])
 
 
@@ -103,10 +103,10 @@ def embed_layer_norm(
 ) -> tuple[Array, ...]:
     inputs = shapes(ids, segment_ids, words, positions, segments, gamma, beta, mask, position_ids)
     batch, length, _ = embed_layer_norm_shape(*inputs)
-    total = _rows_of("input id", words, ids)
-    total += widen(positions[:length]) if position_ids is None else _rows_of("position", positions, position_ids)
+    total = _rows_of(xp, "input id", words, ids)
+    total += widen(positions[:length]) if position_ids is None else _rows_of(xp, "position", positions, position_ids)
     if segments is not None and segment_ids is not None:
-        total += _rows_of("segment", segments, segment_ids)
+        total += _rows_of(xp, "segment", segments, segment_ids)
     y, _ = layer_norm(xp, total, gamma, beta, epsilon=epsilon, output_count=2)
     lengths = xp.zeros((batch,), INT32) if mask is None else (mask == 1).sum(1, INT32)
     return y.astype(words.dtype, copy=False), lengths, total.astype(words.dtype, copy=False)

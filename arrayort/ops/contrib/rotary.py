@@ -3,14 +3,14 @@
 from arrayort.ops.attention_steps import join_heads, split_heads
 from arrayort.ops.checks.rotary import rotary_heads
 from arrayort.ops.contrib.domain import contrib, same_as_input
-from arrayort.ops.operands import check_positions, shapes
+from arrayort.ops.operands import shapes
 from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.rotary import rotated
 
 
 def turned_heads(xp: ArrayModule, heads: Array, positions: Array, cos: Array, sin: Array, interleaved: int) -> Array:
     """`positions` is [batch or 1, sequence]."""
-    check_positions("position", positions, len(cos))
+    xp.check_positions("position", positions, len(cos))
     return rotated(xp, heads, cos[positions][:, None], sin[positions][:, None], interleaved=bool(interleaved))
 
 
