@@ -3,6 +3,7 @@ import pytest
 
 def pytest_addoption(parser):
     parser.addoption("--all-models", action="store_true", help="also export and test the benchmark's other models")
+    parser.addoption("--gpu", action="store_true", help="run tests/cuda on a GPU, not on the stand-in for CuPy")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -16,7 +16,7 @@ from arrayort.eps.libraries import Registered, load_library
 from arrayort.errors import ERRORS, EPFail, Fail, blaming, message_of
 
 ENTRY_POINT_GROUP = "arrayort.providers"
-BUILT_IN = {CPU: "arrayort.eps.cpu"}
+BUILT_IN = {CPU: "arrayort.eps.cpu", "CUDAExecutionProvider": "arrayort.eps.cuda"}
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,50 +1,78 @@
 """One session's use of one GPU, as its kernels see it."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, cast
-
-import numpy as np
 
 from arrayort.eps import ArrayModule, Kernel, Node, definition_kernel
 from arrayort.eps.cuda.arrays import CuPyModule
-from arrayort.errors import blaming
-from arrayort.ops.checks.indices import check_index_range
+from arrayort.eps.cuda.blas import Blas
+from arrayort.eps.cuda.faults import Faults, Refusal, refuse_index
+from arrayort.eps.cuda.memory import Memory
+from arrayort.eps.cuda.options import Options
+
+_DEFAULTS = Options()
 
 
 class Gpu:
-    """Kernels are compiled and called one at a time, with this GPU, the session's stream and its memory pool current.
+    """Kernels are compiled and called within `running`.
 
-    The fault flag is int64 [site, index, size], zero at the start of a run. A thread that meets an index outside
-    [-size, size) swaps its `site` into a first slot of zero, and if that succeeds fills in the other two. It then goes
-    on without touching memory out of bounds, and the run raises at its end.
+    A kernel may be captured in a graph. So it uploads through `xp.asarray`, multiplies through `xp.matmul` or `blas`,
+    and keeps no array that it made in a call.
     """
 
-    def __init__(self, cupy: Any) -> None:
+    def __init__(self, cupy: Any, options: Options = _DEFAULTS) -> None:
         self.cupy = cupy
-        self.xp = cast(ArrayModule, CuPyModule(cupy))
-        self._flag: Any = None
-        self._labels: list[str] = []
+        self._device = cupy.cuda.Device(options.device_id)
+        self._lock, self._is_running = threading.RLock(), False
+        with self._device:
+            self.memory, self.blas = Memory(cupy, options), Blas(cupy, options.use_tf32)
+            with self.memory.current():
+                self._faults = Faults(cupy)
+        self.xp = self._module(None)
 
-    def site(self, node: Node) -> int:
-        """The number, never zero, by which the fault flag names `node`. Take it when compiling."""
-        self._labels.append(node.label)
-        return len(self._labels)
+    def _module(self, node: Node | None) -> ArrayModule:
+        return cast(ArrayModule, CuPyModule(self.cupy, self.memory, self.blas, self._faults, node))
+
+    def definition(self, node: Node) -> Kernel:
+        """The operator's one definition on CuPy."""
+        return definition_kernel(node, self._module(node))
+
+    def site(self, node: Node, refusal: Refusal = refuse_index) -> int:
+        """The number by which the fault flag names `node`. `refusal(index, size)` raises what the definition would."""
+        return self._faults.site(node.label, refusal)
 
     @property
     def fault_flag(self) -> Any:
-        """Take it only for a kernel that may write to it: from then on, each run ends by reading it."""
-        if self._flag is None:
-            self._flag = self.cupy.zeros(3, np.int64)
-        return self._flag
-
-    def definition(self, node: Node) -> Kernel:
-        """The operator's one definition on CuPy, for whatever a tuned kernel finds at run time that it cannot do."""
-        return definition_kernel(node, self.xp)
+        """Laid out as `Faults` says. Take it only for a kernel that may write to it."""
+        return self._faults.flag
 
     def raise_fault(self) -> None:
-        if self._flag is None:
-            return
-        site, index, size = self._flag.get().tolist()
-        if site:
-            self._flag.fill(0)
-            with blaming(self._labels[site - 1]):
-                check_index_range(index, index, size)
+        self._faults.raise_first()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Makes this GPU, its stream and its pool current, for one thread at a time. It may be nested.
+
+        The work comes after what the caller has queued on CuPy's current stream, and has ended on the way out.
+        """
+        with self._lock, self._device:
+            if self._is_running:
+                with self.memory.current():
+                    yield
+                return
+            self.memory.stream.wait_event(self.cupy.cuda.get_current_stream().record())
+            self._is_running = True
+            with self.memory.current():
+                try:
+                    yield
+                finally:
+                    self._is_running = False
+                    self.memory.stream.synchronize()
+                    self.raise_fault()  # Also in place of an error that the bad index led to.
+
+    def close(self) -> None:
+        """Gives back to the driver all memory that no array holds."""
+        with self._lock, self._device:
+            self.memory.release()
