@@ -1,1 +1,1 @@
-"""Benchmarks. `python -m bench` races arrayort against ONNX Runtime."""
+"""Benchmarks. `python -m bench` measures arrayort against its targets, beside ONNX Runtime and OpenVINO."""

@@ -1,75 +1,89 @@
-"""Gets the benchmark's models, checks arrayort's outputs against ONNX Runtime's, and races the two."""
+"""Measures arrayort against its targets. The exit status is 1 if it misses one, or if an output differs too much."""
 
 import argparse
 import os
 import sys
-import time
-from contextlib import closing
-from statistics import median, quantiles
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TypeVar
 
-from bench.agreement import difference, tolerance
-from bench.models import MODELS, Model
-from bench.runtimes import RUNTIMES, Contestant
+from bench import duels, machine, start, threads
+from bench.chart import bar_chart
+from bench.models import CORE_MODELS, FURTHER_MODELS, MODELS
+from bench.results import Table, to_json
+from bench.runtimes import PEERS, VARIANTS
+from bench.whole_models import Targets, against_peers, in_bfloat16
 
-_PAUSE_SECONDS = 0.15  # For the last runtime's spinning threads to fall asleep.
+T = TypeVar("T")
+_SUITES = {
+    "core": ("Core models", CORE_MODELS, Targets(least=1, mean=1.25)),
+    "further": ("Further models", FURTHER_MODELS, Targets(least=0.9, mean=1.15)),
+}
+_DUELS = {
+    "lengths": ("Changing lengths and padded batches", duels.LENGTHS),
+    "decoding": ("One token with a KV cache", duels.DECODING),
+    "trees": ("Tree ensembles", duels.TREES),
+    "call": ("The cost of a call", duels.CALL),
+}
+_PARTS = [*_SUITES, *_DUELS, "start", "scaling", "crowding", "bfloat16"]
+_ROWS = [*MODELS, *(name for _, cases in _DUELS.values() for name in cases)]
+_IN_BFLOAT16 = ("minilm", "minilm-short", "resnet50", "distilgpt2")
 
 
-def compare(model: Model, ours: Contestant, peer: Contestant) -> tuple[float, bool]:
-    """The largest difference over all the model's inputs, and whether each was within tolerance."""
-    differences, agrees = [], True
-    for make_feeds in (model.feeds, *model.other_feeds):
-        feeds = make_feeds()
-        expected = peer.output(feeds)
-        differences.append(difference(ours.output(feeds), expected))
-        agrees &= differences[-1] <= tolerance(model, feeds, expected)
-    return max(differences), agrees
+def measure(wanted: list[str], runtime: str, rounds: int) -> Iterator[Table]:
+    def chosen(part: str, rows: Mapping[str, T]) -> dict[str, T]:
+        return {name: row for name, row in rows.items() if part in wanted or name in wanted}
+
+    for part, (title, suite, targets) in _SUITES.items():
+        if models := chosen(part, suite):
+            yield from against_peers(title, models, targets, runtime, rounds)
+    for part, (title, listed) in _DUELS.items():
+        if cases := chosen(part, listed):
+            yield from duels.against_onnxruntime(title, cases, runtime, rounds)
+    fewer = max(rounds // 3, 2)  # For the parts whose margins are far wider than the noise.
+    if "start" in wanted:
+        yield from start.first_result(fewer)
+    if "scaling" in wanted:
+        yield from threads.scaling(runtime, fewer)
+    if "crowding" in wanted:
+        yield from threads.crowding(runtime, fewer)
+    if "bfloat16" in wanted:
+        yield from in_bfloat16({name: MODELS[name] for name in _IN_BFLOAT16}, fewer)
 
 
-def race(ours: Contestant, peer: Contestant, rounds: int) -> tuple[list[float], list[float]]:
-    """Seconds a run, by round. Who goes first alternates, so that drift favours neither."""
-    times: dict[Contestant, list[float]] = {ours: [], peer: []}
-    for number in range(rounds):
-        for contestant in (ours, peer) if number % 2 else (peer, ours):
-            time.sleep(_PAUSE_SECONDS)
-            times[contestant].append(contestant.burst())
-    return times[ours], times[peer]
+def save(folder: Path, tables: list[Table]) -> None:
+    description = machine.description()
+    heading = ", ".join(f"{name}: {value}" for name, value in description.items()) + "\n"
+    (folder / "benchmark.md").write_text("\n".join([heading, *map(Table.to_markdown, tables)]))
+    (folder / "benchmark.json").write_text(to_json(description, tables))
+    if speeds := {
+        row["model"]: row["speed"] for t in tables for row in t.rows if row.get("model") in MODELS and "speed" in row
+    }:
+        (folder / "benchmark.svg").write_text(bar_chart("Speed over the faster of ONNX Runtime and OpenVINO", speeds))
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("models", nargs="*", metavar="MODEL", help=f"default: all of {', '.join(MODELS)}")
-    parser.add_argument("--runtime", choices=RUNTIMES, default="arrayort", help="what races ONNX Runtime")
+    parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(_PARTS)}; or rows: {', '.join(_ROWS)}")
+    parser.add_argument("--runtime", choices=[*VARIANTS, *PEERS], default="arrayort", help="what races the peers")
     parser.add_argument("--rounds", type=int, default=21, help="fewer than 21 can be 20%% off")
+    parser.add_argument("--output", type=Path, metavar="FOLDER", help="where to write benchmark.md, .json and .svg")
     arguments = parser.parse_args()
-    if unknown := [name for name in arguments.models if name not in MODELS]:
-        parser.error(f"no model {', '.join(unknown)}; there are {', '.join(MODELS)}")
+    if unknown := [name for name in arguments.names if name not in _PARTS + _ROWS]:
+        parser.error(f"no part or row {', '.join(unknown)}; there are {', '.join(_PARTS + _ROWS)}")
     if arguments.rounds < 2:
         parser.error("--rounds must be at least 2")
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # They slow NumPy down.
         os.environ.pop(name, None)
 
-    paths = {name: MODELS[name].fetch() for name in arguments.models or MODELS}
-    print(f"| model | {arguments.runtime} ms | ONNX Runtime ms | speed | quartiles | target | difference |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    passed = True
-    for name, path in paths.items():
-        model = MODELS[name]
-        with (
-            closing(Contestant(arguments.runtime, path, model.feeds())) as ours,
-            closing(Contestant("onnxruntime", path, model.feeds())) as peer,
-        ):
-            error, agrees = compare(model, ours, peer)
-            our_times, peer_times = race(ours, peer, arguments.rounds)
-        low, speed, high = quantiles([theirs / mine for mine, theirs in zip(our_times, peer_times, strict=True)])
-        missed = arguments.runtime == "arrayort" and speed < model.target
-        passed &= agrees and not missed
-        print(
-            f"| {name} | {median(our_times) * 1e3:.1f} | {median(peer_times) * 1e3:.1f} | {speed:.2f} "
-            f"| {low:.2f} to {high:.2f} | {model.target:.2f}{' MISSED' * missed} "
-            f"| {error:.0e}{' TOO LARGE' * (not agrees)} |",
-            flush=True,
-        )
-    return 0 if passed else 1
+    tables = []
+    for table in measure(arguments.names or _PARTS, arguments.runtime, arguments.rounds):
+        print(table.to_markdown(), flush=True)
+        tables.append(table)
+        if arguments.output:  # After each table, so that an interrupted run leaves what it has found.
+            arguments.output.mkdir(parents=True, exist_ok=True)
+            save(arguments.output, tables)
+    return 0 if all(table.passed for table in tables) else 1
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """Export the benchmark models that have no published ONNX file. Needs the `bench` extra."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+
+from bench.architectures import CachedDecoder, Detector, Tagger
+from bench.models import SMOLLM
 
 
 class FirstOutput(torch.nn.Module):  # type: ignore[misc]
@@ -19,17 +21,34 @@ class FirstOutput(torch.nn.Module):  # type: ignore[misc]
         return self.model(**dict(zip(self.input_names, inputs, strict=True)), **self.fixed)[0]
 
 
-def with_torchscript(model: torch.nn.Module, path: Path) -> None:
+def with_torchscript(
+    model: torch.nn.Module, path: Path, name: str, example: torch.Tensor, free: dict[int, str]
+) -> None:
     torch.onnx.export(
-        FirstOutput(model, ["pixel_values"]).eval(),
-        (torch.zeros(1, 3, 224, 224),),
+        model.eval(),
+        (example,),
         path,
-        input_names=["pixel_values"],
+        input_names=[name],
         output_names=["logits"],
-        dynamic_axes={"pixel_values": {0: "batch", 2: "height", 3: "width"}, "logits": {0: "batch"}},
+        dynamic_axes={name: free, "logits": {0: "batch"}},
         opset_version=17,
         dynamo=False,
     )
+
+
+def of_images(model: torch.nn.Module, path: Path) -> None:
+    model = FirstOutput(model, ["pixel_values"]) if isinstance(model, transformers.PreTrainedModel) else model
+    with_torchscript(model, path, "pixel_values", torch.zeros(1, 3, 224, 224), {0: "batch", 2: "height", 3: "width"})
+
+
+def calibrated(model: torch.nn.Module) -> torch.nn.Module:
+    """For random weights: BatchNorm statistics taken from noise, so that activations keep a realistic size."""
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+    with torch.no_grad():
+        model.train()(torch.randn(8, 3, 224, 224))
+    return model
 
 
 def with_dynamo(
@@ -49,19 +68,12 @@ def with_dynamo(
 
 
 def resnet50(path: Path) -> None:
-    with_torchscript(transformers.ResNetForImageClassification.from_pretrained("microsoft/resnet-50"), path)
+    of_images(transformers.ResNetForImageClassification.from_pretrained("microsoft/resnet-50"), path)
 
 
 def mobilenet_v2(path: Path) -> None:
-    """Random weights, with BatchNorm statistics taken from noise so that activations keep a realistic size."""
-    torch.manual_seed(0)
-    model = transformers.MobileNetV2ForImageClassification(transformers.MobileNetV2Config(num_labels=1001))
-    for layer in model.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
-            layer.momentum = 1.0
-    with torch.no_grad():
-        model.train()(torch.randn(8, 3, 224, 224))
-    with_torchscript(model, path)
+    config = transformers.MobileNetV2Config(num_labels=1001)
+    of_images(calibrated(transformers.MobileNetV2ForImageClassification(config)), path)
 
 
 def vit(path: Path) -> None:
@@ -80,6 +92,43 @@ def whisper_encoder(path: Path) -> None:
     with_dynamo(model, path, {"input_features": torch.zeros(2, 80, 3000)}, ["batch"])
 
 
-EXPORTERS: dict[str, Callable[[Path], None]] = {
-    export.__name__: export for export in (resnet50, mobilenet_v2, vit, distilgpt2, whisper_encoder)
-}
+def convnext(path: Path) -> None:
+    """The usual initial layer scale is so small that it would hide the blocks from the comparison of outputs."""
+    config = transformers.ConvNextConfig(num_labels=1000, layer_scale_init_value=0.5)
+    of_images(transformers.ConvNextForImageClassification(config), path)
+
+
+def wav2vec2(path: Path) -> None:
+    model = FirstOutput(transformers.Wav2Vec2ForCTC.from_pretrained("facebook/wav2vec2-base-960h"), ["input_values"])
+    with_torchscript(model, path, "input_values", torch.zeros(1, 16000), {0: "batch", 1: "samples"})
+
+
+def detector(path: Path) -> None:
+    of_images(calibrated(Detector()), path)
+
+
+def tagger(path: Path) -> None:
+    with_torchscript(Tagger(), path, "input_ids", torch.ones(1, 8, dtype=torch.int64), {0: "batch", 1: "length"})
+
+
+def smollm2(path: Path) -> None:
+    model = transformers.LlamaForCausalLM.from_pretrained(SMOLLM, dtype=torch.float32)
+    config, free = model.config, torch.export.Dim.DYNAMIC
+    caches = [f"{layer}.{part}" for layer in range(config.num_hidden_layers) for part in ("key", "value")]
+    tokens = [torch.ones(2, length, dtype=torch.int64) for length in (5, 12, 5)]
+    past = [torch.zeros(2, config.num_key_value_heads, 7, config.head_dim) for _ in caches]
+    torch.onnx.export(
+        CachedDecoder(model, transformers.DynamicCache).eval(),
+        (*tokens, *past),
+        path,
+        input_names=["input_ids", "attention_mask", "position_ids", *(f"past.{name}" for name in caches)],
+        output_names=["logits", *(f"present.{name}" for name in caches)],
+        dynamic_shapes=(*({0: free, 1: free} for _ in tokens), tuple({0: free, 2: free} for _ in past)),
+        dynamo=True,
+    )
+
+
+def export(name: str, path: Path) -> None:
+    """`name` is that of one of the functions above."""
+    torch.manual_seed(0)
+    globals()[name](path)

@@ -1,16 +1,18 @@
-"""The benchmark's nine models: where each file comes from, and seeded inputs for it."""
+"""The benchmark's models: where each file comes from, and seeded inputs for it."""
 
 import os
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 
 Feeds = dict[str, np.ndarray]
 CACHE = Path(os.environ.get("ARRAYORT_BENCH_MODELS", Path.home() / ".cache" / "arrayort-bench"))
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def published(repository: str, file: str) -> Path:
@@ -19,19 +21,22 @@ def published(repository: str, file: str) -> Path:
     return Path(hf_hub_download(repository, file))
 
 
-def exported(name: str) -> Path:
+def cached(name: str, write: Callable[[Path], None]) -> Path:
     folder = CACHE / name
     if not folder.exists():
-        from bench.export import EXPORTERS
-
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
             # Renamed when whole, so that an interrupted export is never taken for a model.
             draft = Path(scratch) / name
             draft.mkdir()
-            EXPORTERS[name](draft / "model.onnx")
+            write(draft / "model.onnx")
             draft.rename(folder)
     return folder / "model.onnx"
+
+
+def exported(name: str) -> Path:
+    """By the function of that name in `bench.export`, which takes seconds to import."""
+    return cached(name, lambda path: import_module("bench.export").export(name, path))
 
 
 def tokens(batch: int = 1, length: int = 128, *, padded: bool = False, segments: bool = True) -> Feeds:
@@ -58,12 +63,37 @@ def spectrogram(batch: int = 1) -> Feeds:
     return {"input_features": np.random.default_rng(0).standard_normal((batch, 80, 3000), np.float32) / 2}
 
 
+def waveform(batch: int = 1, samples: int = 32000) -> Feeds:
+    return {"input_values": np.random.default_rng(0).standard_normal((batch, samples), np.float32)}
+
+
+def words(batch: int = 1, length: int = 128) -> Feeds:
+    return {"input_ids": tokens(batch, length)["input_ids"]}
+
+
+def empty_cache(batch: int = 1) -> Feeds:
+    """SmolLM2's."""
+    nothing = np.zeros((batch, 3, 0, 64), np.float32)
+    return {f"past.{layer}.{part}": nothing for layer in range(30) for part in ("key", "value")}
+
+
+def prompt(batch: int = 1, length: int = 64, *, padded: bool = False) -> Feeds:
+    positions = {"position_ids": np.tile(np.arange(length), (batch, 1))}
+    return tokens(batch, length, padded=padded, segments=False) | positions | empty_cache(batch)
+
+
+def continuation(ids: list[int], length: int) -> Feeds:
+    """The exported decoder's inputs but for its cache, for the tokens that bring a text to `length`."""
+    mask, positions = np.ones((1, length), np.int64), np.arange(length - len(ids), length)[None]
+    return {"input_ids": np.array([ids]), "attention_mask": mask, "position_ids": positions}
+
+
 @dataclass(frozen=True)
 class Model:
     fetch: Callable[[], Path]
     feeds: Callable[[], Feeds]
+    gflop: float  # In the products and convolutions of one run, with a multiply-add as two.
     other_feeds: tuple[Callable[[], Feeds], ...]  # Other sizes and padding: compared, not timed.
-    target: float = 1 / 3  # Least speed, as a multiple of ONNX Runtime's.
     unquantized: Callable[[], Path] | None = None  # The float model that a quantised one was made from.
 
 
@@ -72,27 +102,38 @@ OTHER_TOKENS = (partial(tokens, 1, 1), partial(tokens, 3, 37, padded=True), part
 OTHER_PIXELS = (partial(pixels, 3), partial(pixels, 2, 97, 131))
 gpt_tokens = partial(tokens, segments=False)
 
-MODELS = {
-    "minilm": Model(MINILM, tokens, OTHER_TOKENS, target=1.15),
-    "minilm-short": Model(MINILM, partial(tokens, 1, 16), (partial(tokens, 5, 16, padded=True),)),
+CORE_MODELS = {
+    "minilm": Model(MINILM, tokens, 2.9, OTHER_TOKENS),
+    "minilm-short": Model(MINILM, partial(tokens, 1, 16), 0.34, (partial(tokens, 5, 16, padded=True),)),
     "minilm-int8": Model(
         partial(published, "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
         tokens,
+        2.9,
         OTHER_TOKENS,
         unquantized=MINILM,
     ),
     "piper": Model(
         partial(published, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
         phonemes,
+        7.6,
         (partial(phonemes, 1, 3), partial(phonemes, 2, 23)),
     ),
-    "resnet50": Model(partial(exported, "resnet50"), pixels, OTHER_PIXELS, target=0.9),
-    "mobilenet-v2": Model(partial(exported, "mobilenet_v2"), pixels, OTHER_PIXELS),
-    "vit": Model(partial(exported, "vit"), pixels, (partial(pixels, 3),)),
+    "resnet50": Model(partial(exported, "resnet50"), pixels, 8.2, OTHER_PIXELS),
+    "mobilenet-v2": Model(partial(exported, "mobilenet_v2"), pixels, 0.6, OTHER_PIXELS),
+    "vit": Model(partial(exported, "vit"), pixels, 35, (partial(pixels, 3),)),
     "distilgpt2": Model(
         partial(exported, "distilgpt2"),
         partial(gpt_tokens, 1, 64),
+        10,
         (partial(gpt_tokens, 1, 1), partial(gpt_tokens, 3, 37, padded=True)),
     ),
-    "whisper-encoder": Model(partial(exported, "whisper_encoder"), spectrogram, (partial(spectrogram, 2),)),
+    "whisper-encoder": Model(partial(exported, "whisper_encoder"), spectrogram, 37, (partial(spectrogram, 2),)),
 }
+FURTHER_MODELS = {
+    "convnext": Model(partial(exported, "convnext"), pixels, 8.9, (partial(pixels, 2, 97, 131),)),
+    "wav2vec2": Model(partial(exported, "wav2vec2"), waveform, 28, (partial(waveform, 2, 7001),)),
+    "smollm2": Model(partial(exported, "smollm2"), prompt, 17.5, (partial(prompt, 2, 11, padded=True),)),
+    "detector": Model(partial(exported, "detector"), partial(pixels, 1, 640, 640), 7.2, (partial(pixels, 2, 96, 160),)),
+    "tagger": Model(partial(exported, "tagger"), words, 0.68, (partial(words, 1, 1), partial(words, 7, 37))),
+}
+MODELS = CORE_MODELS | FURTHER_MODELS

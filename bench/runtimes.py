@@ -1,68 +1,39 @@
-"""The contestants. Each runs in a process of its own, so that their threads and allocators never meet."""
+"""Opens a model in arrayort or in a peer. Every session has ONNX Runtime's `run`."""
 
-import multiprocessing
 import os
-import time
-from multiprocessing.connection import Connection
+import sys
 from pathlib import Path
-from statistics import median
 from typing import Any
-
-import numpy as np
 
 from bench.models import Feeds
 
-RUNTIMES = ("arrayort", "numpy", "onnxruntime")
-_BURST_SECONDS = 0.1
-_LEAST_BURST_RUNS = 2
+# The CPU provider's options for each way to run arrayort.
+VARIANTS = {"arrayort": {}, "numpy": {"native": "0"}, "bfloat16": {"precision": "bfloat16"}}
+PEERS = ("onnxruntime", "openvino")
 
 
-def open_session(runtime: str, path: Path) -> Any:
-    """`numpy` is arrayort without its native kernels."""
+class OpenVinoSession:
+    def __init__(self, path: Path, threads: int) -> None:
+        # OpenVINO runs without its model converter, which reports to its makers as it is imported.
+        sys.modules.update(dict.fromkeys(("openvino.tools.ovc", "openvino_telemetry")))  # type: ignore[arg-type]
+        import openvino
+
+        settings = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
+        self._request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
+
+    def run(self, names: None, feeds: Feeds) -> list[Any]:
+        return list(self._request.infer(feeds, share_inputs=True).values())
+
+
+def open_session(runtime: str, path: Path, threads: int = 0) -> Any:
+    """0 threads leaves their number to the runtime."""
+    if runtime == "openvino":
+        return OpenVinoSession(path, threads)
     if runtime == "onnxruntime":
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-        import onnxruntime
-
-        return onnxruntime.InferenceSession(path)
-    import arrayort
-
-    options = {"native": "0" if runtime == "numpy" else "1"}
-    return arrayort.InferenceSession(path, providers=[("CPUExecutionProvider", options)])
-
-
-def _serve(runtime: str, path: Path, feeds: Feeds, connection: Connection) -> None:
-    session = open_session(runtime, path)
-    while True:
-        other_feeds = connection.recv()
-        if other_feeds is not None:
-            connection.send(session.run(None, other_feeds)[0])
-            continue
-        session.run(None, feeds)  # Wakes the threads and refills the caches.
-        times: list[float] = []
-        while len(times) < _LEAST_BURST_RUNS or sum(times) < _BURST_SECONDS:
-            start = time.perf_counter()
-            session.run(None, feeds)
-            times.append(time.perf_counter() - start)
-        connection.send(median(times))
-
-
-class Contestant:
-    def __init__(self, runtime: str, path: Path, feeds: Feeds) -> None:
-        context = multiprocessing.get_context("spawn")
-        self._connection, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(runtime, path, feeds, theirs), daemon=True)
-        self._process.start()
-        theirs.close()  # So that a crash over there is an EOFError here.
-
-    def output(self, feeds: Feeds) -> np.ndarray:
-        self._connection.send(feeds)
-        return self._connection.recv()
-
-    def burst(self) -> float:
-        """The median seconds of a few runs."""
-        self._connection.send(None)
-        return self._connection.recv()
-
-    def close(self) -> None:
-        self._process.terminate()
-        self._process.join()
+        import onnxruntime as library
+    else:
+        import arrayort as library
+    options = library.SessionOptions()
+    options.intra_op_num_threads = threads
+    return library.InferenceSession(path, options, [("CPUExecutionProvider", VARIANTS.get(runtime, {}))])

@@ -9,7 +9,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from bench.agreement import FLOAT_TOLERANCE, difference
-from bench.runtimes import RUNTIMES, open_session
+from bench.runtimes import open_session
 
 Case = tuple[list[onnx.NodeProto], dict[str, np.ndarray], dict[str, np.ndarray]]  # Nodes, feeds, weights.
 node = helper.make_node
@@ -72,7 +72,7 @@ CASES: dict[str, Case] = {
 }
 
 
-@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("runtime", ["arrayort", "numpy", "onnxruntime"])
 @pytest.mark.parametrize("case", CASES)
 def test_kernel(case: str, runtime: str, benchmark: Any, tmp_path: Path) -> None:
     nodes, feeds, weights = CASES[case]

@@ -8,8 +8,8 @@ import pytest
 from scipy.signal import stft
 
 from bench.agreement import difference
-from bench.models import MINILM, published, tokens
-from tests.decoder import Decoder
+from bench.decoder import Decoder, token_feeds
+from bench.models import MINILM, SMOLLM, empty_cache, published, tokens
 from tests.support import floats, onnxruntime, peer, session
 
 QUANTIZED_MINILM = ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
@@ -70,14 +70,23 @@ def test_quantized_minilm_saved_after_optimisation(tmp_path):
     check_encoder(model, {"DynamicQuantizeMatMul", "MatMulIntegerToFloat"}, quantization_noise)
 
 
+def generate(decoder, prompt, count):
+    """Greedily. Gives the new tokens, the logits that chose each, and the last cache."""
+    vocabulary = json.loads(published(SMOLLM, "tokenizer.json").read_text("utf-8"))["model"]["vocab"]
+    spelling = {number: token for token, number in vocabulary.items()}
+    ids, cache, words, logits = [vocabulary[token] for token in prompt], empty_cache(), [], []
+    for length in range(len(prompt), len(prompt) + count):
+        scores, *presents = decoder.run(None, token_feeds(ids, length) | cache)
+        ids, cache = [int(scores[0, -1].argmax())], dict(zip(cache, presents, strict=True))
+        words.append(spelling[ids[0]])
+        logits.append(scores[0, -1])
+    return words, np.stack(logits), np.stack(presents)
+
+
 def test_decoder_generates_with_its_cache():
-    decoder, prompt = (
-        Decoder("HuggingFaceTB/SmolLM2-135M-Instruct"),
-        ["Monday", ",", "ĠTuesday", ",", "ĠWednesday", ","],
-    )
-    expected = decoder.generate(peer(decoder.model), prompt, 6)
-    ours = session(decoder.model)
-    words, logits, cache = decoder.generate(ours, prompt, 6)
+    model, prompt = Decoder(SMOLLM, four_bits=True).model, ["Monday", ",", "ĠTuesday", ",", "ĠWednesday", ","]
+    expected, ours = generate(peer(model), prompt, 6), session(model)
+    words, logits, cache = generate(ours, prompt, 6)
     assert words == expected[0]
     assert words[:3] == ["ĠThursday", ",", "ĠFriday"]
     assert difference(logits, expected[1]) < 1e-4

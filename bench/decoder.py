@@ -1,18 +1,21 @@
-"""A published Llama-style checkpoint as a 4-bit decoder with a KV cache, in the operators that exporters use."""
+"""A published Llama-style checkpoint as a decoder with a KV cache, in the fused operators that model builders use."""
 
 import json
+from pathlib import Path
+from typing import Any
 
 import ml_dtypes
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+from onnx import ModelProto, TensorProto, helper, numpy_helper
 
-from bench.models import published
+from bench.models import Feeds, published
 
 BLOCK_SIZE = 32
-LONGEST = 64
+LONGEST = 2048
+Weights = tuple[np.ndarray, ...]  # A float32 matrix, or its nibbles and scales.
 
 
-def read_safetensors(path):
+def read_safetensors(path: Path) -> dict[str, np.ndarray]:
     """Of bfloat16 tensors. The file is a header's length, that header in JSON, and the data."""
     stored = np.memmap(path, np.uint8, "r")
     start = 8 + int(stored[:8].view("<u8")[0])
@@ -24,7 +27,7 @@ def read_safetensors(path):
     }
 
 
-def quantized(matrix):
+def quantized(matrix: np.ndarray) -> Weights:
     """Nibbles [rows, blocks, bytes] and scales [rows, blocks]. Each block's extreme value is exact, as step -8."""
     blocks = matrix.astype(np.float32).reshape(len(matrix), -1, BLOCK_SIZE)
     scales = np.take_along_axis(blocks, np.abs(blocks).argmax(2, keepdims=True), 2) / -8
@@ -32,10 +35,15 @@ def quantized(matrix):
     return steps[..., ::2] | steps[..., 1::2] << 4, scales[..., 0]
 
 
+def token_feeds(ids: list[int], length: int) -> Feeds:
+    """All inputs but the cache, for the tokens that bring a text to `length`."""
+    return {"ids": np.array([ids]), "last": np.array([length - 1], np.int32), "total": np.array(length, np.int32)}
+
+
 class Decoder:
-    def __init__(self, repository):
+    def __init__(self, repository: str, *, four_bits: bool) -> None:
+        self._four_bits = four_bits
         self.config = json.loads(published(repository, "config.json").read_text())
-        self.vocabulary = json.loads(published(repository, "tokenizer.json").read_text("utf-8"))["model"]["vocab"]
         self.layers, self.heads = range(self.config["num_hidden_layers"]), self.config["num_attention_heads"]
         self.kv_heads, self.head_size = self.config["num_key_value_heads"], self.config["hidden_size"] // self.heads
         self.caches = [f"{layer}.{part}" for layer in self.layers for part in ("key", "value")]
@@ -43,51 +51,55 @@ class Decoder:
         self._graph = helper.make_graph([], "decoder", [], [])
         self.model = self._build()
 
-    def generate(self, session, prompt, count):
-        """Greedily. Gives the new tokens, the logits that chose each, and the last cache."""
-        ids, tokens, logits = [self.vocabulary[token] for token in prompt], [], []
-        cache, length = [np.zeros((1, self.kv_heads, 0, self.head_size), np.float32)] * len(self.caches), 0
-        spelling = {number: token for token, number in self.vocabulary.items()}
-        for _ in range(count):
-            length += len(ids)
-            feeds = {"ids": np.int64([ids]), "last": np.int32([length - 1]), "total": np.array(length, np.int32)}
-            scores, *cache = session.run(
-                None, feeds | {f"past.{n}": x for n, x in zip(self.caches, cache, strict=True)}
-            )
-            ids = [int(scores[0, -1].argmax())]
-            tokens.append(spelling[ids[0]])
-            logits.append(scores[0, -1])
-        return tokens, np.stack(logits), np.stack(cache)
-
-    def _node(self, op_type, *inputs, outputs=None, domain="com.microsoft", **attributes):
+    def _node(
+        self,
+        op_type: str,
+        *inputs: str | np.ndarray,
+        outputs: list[str] | None = None,
+        domain: str = "com.microsoft",
+        **attributes: Any,
+    ) -> str:
         """Gives the name of the first output. An array among the inputs becomes an initializer."""
         names = [x if isinstance(x, str) else self._weight(x) for x in inputs]
         outputs = outputs or [f"{op_type}{len(self._graph.node)}"]
         self._graph.node.append(helper.make_node(op_type, names, outputs, domain=domain, **attributes))
         return outputs[0]
 
-    def _weight(self, array):
+    def _weight(self, array: np.ndarray) -> str:
         name = f"weight{len(self._graph.initializer)}"
         self._graph.initializer.append(numpy_helper.from_array(array, name))
         return name
 
-    def _product(self, x, nibbles, scales, **options):
+    def _stored(self, *names: str) -> Weights:
+        matrix = np.concatenate([self._checkpoint[f"model.{name}.weight"] for name in names])
+        return quantized(matrix) if self._four_bits else (matrix.astype(np.float32),)
+
+    def _product(self, x: str, weights: Weights, **options: Any) -> str:
+        if not self._four_bits:
+            return self._node("MatMul", x, weights[0].T, domain="", **options)
+        nibbles, scales = weights
         sizes = {"N": len(scales), "K": scales.shape[1] * BLOCK_SIZE, "block_size": BLOCK_SIZE}
         return self._node("MatMulNBits", x, nibbles, scales, **sizes, **options)
 
-    def _linear(self, x, *names):
-        return self._product(x, *quantized(np.concatenate([self._checkpoint[f"model.{n}.weight"] for n in names])))
+    def _linear(self, x: str, *names: str) -> str:
+        return self._product(x, self._stored(*names))
 
-    def _norm(self, name, x, residual=None):
+    def _embedded(self, ids: str, weights: Weights) -> str:
+        if not self._four_bits:
+            return self._node("Gather", weights[0], ids, domain="")
+        nibbles, scales = weights
+        return self._node("GatherBlockQuantized", nibbles.reshape(len(scales), -1), ids, scales, block_size=BLOCK_SIZE)
+
+    def _norm(self, name: str, x: str, residual: str | None) -> tuple[str, str]:
         """The normalised sum, and the sum."""
         scale, epsilon = self._checkpoint[f"model.{name}.weight"].astype(np.float32), self.config["rms_norm_eps"]
         if residual is None:
             return self._node("SimplifiedLayerNormalization", x, scale, domain="", epsilon=epsilon), x
         outputs = [name, "", "", f"{name}.sum"]
         self._node("SkipSimplifiedLayerNormalization", x, residual, scale, outputs=outputs, epsilon=epsilon)
-        return outputs[::3]
+        return outputs[0], outputs[3]
 
-    def _layer(self, number, x, residual, tables):
+    def _layer(self, number: int, x: str, residual: str | None, tables: tuple[str, str]) -> tuple[str, str]:
         layer = f"layers.{number}"
         x, residual = self._norm(f"{layer}.input_layernorm", x, residual)
         x = self._linear(x, *(f"{layer}.self_attn.{part}_proj" for part in "qkv"))
@@ -105,16 +117,15 @@ class Decoder:
         x = self._node("Mul", gate, self._linear(x, f"{layer}.mlp.up_proj"), domain="")
         return self._linear(x, f"{layer}.mlp.down_proj"), residual
 
-    def _build(self):
+    def _build(self) -> ModelProto:
         frequencies = self.config["rope_theta"] ** (np.arange(0, self.head_size, 2) / -self.head_size)
         angles = np.outer(np.arange(LONGEST), frequencies).astype(np.float32)
         tables = self._weight(np.cos(angles)), self._weight(np.sin(angles))
-        nibbles, scales = quantized(self._checkpoint["model.embed_tokens.weight"])
-        x = self._node("GatherBlockQuantized", nibbles.reshape(len(scales), -1), "ids", scales, block_size=BLOCK_SIZE)
-        residual = None
+        embeddings = self._stored("embed_tokens")
+        x, residual = self._embedded("ids", embeddings), None
         for number in self.layers:
             x, residual = self._layer(number, x, residual, tables)
-        self._product(self._norm("norm", x, residual)[0], nibbles, scales, outputs=["logits"])
+        self._product(self._norm("norm", x, residual)[0], embeddings, outputs=["logits"])
 
         info, cache = helper.make_tensor_value_info, ["batch", self.kv_heads, None, self.head_size]
         self._graph.input.extend(

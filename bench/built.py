@@ -1,0 +1,68 @@
+"""Models that are built or trained on the spot, and then cached like the exported ones."""
+
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from bench.decoder import Decoder
+from bench.models import SMOLLM, Feeds, cached
+
+_FEATURES = 30
+
+
+def fused_decoder(*, four_bits: bool) -> Path:
+    name = "smollm2_4_bits" if four_bits else "smollm2_fused"
+    return cached(name, lambda path: onnx.save(Decoder(SMOLLM, four_bits=four_bits).model, path))
+
+
+def two_nodes() -> Path:
+    """Relu(x @ w) for rows of 16."""
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["product"]), helper.make_node("Relu", ["product"], ["y"])]
+    x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["rows", 16]) for name in "xy")
+    graph = helper.make_graph(nodes, "two nodes", [x], [y], [numpy_helper.from_array(rows(16, 16)["x"], "w")])
+    model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 20)])
+    return cached("two_nodes", lambda path: onnx.save(model, path))
+
+
+def rows(count: int, features: int = _FEATURES) -> Feeds:
+    return {"x": np.random.default_rng(count).standard_normal((count, features), np.float32)}
+
+
+def _samples(classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Classes that depend on products of features, so that trees grow deep."""
+    x = rows(5000)["x"]
+    return x, (x[:, :classes] * x[:, classes : 2 * classes] + x[:, -classes:]).argmax(1)
+
+
+def _write_forest(path: Path) -> None:
+    from skl2onnx import to_onnx
+    from sklearn.ensemble import RandomForestClassifier
+
+    model = RandomForestClassifier(100, random_state=0).fit(*_samples(3))
+    types = [("x", _row_type("skl2onnx"))]
+    onnx.save(to_onnx(model, initial_types=types, options={"zipmap": False}, target_opset=15), path)
+
+
+def _write_boosted(path: Path) -> None:
+    from lightgbm import LGBMClassifier
+    from onnxmltools import convert_lightgbm
+
+    model = LGBMClassifier(n_estimators=300, random_state=0, verbose=-1, n_jobs=1).fit(*_samples(2))
+    onnx.save(convert_lightgbm(model, initial_types=[("x", _row_type("onnxmltools.convert"))], zipmap=False), path)
+
+
+def _row_type(package: str) -> object:
+    return import_module(f"{package}.common.data_types").FloatTensorType([None, _FEATURES])
+
+
+def forest() -> Path:
+    """scikit-learn's, of 100 trees of full depth, for three classes."""
+    return cached("forest", _write_forest)
+
+
+def boosted() -> Path:
+    """LightGBM's, of 300 trees of 31 leaves, for two classes."""
+    return cached("boosted", _write_boosted)

@@ -1,0 +1,66 @@
+"""Uses other than one large input again and again, beside ONNX Runtime."""
+
+import tempfile
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from bench import built
+from bench.agreement import FLOAT_TOLERANCE, difference
+from bench.decoder import token_feeds
+from bench.models import MINILM, MODELS, continuation, tokens
+from bench.race import Contestant, race, speed
+from bench.results import Table
+from bench.workloads import Decoding, Repeated, Workload, new_lengths
+
+
+class Duel(NamedTuple):
+    fetch: Callable[[], Path]
+    workload: Workload
+    target: float = 1  # The least speed.
+    counts_compiles: bool = False  # Then none may follow the first run.
+
+
+LENGTHS = {
+    "minilm-new-lengths": Duel(MINILM, new_lengths, counts_compiles=True),
+    "minilm-batch-32": Duel(MINILM, Repeated(tokens(32, 48, padded=True)), counts_compiles=True),
+}
+DECODING = {
+    "decode-float32": Duel(partial(built.fused_decoder, four_bits=False), Decoding(token_feeds)),
+    "decode-4-bit": Duel(partial(built.fused_decoder, four_bits=True), Decoding(token_feeds)),
+    "decode-unfused": Duel(MODELS["smollm2"].fetch, Decoding(continuation)),
+}
+TREES = {
+    f"{fetch.__name__}-{label}": Duel(fetch, Repeated(built.rows(count), output=1), target)
+    for fetch in (built.forest, built.boosted)
+    for label, count, target in (("1-row", 1, 0.5), ("10000-rows", 10_000, 1))
+}
+CALL = {"two-nodes": Duel(built.two_nodes, Repeated(built.rows(1, 16)), 0.5)}
+
+
+def _files_in(folder: str) -> int:
+    return sum(path.is_file() for path in Path(folder).rglob("*"))
+
+
+def against_onnxruntime(title: str, duels: Mapping[str, Duel], runtime: str, rounds: int) -> list[Table]:
+    columns = {"case": "", f"{runtime} ms": ".3g", "ONNX Runtime ms": ".3g", "speed": ".2f", "quartiles": ".2f"}
+    columns |= {"target": ".2f", "difference": ".0e"}
+    table = Table(title, columns | ({"compiles": "d"} if any(d.counts_compiles for d in duels.values()) else {}))
+    for name, duel in duels.items():
+        path = duel.fetch()
+        with tempfile.TemporaryDirectory() as kernels:  # In an empty cache, each compile leaves a file.
+            environment = {"ARRAYORT_CACHE_DIR": kernels} if duel.counts_compiles else {}
+            with (
+                Contestant(runtime, path, duel.workload, 0, **environment) as ours,
+                Contestant("onnxruntime", path, duel.workload) as peer,
+            ):
+                first_error, compiled = difference(ours.latest, peer.latest), _files_in(kernels)
+                seconds = race([ours, peer], rounds)
+                error, compiles = max(first_error, difference(ours.latest, peer.latest)), _files_in(kernels) - compiled
+        low, ratio, high = speed(*seconds)
+        cells = *(np.median(seconds, 1) * 1e3), ratio, (low, high), duel.target, error, compiles
+        table.add(name, *cells, speed=ratio >= duel.target, difference=error <= FLOAT_TOLERANCE, compiles=not compiles)
+    return [table]

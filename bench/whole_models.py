@@ -1,0 +1,73 @@
+"""Whole models beside both peers: speed, share of the arithmetic peak and memory, and then bfloat16."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from statistics import geometric_mean
+from typing import NamedTuple
+
+import numpy as np
+
+from bench.agreement import difference, tolerance
+from bench.machine import peak_gflops
+from bench.models import Model
+from bench.race import Contestant, race, speed
+from bench.results import Table
+from bench.runtimes import PEERS
+from bench.workloads import Repeated
+
+_MOST_MEMORY = 1.5  # As a multiple of ONNX Runtime's.
+
+
+class Targets(NamedTuple):
+    """Speeds over the faster peer."""
+
+    least: float
+    mean: float
+
+
+def _compare(model: Model, ours: Contestant, peer: Contestant) -> tuple[float, bool]:
+    """The largest difference over all the model's inputs, and whether each was within tolerance."""
+    differences, agrees = [], True
+    for make_feeds in (model.feeds, *model.other_feeds):
+        feeds = make_feeds()
+        expected = peer.output(feeds)
+        differences.append(difference(ours.output(feeds), expected))
+        agrees &= differences[-1] <= tolerance(model, feeds, expected)
+    return max(differences), agrees
+
+
+def against_peers(title: str, models: Mapping[str, Model], targets: Targets, runtime: str, rounds: int) -> list[Table]:
+    times = {f"{name} ms": ".1f" for name in (runtime, "ONNX Runtime", "OpenVINO")}
+    ratios = {"speed": ".2f", "quartiles": ".2f", "target": ".2f", "of peak": ".0%", "difference": ".0e"}
+    sizes = {f"{name} MB": ".0f" for name in (runtime, "ONNX Runtime", "OpenVINO")}
+    speeds = Table(title, {"model": ""} | times | ratios)
+    memory = Table(f"{title}: peak memory", {"model": ""} | sizes | {"ratio": ".2f", "target": ".2f"})
+    for name, model in models.items():
+        path, workload = model.fetch(), Repeated(model.feeds())
+        with ExitStack() as stack:
+            field = [stack.enter_context(Contestant(each, path, workload)) for each in (runtime, *PEERS)]
+            race(field, 1)  # Arenas grow in the second run, and the larger inputs of the comparison must not count.
+            peaks = [contestant.peak_megabytes() for contestant in field]
+            error, agrees = _compare(model, *field[:2])
+            seconds = race(field, rounds)
+        medians = np.median(seconds, 1)
+        low, ratio, high = min((speed(seconds[0], peer) for peer in seconds[1:]), key=lambda quartiles: quartiles[1])
+        cells = *(medians * 1e3), ratio, (low, high), targets.least, model.gflop / medians[0] / peak_gflops(), error
+        speeds.add(name, *cells, speed=ratio >= targets.least, difference=agrees)
+        memory.add(name, *peaks, peaks[0] / peaks[1], _MOST_MEMORY, ratio=peaks[0] <= _MOST_MEMORY * peaks[1])
+    if len(models) > 1:
+        mean = geometric_mean(row["speed"] for row in speeds.rows)
+        speeds.add("geometric mean", *[None] * len(times), mean, None, targets.mean, speed=mean >= targets.mean)
+    return [speeds, memory]
+
+
+def in_bfloat16(models: Mapping[str, Model], rounds: int) -> list[Table]:
+    columns = {"model": "", "float32 ms": ".1f", "bfloat16 ms": ".1f", "gain": ".2f"}
+    table = Table("bfloat16 weights", columns | {"float32 MB": ".0f", "bfloat16 MB": ".0f", "difference": ".0e"})
+    for name, model in models.items():
+        path, workload = model.fetch(), Repeated(model.feeds())
+        with Contestant("arrayort", path, workload) as full, Contestant("bfloat16", path, workload) as short:
+            seconds = race([full, short], rounds)
+            peaks, error = (full.peak_megabytes(), short.peak_megabytes()), difference(short.latest, full.latest)
+        table.add(name, *(np.median(seconds, 1) * 1e3), speed(seconds[1], seconds[0])[1], *peaks, error)
+    return [table]
