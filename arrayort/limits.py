@@ -15,11 +15,18 @@ BODY_DEPTH = 31
 CALL_DEPTH = 100
 # What inlining functions may add to a model. A few kilobytes can call for more nodes than any machine holds.
 INLINED_NODES = 2_000_000
+# NumPy's limit on the axes of an array.
+RANK = 64
+# The model's nodes that rewrites may merge into one. Each rewrite lists them anew, so a long chain would be quadratic.
+MERGED_NODES = 500
 
 # A small file must not become a large session. Folding one node, and a whole model, may each build a fixed amount
 # plus a multiple of the constants they start from. Dequantising weights takes a multiple of four.
 FOLDED_NODE_BYTES, FOLDED_NODE_GROWTH = 16 << 20, 4
 FOLDED_MODEL_BYTES, FOLDED_MODEL_GROWTH = 256 << 20, 8
+
+# About what Python needs for an array or a slice, for operators that make a list of them.
+OBJECT_BYTES = 128
 
 _TENSOR_BYTES = 256 << 30
 _TENSOR_BYTES_VARIABLE = "ARRAYORT_MAX_TENSOR_BYTES"
@@ -30,6 +37,8 @@ _lowered: ContextVar[int] = ContextVar("lowered")
 def largest_tensor() -> int:
     """In bytes. A kernel that overcommits would grant more than the machine has, and then kill the process."""
     given = os.environ.get(_TENSOR_BYTES_VARIABLE)
+    if not given and os.name != "posix":  # Windows grants no memory that it lacks.
+        return _TENSOR_BYTES
     if not given:
         return min(_TENSOR_BYTES, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     if not given.isdecimal():

@@ -10,9 +10,10 @@ from arrayort.api import dlpack
 from arrayort.api.names import did_you_mean
 from arrayort.api.ort_value import OrtValue
 from arrayort.eps.devices import OrtEpDevice
-from arrayort.errors import Fail, InvalidArgument
+from arrayort.errors import Fail, InvalidArgument, blaming
 from arrayort.graph.interface import Port, fits
 from arrayort.graph.types import Container, ValueType, content, is_optional, tensor_within, type_name
+from arrayort.limits import check_size, largest_tensor
 from arrayort.ops.protocol import Array, DType, Map
 from arrayort.ops.registry import Dimension, Type
 from arrayort.runtime.executable import Resident
@@ -72,6 +73,9 @@ def _converted(feed: object, expected: ValueType, name: str, devices: FeedChecke
         raise Fail(f"input '{name}' must be of type {type_name(expected)}, not None")
     if isinstance(expected, Container):
         return _container(feed.numpy() if isinstance(feed, OrtValue) else feed, expected, name)
+    if isinstance(feed, np.ndarray) and feed.nbytes > largest_tensor() and 0 in feed.strides:
+        with blaming(f"input '{name}'"):  # A broadcast view, which its first reader would build.
+            check_size(feed.shape, feed.itemsize)
     if type(feed) is np.ndarray and feed.dtype == expected.dtype and feed.flags.aligned and not feed.dtype.hasobject:
         return feed
     if isinstance(feed, np.ndarray):

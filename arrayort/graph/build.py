@@ -17,13 +17,12 @@ from arrayort.graph.operators import (
     IMPLICIT_OPSETS,
     NEWEST_OPSET,
     NO_OPSET,
-    check_attributes,
-    check_signature,
     is_defined,
     refuse_undefined,
 )
 from arrayort.graph.provenance import Fate, Origin, Rewrite, note
 from arrayort.graph.scope import Attribute, FunctionKey, Scope, domain_name, imported_opsets
+from arrayort.graph.signatures import check_after_inference, check_before_inference
 from arrayort.graph.tensors import constant_value, read_attribute, read_initializers
 from arrayort.graph.types import read_type
 
@@ -67,12 +66,12 @@ class _Builder:
             if is_gradient(node):
                 expand_gradient(graph, node)
                 continue
-            check_signature(node)
+            check_before_inference(node)
             infer_node(node, may_not_run=is_body)
             if node in self.deferred:
                 pending += reversed(self._expand(node, graph))
                 continue
-            check_attributes(node)
+            check_after_inference(node)
             if node.bodies:
                 with blaming(node.label):
                     for body in node.bodies.values():

@@ -21,6 +21,8 @@ def link_gradient(node: Node, look_up: Callable[[str], Value | None]) -> None:
     if not {"xs", "y"} <= node.attributes.keys() <= {"xs", "y", "zs"}:
         raise errors.InvalidGraph(f"it takes the attributes xs, y and optionally zs, not {sorted(node.attributes)}")
     xs, zs = node.attributes["xs"], node.attributes.get("zs", ())
+    if not (isinstance(xs, tuple) and isinstance(zs, tuple) and isinstance(node.attributes["y"], str)):
+        raise errors.InvalidGraph("xs and zs must be lists of names, and y a name")
     if len(node.inputs) != len(xs) + len(zs) or len(node.outputs) > len(xs):
         raise errors.InvalidGraph(
             f"xs {list(xs)} and zs {list(zs)} do not fit its {len(node.inputs)} inputs and {len(node.outputs)} outputs"

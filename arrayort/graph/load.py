@@ -12,6 +12,7 @@ from arrayort.graph.interface import DimensionOverrides, Port, fits, input_port,
 from arrayort.graph.ir import Graph, Value
 from arrayort.graph.source import ModelSource, parse, path_of
 from arrayort.graph.tensors import read_initializers, read_only
+from arrayort.graph.texts import with_readable_texts
 from arrayort.graph.types import conflict, type_name, with_shape
 from arrayort.ops.protocol import Array
 from arrayort.ops.registry import Type
@@ -48,7 +49,7 @@ def load_model(source: ModelSource, overrides: DimensionOverrides | None = None,
     """`path` is where a source that is not itself a path was read from."""
     path = path or path_of(source)
     with blaming("cannot load the model" if path is None else f"cannot load {path}"):
-        return _load(parse(source), path, overrides or DimensionOverrides())
+        return _load(with_readable_texts(parse(source)), path, overrides or DimensionOverrides())
 
 
 def _load(proto: ModelProto, path: Path | None, overrides: DimensionOverrides) -> Model:

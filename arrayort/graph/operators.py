@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 from enum import Enum
-from functools import cache
-from inspect import signature
+from functools import lru_cache
 
 from onnx import defs
 
@@ -32,9 +31,10 @@ class _Refusal(Enum):
         self.error, self.title = error, title
 
 
-@cache
+@lru_cache(maxsize=4096)
 def find_schema(domain: str, op_type: str, opset: int) -> defs.OpSchema | None:
     """A deprecated schema refuses every node, so the nearest other one stands in: an older one, if there is one."""
+    opset = min(max(opset, NO_OPSET), NEWEST_OPSET)  # Other domains may be imported at any version.
     if not defs.has(op_type, opset, domain):
         return None
     versions = (*range(opset, 0, -1), *range(opset + 1, NEWEST_OPSET + 1))
@@ -70,19 +70,3 @@ def _refusal(node: Node) -> _Refusal:
     if node.domain:
         return _Refusal.CUSTOM
     return _Refusal.TOO_NEW if defs.has(node.op_type) else _Refusal.INVALID
-
-
-def check_attributes(node: Node) -> None:
-    """Against the definition, as an attribute that it would ignore could change the result."""
-    if unknown := node.definition.unknown_attributes(node.attributes):
-        raise errors.NotImplemented(f"{node.label}: attribute {unknown[0]!r} is not implemented")
-
-
-def check_signature(node: Node) -> None:
-    """Without a schema, the definition says what the node must have, which its `infer` rule then relies on."""
-    if find_schema(node.domain, node.op_type, node.opset) is None and node.definition.prepare is None:
-        check_attributes(node)
-        try:
-            signature(node.definition.with_attributes(node.attributes, len(node.outputs))).bind(None, *node.inputs)
-        except TypeError as error:
-            raise errors.InvalidGraph(f"{node.label}: {error}") from None

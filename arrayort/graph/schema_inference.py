@@ -9,7 +9,7 @@ from onnx import AttributeProto, TensorProto, TypeProto, checker, defs, helper, 
 
 from arrayort import errors
 from arrayort.graph.ir import Node, Value
-from arrayort.graph.operators import find_schema
+from arrayort.graph.operators import NEWEST_OPSET, find_schema
 from arrayort.graph.shape_rules import amended_shape
 from arrayort.graph.types import (
     UNKNOWN,
@@ -100,7 +100,7 @@ def _encoded(schema: defs.OpSchema, name: str, value: Any) -> bytes:
         raise errors.InvalidGraph(f"{name!r} is not one of its attributes, which are {sorted(known)}")
     try:
         return _attribute_proto(name, value, known[name]).SerializeToString()
-    except (TypeError, ValueError):
+    except (AssertionError, TypeError, ValueError):
         expected = AttributeProto.AttributeType.Name(known[name])
         raise errors.InvalidGraph(f"attribute {name!r} must be of type {expected}, not {reprlib.repr(value)}") from None
 
@@ -135,12 +135,14 @@ def _infer(
                 data[name] = TensorProto(data_type=tensor.elem_type, dims=sizes, raw_data=given.data)
     try:
         results = shape_inference.infer_node_outputs(
-            schema, proto, types, data, opset_imports=[helper.make_opsetid(schema.domain, opset)]
+            schema, proto, types, data, opset_imports=[helper.make_opsetid(schema.domain, min(opset, NEWEST_OPSET))]
         )
     except checker.ValidationError as error:
         # ONNX Runtime has one class for a type outside the schema, and another for two allowed types that differ.
         kind = errors.Fail if "inconsistent type" in str(error) else errors.InvalidGraph
         raise kind(f"{error} (inputs: {_describe(inputs)})") from None
+    except RuntimeError as error:  # A rule of onnx's looks for an input or an output that the node lacks.
+        raise errors.InvalidGraph(f"its {len(inputs)} inputs and {output_count} outputs do not fit: {error}") from None
     except shape_inference.InferenceError as error:
         # onnx can take an unknown length for 0, as with Resize's sizes. The run checks shapes in any case.
         if _shapeless(inputs) != inputs and any(given and given.has_unknown_length for given in inputs):

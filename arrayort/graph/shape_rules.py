@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from arrayort.graph.ir import Node, Value
+from arrayort.limits import RANK
 from arrayort.ops.registry import Dimension, PartialShape
 
 Dimensions: TypeAlias = tuple[Dimension, ...]
@@ -21,7 +22,7 @@ def amended_shape(node: Node, inferred: PartialShape) -> PartialShape:
     if inferred is not None or node.op_type not in _RANKS:
         return inferred
     rank = _RANKS[node.op_type](node)
-    return None if rank is None or rank < 0 else (None,) * rank
+    return None if rank is None or not 0 <= rank <= RANK else (None,) * rank
 
 
 def _length(vector: Value | None) -> int | None:

@@ -10,10 +10,10 @@ from onnx import AttributeProto, GraphProto, SparseTensorProto, TensorProto, num
 
 from arrayort import errors
 from arrayort.graph.external import read_external
-from arrayort.graph.types import checked_dtype, read_type
+from arrayort.graph.types import read_type
 from arrayort.limits import check_size
 from arrayort.ops.checks.arguments import sizes
-from arrayort.ops.dtypes import PACKED_BITS
+from arrayort.ops.dtypes import PACKED_BITS, from_onnx
 from arrayort.ops.protocol import Array, DType
 
 # Each attribute that can hold a Constant's value, and the dtype that it implies.
@@ -51,7 +51,7 @@ def constant_value(attributes: Mapping[str, AttributeProto], model_path: Path | 
 def read_tensor(tensor: TensorProto, model_path: Path | None) -> Array:
     if tensor.data_type == TensorProto.UNDEFINED:
         raise errors.Fail("it has no element type")
-    dtype, shape = checked_dtype(tensor.data_type), list(tensor.dims)
+    dtype, shape = from_onnx(tensor.data_type), list(tensor.dims)
     if min(shape, default=0) < 0:
         raise errors.Fail(f"its shape {shape} has a negative size")
     if tensor.data_location != TensorProto.EXTERNAL:

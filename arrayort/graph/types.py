@@ -23,6 +23,7 @@ class Container:
 
 ValueType: TypeAlias = Type | Container
 UNKNOWN = Type(None)
+checked_dtype = from_onnx
 
 
 def tensor_within(value_type: ValueType) -> Type:
@@ -76,13 +77,6 @@ def type_name(value_type: ValueType) -> str:
     return f"{value_type.kind}({key}{type_name(value_type.element)})"
 
 
-def checked_dtype(element_type: int) -> DType:
-    try:
-        return from_onnx(element_type)
-    except KeyError:
-        raise errors.InvalidArgument(f"{element_type} is not an ONNX element type") from None
-
-
 def read_dimension(dimension: TensorShapeProto.Dimension) -> Dimension:
     # Some exporters write -1 for a free size.
     if dimension.HasField("dim_value") and dimension.dim_value >= 0:
@@ -99,13 +93,13 @@ def read_type(
         case "tensor_type":
             tensor = proto.tensor_type
             shape = tuple(map(dimension, tensor.shape.dim)) if tensor.HasField("shape") else None
-            return Type(checked_dtype(tensor.elem_type) if tensor.elem_type else None, shape)
+            return Type(from_onnx(tensor.elem_type) if tensor.elem_type else None, shape)
         case "sequence_type":
             return Container("seq", read_type(proto.sequence_type.elem_type))
         case "optional_type":
             return Container("optional", read_type(proto.optional_type.elem_type, dimension))
         case "map_type":
-            return Container("map", read_type(proto.map_type.value_type), checked_dtype(proto.map_type.key_type))
+            return Container("map", read_type(proto.map_type.value_type), from_onnx(proto.map_type.key_type))
         case kind:
             raise errors.NotImplemented(f"values of type {kind.removesuffix('_type')} are not implemented")
 

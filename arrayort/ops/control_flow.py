@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import count
 from typing import Any, Protocol
 
+from arrayort.limits import OBJECT_BYTES, check_size
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.arguments import scalar
 from arrayort.ops.checks.axes import checked_axis
@@ -25,6 +26,25 @@ class Body(Protocol):
         """What inputs of these shapes (None for non-tensors) would give. A size that only a run could tell is 0."""
 
 
+class _Rows:
+    """The scan outputs of each iteration. An endless loop must not fill the memory with them."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._rows: list[Sequence[Array]] = []
+
+    def append(self, row: Sequence[Array]) -> None:
+        self.count += 1
+        for element in row:
+            check_size((self.count, *element.shape), element.dtype.itemsize)
+        if row:
+            check_size((self.count,), OBJECT_BYTES)
+            self._rows.append(row)
+
+    def stacked(self, xp: ArrayModule) -> list[Array]:
+        return [stack(xp, column) for column in zip(*self._rows, strict=True)]
+
+
 @op("If", since=1, host=("condition",))
 def if_(xp: ArrayModule, condition: bool, *, then_branch: Body, else_branch: Body) -> tuple[Any, ...]:
     return tuple(then_branch() if scalar("the condition", condition) else else_branch())
@@ -38,7 +58,7 @@ def loop(
     heeds_condition = condition is not None or trip_count is None
     proceed = condition is None or scalar("the condition", condition)
     number_shape, condition_shape = (1,) * body.input_rank(0), (1,) * body.input_rank(1)
-    carried, rows = list(initial), []
+    carried, rows = list(initial), _Rows()
     for number in count() if trip_count is None else range(scalar("the trip count", trip_count)):
         if heeds_condition and not proceed:
             break
@@ -47,8 +67,8 @@ def loop(
         proceed = scalar("the body's condition", again.tolist())
         carried = results[: len(initial)]
         rows.append(results[len(initial) :])
-    if rows:
-        return *carried, *_stacked(xp, rows)
+    if rows.count:
+        return *carried, *rows.stacked(xp)
     shapes = [number_shape, condition_shape, *(getattr(value, "shape", None) for value in initial)]
     return *initial, *_empty(xp, body.expected_outputs(shapes)[1 + len(initial) :], (0,))
 
@@ -89,13 +109,13 @@ def scan_batched(
     orders = scan_directions("directions", directions, num_scan_inputs)
     batch = common_length("the inputs' batch axes", [x.shape[checked_axis(0, x.ndim)] for x in inputs])
     longest = common_length("the scanned axes", [x.shape[checked_axis(1, x.ndim)] for x in sequences])
-    rows = []
+    rows = _Rows()
     for entry, length in enumerate(scan_lengths(sequence_lens, batch, longest)):
         cut = [x[entry, :length][order] for x, order in zip(sequences, orders, strict=True)]
         states, scanned = _scanned(xp, body, [x[entry, ...] for x in initial], cut)
         rows.append([*states, *(_padded(xp, y, longest) for y in scanned)])
-    if rows:
-        return tuple(_stacked(xp, rows))
+    if rows.count:
+        return tuple(rows.stacked(xp))
     expected = body.expected_outputs([*(x.shape[1:] for x in initial), *(x.shape[2:] for x in sequences)])
     return *initial, *_empty(xp, expected[len(initial) :], (0, longest))
 
@@ -111,19 +131,15 @@ def _scanned(
     xp: ArrayModule, body: Body, initial: Sequence[Array], sequences: Sequence[Array]
 ) -> tuple[Sequence[Array], list[Array]]:
     """Forwards along the first axis. Returns the last states, and the other outputs stacked."""
-    states, rows = initial, []
+    states, rows = initial, _Rows()
     for index in range(common_length("the scanned axes", [len(x) for x in sequences])):
         results = body(*states, *[x[index, ...] for x in sequences])
         states = results[: len(initial)]
         rows.append(results[len(initial) :])
-    if rows:
-        return states, _stacked(xp, rows)
+    if rows.count:
+        return states, rows.stacked(xp)
     expected = body.expected_outputs([*(x.shape for x in initial), *(x.shape[1:] for x in sequences)])
     return initial, _empty(xp, expected[len(initial) :], (0,))
-
-
-def _stacked(xp: ArrayModule, rows: Sequence[Sequence[Array]]) -> list[Array]:
-    return [stack(xp, column) for column in zip(*rows, strict=True)]
 
 
 def _empty(xp: ArrayModule, elements: Sequence[tuple[DType | None, Shape]], leading: Shape) -> list[Array]:

@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 from onnx import helper
 
+from arrayort.errors import InvalidArgument
 from arrayort.ops.protocol import DType
 
 BOOL = np.dtype(np.bool_)
@@ -59,7 +60,10 @@ def zero_of(dtype: DType) -> str | int:
 
 
 def from_onnx(element_type: int) -> DType:
-    return helper.tensor_dtype_to_np_dtype(element_type)
+    try:
+        return helper.tensor_dtype_to_np_dtype(element_type)
+    except KeyError:
+        raise InvalidArgument(f"{element_type} is not an ONNX element type") from None
 
 
 def to_onnx(dtype: DType) -> int:

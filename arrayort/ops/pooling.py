@@ -6,6 +6,7 @@ from itertools import product
 from math import inf, prod
 from operator import add
 
+from arrayort.errors import InvalidArgument
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.windows import Windows, global_pool_windows, pool_windows, window_counts
 from arrayort.ops.dtypes import INT64, accumulator, is_integer, limits
@@ -95,7 +96,7 @@ def lp_pool(
         auto_pad=auto_pad,
         ceil_mode=ceil_mode,
     )
-    return _pooled(xp, xp.abs(x) ** p, windows, add, 0) ** (1 / p)
+    return _pooled(xp, xp.abs(x) ** p, windows, add, 0) ** _root(p)
 
 
 @op("GlobalAveragePool", since=1)
@@ -115,7 +116,13 @@ def global_max_pool(xp: ArrayModule, x: Array) -> Array:
 @in_accumulator
 def global_lp_pool(xp: ArrayModule, x: Array, *, p: float = 2) -> Array:
     global_pool_windows(x.shape)
-    return (xp.abs(x) ** p).sum(tuple(range(2, x.ndim)), keepdims=True) ** (1 / p)
+    return (xp.abs(x) ** p).sum(tuple(range(2, x.ndim)), keepdims=True) ** _root(p)
+
+
+def _root(p: float) -> float:
+    if p == 0:
+        raise InvalidArgument("p must not be 0")
+    return 1 / p
 
 
 def tap_slices(windows: Windows, axis: int) -> Iterator[slice]:
@@ -132,7 +139,7 @@ def _pooled(
     y = padded_for_windows(xp, x, windows, fill)
     for axis in range(x.ndim - 2):
         before = (slice(None),) * (axis + 2)
-        y = reduce(combine, [y[(*before, tap)] for tap in tap_slices(windows, axis)])
+        y = reduce(combine, map(y.__getitem__, ((*before, tap) for tap in tap_slices(windows, axis))))
     return y
 
 

@@ -1,5 +1,6 @@
 """Random values. Each run draws new ones. With a seed, every session draws the same series."""
 
+import operator
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import count, repeat
@@ -21,8 +22,19 @@ Seeds: TypeAlias = Iterator[int | None]
 _SEED_STEP = 2**32 + 1
 
 
+# For the nodes that have no seed, in the order in which they are loaded.
+_implied_seeds: Iterator[float | None] = repeat(None)
+
+
+def set_seed(seed: int) -> None:
+    """Makes the random nodes of the sessions that are created next draw the same values as after an earlier call."""
+    global _implied_seeds
+    _implied_seeds = count(hash((operator.index(seed),)))
+
+
 def _with_seeds(*, seed: float | None = None, **attributes: Any) -> dict[str, Any]:
     """Replaces the attribute `seed` with `seeds`, which has one for each run of the node."""
+    seed = next(_implied_seeds) if seed is None else seed
     # A seed may be a fraction or negative. Python's hash of a number is the same in every process.
     return attributes | {"seeds": repeat(None) if seed is None else count(hash(seed) % 2**63, _SEED_STEP)}
 

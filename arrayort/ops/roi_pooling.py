@@ -7,6 +7,7 @@ from operator import iadd
 
 import numpy as np
 
+from arrayort.limits import check_size
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.detection import check_finite_regions, check_regions, check_roi_align
 from arrayort.ops.dtypes import INT64
@@ -52,6 +53,7 @@ def roi_align(
             alike[sampling_ratio or int(height), sampling_ratio or int(width)].append(region)
     pixels, y = channels_last(x), xp.zeros((len(rois), *bins, x.shape[1]), x.dtype)
     for counts, regions in alike.items():
+        check_size((*counts, *y.shape[1:]), x.dtype.itemsize)
         step = max(_BATCH_ELEMENTS // max(y[0].size * prod(counts), 1), 1)
         for first in range(0, len(regions), step):
             chosen = xp.asarray(regions[first : first + step])
@@ -120,7 +122,7 @@ def max_roi_pool(xp: ArrayModule, x: Array, rois: Array, *, pooled_shape: Shape,
     check_positions("batch index", images, len(x))
     scaled = widen(rois)[:, 1:] * spatial_scale
     corners = np.trunc(scaled + np.copysign(0.5, scaled))  # Ties go away from zero.
-    y = np.empty((len(rois), x.shape[1], *pooled_shape), x.dtype)
+    y = xp.empty((len(rois), x.shape[1], *pooled_shape), x.dtype)
     for region, (left, top, right, bottom) in enumerate(corners):
         rows = _bin_maxima(x[images[region]].swapaxes(1, 2), top, bottom, pooled_shape[0])
         y[region] = _bin_maxima(rows.swapaxes(1, 2), left, right, pooled_shape[1])

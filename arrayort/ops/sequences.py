@@ -5,6 +5,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from arrayort.errors import Fail, InvalidArgument
+from arrayort.limits import OBJECT_BYTES, check_size
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.sequences import checked_position, chunk_sizes, stacked_part
 from arrayort.ops.dtypes import BOOL, INT64
@@ -50,6 +51,8 @@ def split_to_sequence(
     xp: ArrayModule, x: Array, split: int | Sequence[int] | None = None, *, axis: int = 0, keepdims: int = 1
 ) -> list[Array]:
     axis = checked_axis(axis, x.ndim)
+    if not isinstance(split, list):
+        check_size((x.shape[axis] // max(split if isinstance(split, int) else 1, 1),), OBJECT_BYTES)
     before: tuple[Any, ...] = (slice(None),) * axis
     # The specification ignores keepdims beside any split, but PyTorch exports `unbind` with it and a split of 1.
     if split in (None, 1) and not keepdims:

@@ -5,6 +5,7 @@ from math import tau
 
 from onnx import TensorProto
 
+from arrayort.limits import check_size
 from arrayort.ops.checks.arguments import scalar, sizes
 from arrayort.ops.checks.signal import checked_frame_length, checked_transform, mel_filter_edges
 from arrayort.ops.dtypes import FLOAT64, from_onnx
@@ -32,6 +33,7 @@ def dft(
 ) -> Array:
     axis = -2 if axis is None else scalar("axis", axis)
     axis, length = checked_transform(x.shape, axis, scalar("dft_length", dft_length), bool(inverse), bool(onesided))
+    check_size((*x.shape[:axis], length, *x.shape[axis + 1 :]), x.dtype.itemsize)
     if inverse and onesided:
         return xp.fft.irfft(_numbers(x), length, axis)[..., None]
     transform = xp.fft.ifft if inverse else xp.fft.rfft if onesided else xp.fft.fft
@@ -61,6 +63,7 @@ def stft(
     step, window_shape = scalar("frame_step", frame_step), shape_of(window)
     length = checked_frame_length(signal.shape, step, window_shape, scalar("frame_length", frame_length))
     frames = xp.windows(_numbers(signal), [length], [step], [1])
+    check_size(frames.shape, frames.dtype.itemsize)
     if window is not None:
         frames = frames * widen(window)
     spectra = xp.fft.rfft(frames) if onesided and signal.shape[2] == 1 else xp.fft.fft(frames)

@@ -130,7 +130,7 @@ def tensor_scatter(
     axis: int = -2,
     mode: str = "linear",
 ) -> Array:
-    starts = [0] * len(cache) if write_indices is None else write_indices
+    starts = [0] * sum(cache.shape[:1]) if write_indices is None else write_indices
     axis = checked_cache_axis(cache.shape, update.shape, starts, axis, mode)
     y = cache.copy()
     positions = (xp.asarray(starts, INT64)[:, None] + xp.arange(update.shape[axis])) % max(cache.shape[axis], 1)

@@ -66,7 +66,7 @@ def _prepare(
 @op("TfIdfVectorizer", since=9, host_only=True, prepare=_prepare)
 def tf_idf(xp: ArrayModule, x: Array, *, pool: _Pool, columns: Array, weights: Array, counts: bool) -> Array:
     rows = x.reshape(rows_shape(x.shape or (1,)))
-    scores = np.zeros((len(rows), columns.max() + 1), FLOAT32)
+    scores = xp.zeros((len(rows), int(columns.max()) + 1), FLOAT32)
     for tokens, row in zip(rows.tolist(), scores, strict=True):
         found = pool.found_in(tokens)
         if counts:

@@ -1,24 +1,28 @@
 """Graph edits that keep inferred types current and leave no dead nodes behind."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Reversible
 from contextlib import suppress
+from typing import TypeAlias
 
 from arrayort.errors import ERRORS
 from arrayort.graph.inference import infer_node
 from arrayort.graph.ir import Graph, Node, Value
 from arrayort.graph.provenance import Fate, Rewrite, note
 
+# Whether a rule may add this node. It is asked of trial nodes, producers first.
+Admits: TypeAlias = Callable[[Node], bool] | None
+
 
 class Editor:
     """Inference is the dearest part of a pass, so it is repeated only for nodes whose inputs changed."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, admits: Admits = None) -> None:
+        self.graph, self.admits = graph, admits
         self._stale: set[Node] = set()
 
-    def sweep(self) -> Iterator[Node]:
-        """The present nodes in order, less those removed meanwhile, each with current types."""
-        pending = list(reversed(self.graph.nodes))
+    def sweep(self, nodes: Reversible[Node] | None = None) -> Iterator[Node]:
+        """`nodes`, or else the present ones, in order, less those removed meanwhile, each with current types."""
+        pending = list(reversed(self.graph.nodes if nodes is None else nodes))
         while pending:
             node = pending.pop()  # Not kept, so that the weights of a removed node are freed at once.
             if node in self.graph.nodes:

@@ -1,46 +1,60 @@
 """Constant folding: run at load the nodes whose inputs are all constants."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from math import prod
 
 import numpy as np
 
-from arrayort.graph.ir import Node, Value
+from arrayort import limits
+from arrayort.graph.ir import Graph, Node, Value
 from arrayort.graph.provenance import Fate, Rewrite
 from arrayort.ops.host import HOST
 from arrayort.ops.protocol import Array
 from arrayort.ops.registry import Kind
-from arrayort.optimize.branches import inline_decided_branches
+from arrayort.optimize.branches import inline_decided_branch
 from arrayort.optimize.editor import Editor
 
-# A small file must not become a large session. One node, and the whole pass, may each build a fixed amount plus a
-# multiple of the constants they start from. Dequantising weights takes a multiple of four.
-_NODE_BYTES, _NODE_GROWTH = 16 << 20, 4
-_PASS_BYTES, _PASS_GROWTH = 256 << 20, 8
+# A definition's temporaries may be this much larger than its result.
+_WORKING_ROOM = 4
 
 
-def fold_constants(editor: Editor) -> None:
-    _fold_nodes(editor)
-    while inline_decided_branches(editor):
-        _fold_nodes(editor)
+class Folder:
+    """Folds a model's graphs, which share one allowance."""
 
+    def __init__(self, graph: Graph) -> None:
+        # Each graph has its own view of a constant that it shares with another.
+        sizes = {id(constant.base): constant.nbytes for constant in _constants(graph)}
+        self._allowance = limits.FOLDED_MODEL_BYTES + limits.FOLDED_MODEL_GROWTH * sum(sizes.values())
 
-def _fold_nodes(editor: Editor) -> None:
-    allowance = _PASS_BYTES + _PASS_GROWTH * _known_bytes(
-        {value for node in editor.graph.nodes for value in node.present_inputs if value.constant is not None}
-    )
-    for node in editor.sweep():
-        if not _is_foldable(node):
-            continue
-        results = _evaluate(node, min(allowance, _NODE_BYTES + _NODE_GROWTH * _known_bytes(node.present_inputs)))
+    def __call__(self, editor: Editor) -> None:
+        self._fold_all(editor)
+        editor.graph.sort()
+
+    def _fold_all(self, editor: Editor, nodes: list[Node] | None = None) -> None:
+        for node in editor.sweep(nodes):
+            if _is_foldable(node):
+                self._fold(editor, node)
+            elif node.bodies:
+                self._fold_all(editor, inline_decided_branch(editor, node))
+
+    def _fold(self, editor: Editor, node: Node) -> None:
+        most = limits.FOLDED_NODE_BYTES + limits.FOLDED_NODE_GROWTH * _known_bytes(node.present_inputs)
+        results = _evaluate(node, min(self._allowance, most))
         if results is None:
-            continue
+            return
+        source = node.present_inputs[0].constant if node.definition.kind is Kind.VIEW else None
+        self._allowance -= sum(y.nbytes for y in results if source is None or not np.may_share_memory(y, source))
         editor.remove(node, Rewrite(Fate.FOLDED, "ConstantFolding", node.outputs[0].name))
         for value, result in zip(node.outputs, results, strict=False):
             value.set_constant(result)
             editor.invalidate(value)
-        if node.definition.kind is not Kind.VIEW:
-            allowance -= _known_bytes(node.outputs)
+
+
+def _constants(graph: Graph) -> Iterator[Array]:
+    for node in graph.nodes:
+        yield from (value.constant for value in node.present_inputs if value.constant is not None)
+        for body in node.bodies.values():
+            yield from _constants(body)
 
 
 def _is_foldable(node: Node) -> bool:
@@ -58,7 +72,8 @@ def _evaluate(node: Node, byte_limit: int) -> Sequence[Array] | None:
     if _known_bytes(node.outputs) > byte_limit:
         return None
     try:
-        results = node.bind(HOST)(*[None if value is None else value.constant for value in node.inputs])
+        with limits.tensors_limited_to(_WORKING_ROOM * byte_limit):  # For sizes that inference could not tell.
+            results = node.bind(HOST)(*[None if value is None else value.constant for value in node.inputs])
     except Exception:
         return None
     if not all(isinstance(result, np.ndarray) for result in results):

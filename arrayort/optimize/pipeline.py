@@ -6,20 +6,23 @@ from functools import partial
 import numpy as np
 
 from arrayort.graph.ir import Graph
-from arrayort.optimize.editor import Editor
-from arrayort.optimize.folding import fold_constants
+from arrayort.optimize.editor import Admits, Editor
+from arrayort.optimize.folding import Folder
 from arrayort.optimize.rewriting import apply_rules
 from arrayort.optimize.rules import fusion, simplification
 from arrayort.optimize.subexpressions import merge_subexpressions
 
 
-def optimize(graph: Graph, level: int, disabled: Collection[str] = ()) -> None:
+def optimize(graph: Graph, level: int, disabled: Collection[str] = (), admits: Admits = None) -> None:
     """Rewrite a sorted graph and its bodies in place, and leave it sorted.
 
     Level 0 does nothing, 1 folds and simplifies, and higher levels also fuse. `disabled` names passes or rules.
     """
-    if level < 1:
-        return
+    if level >= 1:
+        _optimize(graph, level, disabled, Folder(graph), admits)
+
+
+def _optimize(graph: Graph, level: int, disabled: Collection[str], fold_constants: Folder, admits: Admits) -> None:
     simplify = partial(apply_rules, simplification.without(disabled))
     passes: list[tuple[int, str, Callable[[Editor], None]]] = [
         (1, "DeadCodeElimination", remove_dead_code),
@@ -29,7 +32,7 @@ def optimize(graph: Graph, level: int, disabled: Collection[str] = ()) -> None:
         (2, "Fusion", partial(apply_rules, fusion.without(disabled))),
         (2, "Simplification", simplify),
     ]
-    editor = Editor(graph)
+    editor = Editor(graph, admits)
     with np.errstate(all="ignore"):  # Constants may hold, or give, infinity and NaN.
         for least_level, name, run in passes:
             if level >= least_level and name not in disabled:
@@ -38,7 +41,7 @@ def optimize(graph: Graph, level: int, disabled: Collection[str] = ()) -> None:
     for node in editor.sweep():
         if node.bodies:
             for body in node.bodies.values():
-                optimize(body, level, disabled)
+                _optimize(body, level, disabled, fold_constants, admits)
             producers = node.producers
             graph.release_captures(node)
             editor.prune(producers, "DeadCodeElimination")

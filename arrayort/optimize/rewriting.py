@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from arrayort.graph.ir import Node, Value
 from arrayort.graph.provenance import Fate, Origin, Rewrite, note
+from arrayort.limits import MERGED_NODES
 from arrayort.ops.protocol import Array
 from arrayort.optimize.editor import Editor
 from arrayort.optimize.patterns import Match, Pattern, root_op_types
@@ -110,6 +111,8 @@ def _rewrite(editor: Editor, root: Node, rules: Sequence[Rule]) -> list[Node]:
 
 def _objection(editor: Editor, matched: Sequence[Node], replacement: Replacement) -> Declined | None:
     """Of all that the matched nodes compute, only the outputs that are replaced may still be needed."""
+    if not isinstance(replacement, Value) and any(len(node.origins) >= MERGED_NODES for node in matched[:-1]):
+        return Declined(f"it would stand for more than {MERGED_NODES} of the model's nodes")
     parts: Mapping[int, Operand] = replacement if isinstance(replacement, dict) else {0: replacement}
     kept = {value for part in parts.values() for value in _values_read(part)}
     replaced = [matched[-1].outputs[position] for position in parts]
@@ -118,6 +121,10 @@ def _objection(editor: Editor, matched: Sequence[Node], replacement: Replacement
             return Declined(f"'{value.name}' is a graph output")
         if value in kept or any(user not in matched for user in value.users):
             return Declined(f"'{value.name}' is used elsewhere")
+    if editor.admits is not None:
+        trial = {emit: Value("trial") for emit in parts.values() if isinstance(emit, Emit)}
+        if not all(map(editor.admits, _nodes(trial, "trial", ()))):
+            return Declined("it needs an operator that the model's opset lacks")
     return None
 
 

@@ -1,10 +1,11 @@
 """Common-subexpression elimination: nodes that do the same to the same inputs become one."""
 
+from collections import defaultdict
 from collections.abc import Hashable
 
 from arrayort.graph.equality import exact_key, operation_key
 from arrayort.graph.ir import Node, Value
-from arrayort.graph.provenance import Fate, Rewrite
+from arrayort.graph.provenance import Fate, Origin, Rewrite
 from arrayort.ops.registry import Kind
 from arrayort.optimize.editor import Editor
 
@@ -15,16 +16,19 @@ _NAME = "CommonSubexpressionElimination"
 
 def merge_subexpressions(editor: Editor) -> None:
     seen: dict[Hashable, Node] = {}
+    merged: dict[Node, list[Origin]] = defaultdict(list)
     for node in editor.sweep():
         if node.definition.kind is Kind.RANDOM or node.bodies:
             continue
         first = seen.setdefault(_computation(node), node)
         if first is not node:
             is_own = first.origins[0] in node.origins  # Both are parts of what one rule emitted.
-            first.origins += () if is_own else node.origins
+            merged[first] += () if is_own else node.origins
             for old, new in zip(node.outputs, first.outputs, strict=True):
                 editor.replace_uses(old, new)
             editor.remove(node, Rewrite(Fate.MERGED, _NAME, "" if is_own else first.origins[0]))
+    for first, origins in merged.items():
+        first.origins += tuple(origins)
 
 
 def _computation(node: Node) -> Hashable:

@@ -119,7 +119,7 @@ def test_large_result_of_uninferred_size_is_not_kept():
 
 
 def test_many_moderate_results_are_bounded_together(monkeypatch):
-    monkeypatch.setattr("arrayort.optimize.folding._PASS_BYTES", 10_000)
+    monkeypatch.setattr("arrayort.limits.FOLDED_MODEL_BYTES", 10_000)
     model, _ = model_of(*(Term("ConstantOfShape", [1000 + extra]) for extra in range(5)))
     assert op_types(optimized(model)) == ["ConstantOfShape"] * 3
 

@@ -4,17 +4,25 @@ import re
 from functools import lru_cache
 
 from arrayort.errors import InvalidArgument
+from arrayort.limits import check_size
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.broadcast import broadcast_shapes
 
+_LEAST_ITEMSIZE = 1
 _TERM = re.compile(r"([A-Za-z]*)(\.\.\.)?([A-Za-z]*)")
 
 
-@lru_cache(maxsize=1024)
 def checked_equation(equation: str, shapes: tuple[Shape, ...]) -> str:
     """The equation without its spaces."""
+    equation, result_sizes = _analysed(equation, shapes)
+    check_size(result_sizes, _LEAST_ITEMSIZE)
+    return equation
+
+
+@lru_cache(maxsize=1024)
+def _analysed(equation: str, shapes: tuple[Shape, ...]) -> tuple[str, Shape]:
     equation = equation.replace(" ", "")
-    operands, _, result = equation.partition("->")
+    operands, arrow, result = equation.partition("->")
     terms = operands.split(",")
     if len(terms) != len(shapes):
         raise InvalidArgument(f"equation {equation!r} has {len(terms)} operands, but the node has {len(shapes)}")
@@ -31,11 +39,12 @@ def checked_equation(equation: str, shapes: tuple[Shape, ...]) -> str:
                 sizes[label] = size
             elif size not in (1, sizes[label]):
                 raise InvalidArgument(f"label {label!r} of {equation!r} has both size {sizes[label]} and size {size}")
-    broadcast_shapes(*unlabelled)
+    stacked = broadcast_shapes(*unlabelled)
     before, _, after = _parsed(result)
     if len(set(before + after) & sizes.keys()) != len(before + after):
         raise InvalidArgument(f"the result of {equation!r} repeats a label or has one that no operand has")
-    return equation
+    kept = before + after if arrow else [label for label in sizes if operands.count(label) == 1]
+    return equation, stacked + tuple(sizes[label] for label in kept)
 
 
 def _parsed(term: str) -> tuple[str, bool, str]:

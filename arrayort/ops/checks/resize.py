@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from ctypes import c_float
 from math import floor, inf
+from operator import mul
 from typing import NamedTuple
 
 from arrayort.errors import Fail, InvalidArgument
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.arguments import check_choice, vector
 from arrayort.ops.checks.axes import checked_axes
+
+_LARGEST_SIZE = 2**63
 
 
 class ResizedAxis(NamedTuple):
@@ -38,6 +41,8 @@ def resized_axes(
         _check_length("scales", scales, len(old))
         if not all(0 < scale < inf for scale in scales):
             raise Fail(f"scales {list(scales)} must be positive and finite")
+        if max(map(mul, old, scales), default=0) >= _LARGEST_SIZE:
+            raise Fail(f"scales {list(scales)} make axes of sizes {old} larger than any tensor can be")
         # In float32, like the scales themselves: 10 elements at 0.7 become 7, although that 0.7 is a little less.
         new = [floor(c_float(size * scale).value) for size, scale in zip(old, scales, strict=True)]
     elif sizes and not scales:

@@ -1,8 +1,9 @@
 """The sizes of Fourier transforms, frames and mel filters."""
 
-from math import expm1, floor, log1p
+from math import expm1, floor, isfinite, log1p
 
 from arrayort.errors import Fail, InvalidArgument
+from arrayort.limits import OBJECT_BYTES, check_size
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.axes import checked_axis
 
@@ -45,11 +46,14 @@ def mel_filter_edges(bands: int, dft_length: int, sample_rate: int, lower: float
     if bands < 0 or dft_length < 0 or sample_rate < 1:
         raise InvalidArgument(f"cannot make {bands} bands for dft_length {dft_length} at sample_rate {sample_rate}")
 
+    check_size((bands, dft_length // 2 + 1), 8)
+    check_size((bands,), OBJECT_BYTES)
+
     def bin_of(hertz: float) -> int:
         return floor((dft_length + 1) * hertz / sample_rate)
 
     for edge in (lower, upper):
-        if not 0 <= bin_of(edge) <= dft_length // 2:
+        if not (isfinite(edge) and 0 <= bin_of(edge) <= dft_length // 2):
             raise InvalidArgument(f"an edge of {edge} Hz is outside the spectrum at sample_rate {sample_rate}")
     low, high = log1p(lower / _CORNER_HERTZ), log1p(upper / _CORNER_HERTZ)
     # The specification's cases divide by the number of edges, so the last filter ends a step below `upper`.

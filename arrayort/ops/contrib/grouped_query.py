@@ -1,6 +1,7 @@
 """The attention of decoders: shared key heads, a cache with a length for each sequence, and rotary positions."""
 
 from arrayort import errors
+from arrayort.errors import InvalidGraph
 from arrayort.ops.attention_steps import split_heads
 from arrayort.ops.checks.arguments import check_choice, scalar
 from arrayort.ops.checks.grouped_query import CachePlan, cache_plan, grouped_head_size
@@ -19,6 +20,8 @@ from arrayort.ops.registry import Type
 
 def _infer_grouped(inputs: Types, attributes: Attributes) -> list[Type]:
     query, heads, kv_heads = inputs[0], attributes["num_heads"], attributes["kv_num_heads"]
+    if min(heads, kv_heads) < 1:
+        raise InvalidGraph(f"num_heads {heads} and kv_num_heads {kv_heads} must be positive")
     dtype, batch, length, hidden = float_type(query), size(query, 0), size(query, 1), size(query, 2)
     head_size = hidden // (heads if given(inputs, 1) else heads + 2 * kv_heads) if isinstance(hidden, int) else None
     present = Type(dtype, (batch, kv_heads, None, head_size))

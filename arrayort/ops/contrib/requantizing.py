@@ -1,6 +1,7 @@
 """What ONNX Runtime's static quantiser writes between the products: float operators on 8-bit inputs and results."""
 
 from collections.abc import Callable
+from inspect import Signature, signature
 from math import prod
 from typing import Any
 
@@ -15,7 +16,7 @@ from arrayort.ops.movement import concat
 from arrayort.ops.pooling import average_pool, global_average_pool
 from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.quantization import dequantize, quantize_in_float32
-from arrayort.ops.registry import Inference, Type
+from arrayort.ops.registry import F, Inference, Type
 
 
 def _infer_quantized(inputs: Types, attributes: Attributes) -> list[Type]:
@@ -32,8 +33,21 @@ def _real(xp: ArrayModule, x: Array, scale: Array, zero_point: Array | None) -> 
     return dequantize(xp, x, scale, zero_point)
 
 
+def _passing_attributes_to(inner: Callable[..., Array]) -> Callable[[F], F]:
+    """Spells `**attributes` out in the signature, which is what the loader checks a node against."""
+
+    def spell_out(outer: F) -> F:
+        *own, _ = signature(outer).parameters.values()
+        passed = [formal for formal in signature(inner).parameters.values() if formal.kind is formal.KEYWORD_ONLY]
+        outer.__signature__ = Signature([*own, *passed])  # type: ignore[attr-defined]
+        return outer
+
+    return spell_out
+
+
 def _define_unary(op_type: str, function: Callable[..., Array], infer: Inference) -> None:
     @contrib(op_type, infer=infer)
+    @_passing_attributes_to(function)
     def unary(
         xp: ArrayModule,
         x: Array,
@@ -56,6 +70,7 @@ def _softmax(xp: ArrayModule, x: Array, *, opset: int, axis: int = -1) -> Array:
 
 
 def _in_either_layout(pool: Callable[..., Array]) -> Callable[..., Array]:
+    @_passing_attributes_to(pool)
     def pooled(xp: ArrayModule, x: Array, *, channels_last: int = 0, **attributes: Any) -> Array:
         if not channels_last or x.ndim < 3:
             return pool(xp, x, **attributes)

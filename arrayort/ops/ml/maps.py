@@ -69,6 +69,6 @@ def cast_map(
         return values.astype(dtype)[None]
     if max_map < 1 or min(keys, default=0) < 0:
         raise Fail(f"a sparse map needs a positive max_map and no negative key, not {max_map} and keys from {keys[:1]}")
-    row, kept = np.full((1, max_map), absent, dtype), bisect_left(keys, max_map)
+    row, kept = xp.full((1, max_map), absent, dtype), bisect_left(keys, max_map)
     row[0, keys[:kept]] = values[:kept].astype(dtype)
     return row
