@@ -2,11 +2,13 @@
 
 import re
 import warnings
+import weakref
 from collections.abc import Collection, Mapping, Sequence
 from copy import copy, deepcopy
 from functools import partial
 from typing import Any, Self, cast
 
+from arrayort import errors
 from arrayort.api.assignment import OrtEpAssignedSubgraph, assigned_subgraphs
 from arrayort.api.background import Callback, run_in_background
 from arrayort.api.batches import run_batched
@@ -27,6 +29,7 @@ from arrayort.api.providers import (
     requested_providers,
     requests_for,
 )
+from arrayort.api.saving import save_optimized
 from arrayort.api.selection import selected_devices
 from arrayort.api.stored import StoredModel, open_model
 from arrayort.eps.devices import CPU, OrtEpDevice, OrtMemoryInfo
@@ -34,8 +37,10 @@ from arrayort.errors import EPFail, Fail, message_of
 from arrayort.graph.load import Model, ModelMetadata
 from arrayort.graph.source import ModelSource
 from arrayort.reports.explanation import Explanation
+from arrayort.runtime.profiling import Profiler
 
 _RECORD_ASSIGNMENT = "session.record_ep_graph_assignment_info"
+_CONTEXT_MODEL = "ep.context_enable"
 _DISABLED = "optimization.disable_specified_optimizers"
 
 
@@ -61,11 +66,16 @@ class InferenceSession:
         self._fallback = bool(int(enable_fallback))
         self._disabled = {*(disabled_optimizers or ()), *re.findall(r"\w+", options._config.get(_DISABLED, ""))}
         requests = requested_providers(providers, provider_options, fallback=self._fallback)
+        self._profiler = Profiler(options.profile_file_prefix) if options.enable_profiling else None
         stored, model = open_model(path_or_bytes, options)
         self._model_path = stored.path and str(stored.path)  # Packages read it from ONNX Runtime's sessions.
         self._inputs, self._overridable, self._outputs = model.inputs, model.overridable, model.outputs
         self._metadata = model.metadata
         self._start(stored, model, requests)
+        if options.optimized_model_filepath:
+            save_optimized(stored, options, self._disabled, self._log)
+        if self._profiler:
+            weakref.finalize(self, self._profiler.end)
 
     def _start(self, stored: StoredModel, model: Model, requests: Sequence[Request]) -> None:
         options = self._options
@@ -76,7 +86,7 @@ class InferenceSession:
             fallback=self._fallback,
             cpu_forbidden=options._config.get(NO_CPU_FALLBACK) == "1",
         )
-        self._engine = Engine(stored, model, providers, options, self._disabled)
+        self._engine = Engine(stored, model, providers, options, self._disabled, self._profiler)
         # What is kept apart from the engine can still be asked of a closed session.
         self._requests, self._records = requests, self._engine.executable.records
         self._assignments = self._records.assignments
@@ -138,6 +148,11 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
         return run_with_values(self._engine, output_names, input_dict_ort_values, run_options)
+
+    def create_ortvalue_from_shape_and_type(
+        self, shape: Sequence[int], element_type: Any, device_type: str, device_id: int = 0, vendor_id: int = -1
+    ) -> OrtValue:
+        return OrtValue.ortvalue_from_shape_and_type(shape, element_type, device_type, device_id)
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
@@ -223,6 +238,13 @@ class InferenceSession:
         """Where each node of the model runs, or what became of it, and why."""
         return Explanation(self._records, self._provider_devices)
 
+    def end_profiling(self) -> str:
+        """Writes the trace of the runs so far, and gives its file name: "" if profiling is off or has ended."""
+        return self._profiler.end() if self._profiler else ""
+
+    def get_profiling_start_time_ns(self) -> int:
+        return self._profiler.start_time_ns if self._profiler else 0
+
     def get_session_options(self) -> SessionOptions:
         """A copy of the options that the session was built with."""
         return deepcopy(self._options)
@@ -250,4 +272,6 @@ def _private_options(options: SessionOptions | None) -> SessionOptions:
         return SessionOptions()
     if not isinstance(options, SessionOptions):
         raise TypeError(f"sess_options must be a SessionOptions, not {type(options).__name__}")
+    if options._config.get(_CONTEXT_MODEL) == "1":
+        raise errors.NotImplemented(f"{_CONTEXT_MODEL} is not implemented: no provider saves what it has compiled")
     return deepcopy(options)
