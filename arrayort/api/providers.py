@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any, NamedTuple, TypeAlias
 
 from arrayort.eps.devices import CPU, OrtEpDevice
@@ -124,13 +125,11 @@ def create_providers(
         requests = [*requests, Request(CPU)]
     elif cpu_forbidden:
         raise InvalidArgument(f"{CPU} is listed as a provider, but {NO_CPU_FALLBACK} forbids it")
-    providers = []
+    available = []
     for request in requests:
         registered = _registered(request)
         if registered is not None and registered.unavailable_reason is None:
-            devices = request.devices or registered.real_devices or registered.devices
-            shared = {"intra_op_num_threads": str(threads)} if threads else {}
-            providers.append(activate(registered, devices, request.options, shared))
+            available.append((request, registered))
             continue
         message = f"Specified provider '{request.name}' is not in available provider names: {get_available_providers()}"
         if registered is not None:
@@ -140,6 +139,13 @@ def create_providers(
         if not fallback and registered is None and request.name not in _ELSEWHERE:
             raise RuntimeError(message)
         warnings.warn(message, stacklevel=4)
+    providers, shared = [], {"intra_op_num_threads": str(threads)} if threads else {}
+    with ExitStack() as on_failure:
+        for request, registered in available:
+            devices = request.devices or registered.real_devices or registered.devices
+            providers.append(activate(registered, devices, request.options, shared))
+            on_failure.callback(providers[-1].close)
+        on_failure.pop_all()
     return providers
 
 

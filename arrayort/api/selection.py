@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from arrayort.eps.devices import CPU, OrtEpDevice
 from arrayort.eps.hardware import OrtHardwareDeviceType
-from arrayort.eps.registry import get_ep_devices
+from arrayort.eps.registry import all_registered, get_ep_devices
 from arrayort.errors import Fail, blaming
 
 
@@ -37,14 +37,14 @@ def selected_devices(
     policy: OrtExecutionProviderDevicePolicy | Delegate, model_metadata: dict[str, str]
 ) -> list[OrtEpDevice]:
     """In order of priority. A named policy takes one accelerator of its kind, then one plugin for the processor."""
-    devices = get_ep_devices()
     if callable(policy):
+        devices = get_ep_devices()
         with blaming("the provider selection delegate"):
             chosen = list(policy(list(devices), model_metadata, {}, _MOST_SELECTED))
             if not 0 < len(chosen) <= _MOST_SELECTED or any(device not in devices for device in chosen):
                 raise Fail(f"it must return 1 to {_MOST_SELECTED} of the devices that it is given, not {chosen!r}")
         return chosen
-    usable = [device for device in devices if not device.device.is_virtual and device.ep_name != CPU]
+    usable = [d for found in all_registered() if found.can_run for d in found.real_devices if d.ep_name != CPU]
     usable.sort(key=lambda device: device.ep_vendor != device.device.vendor)  # A maker knows its hardware best.
     kinds = (_ACCELERATOR.get(policy), OrtHardwareDeviceType.CPU)
     return [device for kind in kinds for device in [d for d in usable if d.device.type == kind][:1]]

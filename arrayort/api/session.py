@@ -37,6 +37,7 @@ from arrayort.errors import EPFail, Fail, message_of
 from arrayort.graph.load import Model, ModelMetadata
 from arrayort.graph.source import ModelSource
 from arrayort.reports.explanation import Explanation
+from arrayort.reports.overview import Overview
 from arrayort.runtime.profiling import Profiler
 
 _RECORD_ASSIGNMENT = "session.record_ep_graph_assignment_info"
@@ -237,6 +238,18 @@ class InferenceSession:
     def explain(self) -> Explanation:
         """Where each node of the model runs, or what became of it, and why."""
         return Explanation(self._records, self._provider_devices)
+
+    def __repr__(self) -> str:
+        return self._overview().text() if hasattr(self, "_records") else super().__repr__()  # Its load may have failed.
+
+    def _repr_html_(self) -> str:
+        return self._overview().html()
+
+    def _overview(self) -> Overview:
+        ports = {"input": self.get_inputs(), "optional": self.get_overridable_initializers()}
+        ports["output"] = self.get_outputs()
+        size = None if self.closed else self._engine.stored.size
+        return Overview(self._model_path or self._metadata.graph_name, size, ports, self.get_providers(), self._records)
 
     def end_profiling(self) -> str:
         """Writes the trace of the runs so far, and gives its file name: "" if profiling is off or has ended."""

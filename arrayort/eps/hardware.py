@@ -64,7 +64,7 @@ def processor() -> OrtHardwareDevice:
 
 def pci_accelerators(bus: Path = Path("/sys/bus/pci/devices")) -> list[OrtHardwareDevice]:
     found = []
-    for slot in sorted(bus.glob("*")):
+    for slot in sorted(file.parent for file in bus.glob("*/class")):
         if kind := _ACCELERATORS.get(int((slot / "class").read_bytes(), 16) >> 16):
             vendor_id, device_id = (int((slot / name).read_bytes(), 16) for name in ("vendor", "device"))
             metadata = {"pci_bus_id": slot.name}

@@ -63,10 +63,15 @@ def _imported(path: str | os.PathLike[str]) -> ModuleType:
 def _executed(source: Path) -> ModuleType:
     """Afresh and under a name of its own, so that an edited file is read again and hides no installed module."""
     spec = importlib.util.spec_from_file_location(f"_arrayort_provider_{next(_numbers)}", source)
-    if source.suffix != ".py" or spec is None or spec.loader is None:
+    if source.suffix != ".py" or spec is None:
         raise Fail("a library is a .py file, a package folder or a module name")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    try:
+        # Not through the loader, whose cached bytecode hides an edit that is made within a second.
+        exec(compile(source.read_bytes(), source, "exec", dont_inherit=True), vars(module))
+    except BaseException:
+        del sys.modules[spec.name]
+        raise
     return module
 
 

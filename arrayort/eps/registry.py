@@ -107,14 +107,19 @@ def all_registered() -> list[Registered]:
 
 
 def find_registered(name: str) -> Registered | None:
-    """Of several libraries with a provider of this name, the latest wins."""
+    """Of several libraries with a provider of this name, the latest that can run wins, or else the latest."""
 
     def candidates() -> Iterator[Registered]:
         for found in reversed(_libraries.values()):
             yield from found
         yield from _built_in(name) if name in BUILT_IN else _installed()
 
-    return next((registered for registered in candidates() if registered.factory.name == name), None)
+    latest = None
+    for registered in (registered for registered in candidates() if registered.factory.name == name):
+        if registered.can_run:
+            return registered
+        latest = latest or registered
+    return latest
 
 
 def activate(

@@ -36,14 +36,13 @@ class Claiming:
         return [node for node in self._graph.nodes if node not in self._owners]
 
     def _hear(self, active: ActiveProvider) -> None:
+        chosen: set[Node] = set()
         if active.provider.preferred_layout == DataLayout.NHWC:
             # Only what the provider would take is worth converting. The CPU takes all.
             wanted = self._free() if active.name == CPU else [n for c in self._ask(active, ())[0] for n in c.nodes]
             chosen = {node for node in wanted if wants_channels_last(active.provider, node)}
             if chosen:
                 self.added |= convert_to_channels_last(self._graph, chosen, self._owners)
-        else:
-            chosen = set()
         claims, reasons = self._ask(active, chosen)
         for claim in claims:
             self.provider_of[claim] = active
@@ -87,6 +86,8 @@ def _check(claim: Claim, available: set[Node], offer: GraphOffer, active: Active
     if not isinstance(claim, Claim) or not claim.nodes:
         raise EPFail(f"capability must give claims of one or more nodes, not {claim!r}")
     for node in claim.nodes:
+        if not isinstance(node, Node):
+            raise EPFail(f"a claim's nodes must be from `offer.nodes`, not {node!r}")
         if node not in available:
             raise EPFail(f"it claimed {node.label}, which was not offered or is already taken")
         if node.bodies and (len(claim.nodes) > 1 or list(claim.inputs) != node.inputs):
@@ -98,6 +99,9 @@ def _check(claim: Claim, available: set[Node], offer: GraphOffer, active: Active
     written = {value for node in claim.nodes for value in node.outputs}
     if wrong := set(needed).difference(claim.outputs) | set(claim.outputs) - written:
         raise EPFail(f"the outputs of the claim on {first.label} are wrong about {sorted(v.name for v in wrong)}")
+    for devices, values in ((claim.input_devices, claim.inputs), (claim.output_devices, claim.outputs)):
+        if stray := [position for position in devices if position not in range(len(values))]:
+            raise EPFail(f"the claim on {first.label} names devices for {stray}, which are not among its positions")
     for device in (claim.device, *claim.input_devices.values(), *claim.output_devices.values()):
         if device is not None and device is not HOST_DEVICE and device not in (HOST_DEVICE, *active.devices):
             raise EPFail(f"the claim on {first.label} names a device that the provider was not given: {device}")

@@ -12,6 +12,7 @@ from arrayort.graph.ir import DataLayout, Graph, Node, Value
 from arrayort.graph.operators import NEWEST_OPSET
 from arrayort.graph.provenance import Fate, Rewrite, note
 from arrayort.ops.dtypes import INT64
+from arrayort.ops.registry import Kind
 from arrayort.partition.layout_rules import LAYOUT_SENSITIVE, Restatement, channels_first, channels_last, restated
 
 
@@ -20,6 +21,8 @@ def wants_channels_last(provider: ExecutionProvider, node: Node) -> bool:
     if x is None or (x.rank or 0) < 3 or node.bodies or node.layout is DataLayout.NHWC:
         return False
     if not node.outputs or node.outputs[0].rank != x.rank:
+        return False
+    if node.definition.kind is Kind.ELEMENTWISE and restated(node) is None:  # Its inputs can only move together.
         return False
     answer = provider.should_convert_data_layout_for_op(node.domain, node.op_type, DataLayout.NHWC)
     return (node.domain, node.op_type) in LAYOUT_SENSITIVE if answer is None else bool(answer)
@@ -42,18 +45,18 @@ class _Conversion:
 
     def run(self) -> None:
         free = [node for node in self._graph.nodes if node not in self._taken and node.layout is DataLayout.NCHW]
-        blind = {node: found for node in free if node not in self._chosen and (found := restated(node))}
+        blind = {node: found for node in free if (found := restated(node))}
         leading = set(self._chosen)  # The nodes from which a chosen one is reached through blind ones.
         for node in reversed(free):
             is_passable = node in blind or self._permutation(node) is not None
             if is_passable and any(user in leading for value in node.outputs for user in value.users):
                 leading.add(node)
         for node in free:
-            if node in self._chosen:
+            if node in blind and (node in self._chosen or self._gains(node, blind[node], node in leading)):
+                self._restate(node, blind[node], node.outputs)
+            elif node in self._chosen:
                 self._restate(node, Restatement([0]), node.outputs[:1])
                 node.layout = DataLayout.NHWC
-            elif node in blind and self._gains(node, blind[node], node in leading):
-                self._restate(node, blind[node], node.outputs)
             elif (order := self._permutation(node)) is not None:
                 self._absorb(node, order, node in leading)
             elif (node.domain, node.op_type) == ("", "Shape") and node.inputs[0] in self._derived:

@@ -23,11 +23,16 @@ class Argument(Protocol):
 
 class Overview:
     def __init__(
-        self, name: str, size: int, ports: Mapping[str, Sequence[Argument]], providers: Sequence[str], records: Records
+        self,
+        name: str,
+        size: int | None,
+        ports: Mapping[str, Sequence[Argument]],
+        providers: Sequence[str],
+        records: Records,
     ) -> None:
-        """`ports` are by role, such as "input", and `size` is in bytes."""
+        """`ports` are by role, such as "input", and `size` is in bytes, or None once the session is closed."""
         self._title = f"InferenceSession '{name}'" if name else "InferenceSession"
-        self._size = f"{counted(len(records.origins), 'node')}, {byte_size(size)}"
+        self._size = f"{counted(len(records.origins), 'node')}, {'closed' if size is None else byte_size(size)}"
         self._ports: list[list[Cell]] = []
         for role, arguments in ports.items():
             self._ports += [[role, each.name, each.type, _shape(each)] for each in arguments[:_SHOWN_PORTS]]
