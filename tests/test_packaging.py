@@ -30,7 +30,7 @@ def git_url(folder):
     """A repository of the working tree's files, so that changes not yet committed count too."""
     repository = folder / "repository"
     shutil.copytree(ROOT / "arrayort", repository / "arrayort")
-    for name in (".gitignore", "LICENSE", "README.md", "pyproject.toml"):
+    for name in (".gitignore", "LICENSE", "README.md", "arrayort_pytest.py", "pyproject.toml"):
         shutil.copy(ROOT / name, repository)
     git = ("git", "-c", "user.name=test", "-c", "user.email=test@example.org")
     for arguments in (["init"], ["add", "."], ["commit", "--message", "Snapshot"]):

@@ -1,57 +1,85 @@
-"""The `arrayort` command: its arguments, and how failures become messages and exit codes."""
+"""The `arrayort` command, and how failures become messages and exit codes."""
 
 import argparse
 import io
 import os
 import sys
-from collections.abc import Sequence
-from pathlib import Path
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 
 from arrayort.errors import ERRORS, message_of
 from arrayort.reports.text import printable
-from arrayort.tools import UsageError
-from arrayort.tools.run import run
+from arrayort.samples import UsageError
+from arrayort.tools import Exit, ProviderError, bench, compare, doctor, execute, explain, info, profile, run
+from arrayort.tools.providers import register_libraries, unregister_libraries
 from arrayort.version import __version__
 
-_FAILED, _MISUSED, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
+_COMMANDS = {
+    "run": (run, "run a model once, and show its outputs, provider and time"),
+    "info": (info, "show a model's inputs, outputs, operators and metadata"),
+    "explain": (explain, "show where each node runs, and why"),
+    "profile": (profile, "show where the time of a run goes"),
+    "compare": (compare, "check that providers agree, and name the node where they do not"),
+    "bench": (bench, "time a model on one provider, or on several side by side"),
+    "exec": (execute, "run a Python program with arrayort in the place of onnxruntime"),
+    "doctor": (doctor, "report the CPU, threads, kernel cache and providers"),
+}
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="arrayort", description="An ONNX runtime written in Python.")
     parser.add_argument("--version", action="version", version=f"arrayort {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    summary = "run a model once, and show its outputs, provider and time"
-    command = commands.add_parser("run", help=summary, description=f"{summary.capitalize()}.")
-    command.add_argument(
-        "model", nargs="?", type=Path, metavar="MODEL", help="an ONNX file (default: a built-in digit classifier)"
-    )
-    command.add_argument("--inputs", type=Path, metavar="FILE.npz", help="arrays by input name (default: made up)")
-    command.add_argument("--outputs", type=Path, metavar="FILE.npz", help="where to write the outputs, by name")
+    for name, (module, summary) in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        command.set_defaults(command=module)
+        module.add_arguments(command)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
+    if arguments.command is execute:
+        # The program's output, warnings and exceptions are its own.
+        return _guarded(lambda: execute.prepare(arguments)) or execute.main(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A model's names may hold letters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    with ExitStack() as undo:
+
+        def command() -> int:
+            undo.callback(unregister_libraries, register_libraries(arguments))
+            return arguments.command.main(arguments)
+
+        return _guarded(command)
+
+
+def _guarded(work: Callable[[], int]) -> int:
     try:
-        run(arguments.model, arguments.inputs, arguments.outputs)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *where, **more: _say("warning", str(message))
+            return work()
     except UsageError as error:
-        return _report(str(error), _MISUSED)
+        return _failure(str(error), Exit.MISUSED)
+    except ProviderError as error:
+        return _failure(str(error), Exit.NO_PROVIDER)
     except ERRORS as error:
-        return _report(f"{type(error).__name__}: {message_of(error)}", _FAILED)
+        return _failure(f"{type(error).__name__}: {message_of(error)}", Exit.FAILED)
     except MemoryError as error:
-        return _report(f"out of memory: {error}", _FAILED)
+        return _failure(f"out of memory: {error}", Exit.FAILED)
     except KeyboardInterrupt:
-        return _INTERRUPTED
+        return Exit.INTERRUPTED
     except BrokenPipeError:
         # Python flushes stdout again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _PIPE_CLOSED
-    return 0
+        return Exit.PIPE_CLOSED
 
 
-def _report(message: str, code: int) -> int:
-    print(f"arrayort: error: {printable(message)}", file=sys.stderr)
+def _failure(message: str, code: Exit) -> int:
+    _say("error", message)
     return code
+
+
+def _say(kind: str, message: str) -> None:
+    print(f"arrayort: {kind}: {printable(message)}", file=sys.stderr)

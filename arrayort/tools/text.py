@@ -1,15 +1,46 @@
-"""Arrays and other values, as short lines for a terminal."""
+"""What the commands print: short lines for a terminal, or JSON."""
 
+import json
 from collections.abc import Iterable
 from itertools import islice
+from math import isfinite
 from typing import Any
 
 import numpy as np
 
 from arrayort.ops.protocol import Array
+from arrayort.reports.text import printable
 
+_JSON_VERSION = 1
 _SHOWN_VALUES = 6
 _SHOWN_CHARACTERS = 40
+
+
+def print_row(title: str, *lines: str) -> None:
+    for index, line in enumerate(lines):
+        print(f"{'' if index else title:10}{printable(line)}")
+
+
+def print_json(**fields: object) -> None:
+    print(json.dumps({"version": _JSON_VERSION, **fields}, indent=2))
+
+
+def as_json(value: Any, *, with_values: bool) -> Any:
+    if isinstance(value, list):
+        return [as_json(item, with_values=with_values) for item in value]
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if value is None:
+        return None
+    described = {"dtype": _dtype_name(value), "shape": list(value.shape)}
+    return described | {"values": _plain(value.tolist())} if with_values else described
+
+
+def _plain(item: Any) -> Any:
+    """JSON has no NaN, infinity or complex numbers, so they are strings."""
+    if isinstance(item, list):
+        return list(map(_plain, item))
+    return str(item) if isinstance(item, complex) or (isinstance(item, float) and not isfinite(item)) else item
 
 
 def signature(name: str, value: Any) -> str:
@@ -33,7 +64,11 @@ def brief(value: Any) -> str:
 
 
 def _array_type(array: Array) -> str:
-    return f"{'string' if array.dtype.kind in 'OUS' else array.dtype.name} {list(array.shape)}"
+    return f"{_dtype_name(array)} {list(array.shape)}"
+
+
+def _dtype_name(array: Array) -> str:
+    return "string" if array.dtype.kind in "OUS" else array.dtype.name
 
 
 def _first(texts: Iterable[str]) -> str:

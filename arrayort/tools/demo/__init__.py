@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from arrayort.ops.protocol import Array
-from arrayort.tools.archives import read_arrays
+from arrayort.samples.archives import read_arrays
 
 MODEL = Path(__file__).with_name("digits.onnx")
 HELD_OUT = Path(__file__).with_name("held_out.npz")

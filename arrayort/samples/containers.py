@@ -11,6 +11,7 @@ import numpy as np
 from arrayort.graph.interface import Port
 from arrayort.graph.types import Container, ValueType, content
 from arrayort.ops.protocol import Array
+from arrayort.samples.archives import restored
 
 
 def flattened(values: Mapping[str, Any]) -> dict[str, Array]:
@@ -39,7 +40,7 @@ def gathered(arrays: Mapping[str, Array], ports: Sequence[Port]) -> dict[str, An
 def _take(arrays: dict[str, Any], name: str, value_type: ValueType) -> Any:
     """Removes the parts of one value from `arrays`. Gives None if there are none."""
     if not isinstance(value_type, Container):
-        return arrays.pop(name, None)
+        return restored(arrays.pop(name), np.dtype(value_type.dtype)) if name in arrays else None
     if value_type.kind == "seq":
         items: list[Any] = []
         while (item := _take(arrays, f"{name}/{len(items)}", value_type.element)) is not None:
@@ -48,4 +49,7 @@ def _take(arrays: dict[str, Any], name: str, value_type: ValueType) -> Any:
     parts = [f"{name}/keys", f"{name}/values"]
     if not all(part in arrays for part in parts):
         return None
-    return dict(zip(*(arrays.pop(part).ravel().tolist() for part in parts), strict=True))
+    keys, values = (arrays.pop(part).ravel().tolist() for part in parts)
+    if len(keys) != len(values):
+        raise ValueError(f"the map '{name}' has {len(keys)} keys but {len(values)} values")
+    return dict(zip(keys, values, strict=True))

@@ -1,0 +1,105 @@
+"""The providers that are compared or raced, each in a session of its own."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from arrayort.api.names import did_you_mean
+from arrayort.api.options import SessionOptions
+from arrayort.api.providers import PEER, ProviderOptions, Request, get_all_providers, request_named
+from arrayort.api.session import InferenceSession
+from arrayort.comparison.peer import PeerSession, peer_unavailable_reason
+from arrayort.eps.devices import CPU
+from arrayort.eps.registry import as_strings, find_registered
+from arrayort.graph.source import ModelSource
+from arrayort.samples import UsageError
+
+Named: TypeAlias = str | tuple[str, ProviderOptions]
+Session: TypeAlias = InferenceSession | PeerSession
+Values: TypeAlias = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Contestant:
+    label: str
+    request: Request
+
+    @staticmethod
+    def named(provider: Named) -> Contestant:
+        """From NAME, NAME:KEY=VALUE:KEY=VALUE, or a name with a dict of options."""
+        if not isinstance(provider, str):
+            name, options = provider[0], as_strings(provider[1])
+        else:
+            name, *settings = provider.split(":")
+            if not all("=" in setting for setting in settings):
+                raise UsageError(f"a provider's options are written NAME:KEY=VALUE, not {provider!r}")
+            options = dict(setting.split("=", 1) for setting in settings)
+        if name == PEER and options:
+            raise UsageError(f"{PEER} takes no options")
+        request = request_named(name)
+        label = ":".join([name, *map("=".join, options.items())])
+        return Contestant(label, request._replace(options={**request.options, **options}))
+
+    @property
+    def is_peer(self) -> bool:
+        return self.request.name == PEER
+
+    @property
+    def identity(self) -> object:
+        """Equal for two spellings of one provider."""
+        options = dict(self.request.options)
+        if self.request.name == CPU:
+            return CPU, options.get("native", "1").lower() in ("1", "true")  # It heeds no other option.
+        return self.request.name, options
+
+    def unavailable_reason(self, *, to_run: bool = True) -> str | None:
+        if self.is_peer:
+            return peer_unavailable_reason()
+        if (registered := find_registered(self.request.name)) is None:
+            known = ["cpu", "numpy", "cuda", PEER, *get_all_providers()]
+            return f"there is no such provider.{did_you_mean(self.request.name, known)} There are {', '.join(known)}"
+        if registered.unavailable_reason or registered.can_run or not to_run:
+            return registered.unavailable_reason
+        return "its devices are virtual, so it can be explained but not run"
+
+    def open(self, model: ModelSource, options: SessionOptions) -> Session:
+        if self.is_peer:
+            return PeerSession(model, options)
+        # With fallback, a provider that fails would hand its work to the CPU, which agrees with itself.
+        return InferenceSession(model, options, [self.request[:2]], enable_fallback=False)
+
+    def evaluate(self, model: ModelSource, feeds: Mapping[str, Any], options: SessionOptions) -> Values:
+        with closing(self.open(model, options)) as session:
+            return outputs_of(session, feeds)
+
+    def idle_reason(self, session: Session) -> str | None:
+        """Why it took no node, if it took none."""
+        if isinstance(session, PeerSession) or self.share(session)[0]:
+            return None
+        reasons = Counter(
+            a.declined[self.request.name] for a in session._assignments if self.request.name in a.declined
+        )
+        return "; ".join(reason for reason, _ in reasons.most_common(3)) or "the optimised model has no nodes"
+
+    def share(self, session: InferenceSession) -> tuple[int, int]:
+        """How many nodes of the optimised model it took, and how many there are."""
+        own = [assignment for assignment in session._assignments if not assignment.is_added]
+        return sum(assignment.provider == self.request.name for assignment in own), len(own)
+
+
+def contestants_named(providers: Sequence[Named] | str) -> list[Contestant]:
+    names = providers.replace(",", " ").split() if isinstance(providers, str) else providers
+    contestants = list(map(Contestant.named, names))
+    for at, contestant in enumerate(contestants):
+        for earlier in contestants[:at]:
+            if earlier.identity == contestant.identity:
+                raise UsageError(f"{earlier.label} and {contestant.label} are the same provider")
+    return contestants
+
+
+def outputs_of(session: Session, feeds: Mapping[str, Any]) -> Values:
+    return dict(zip((output.name for output in session.get_outputs()), session.run(None, feeds), strict=True))

@@ -1,0 +1,145 @@
+"""Why two providers differ: a faulty node, a faulty fused kernel, random numbers, or rounding that adds up."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from arrayort.api.options import SessionOptions
+from arrayort.comparison.contestants import Contestant, Values
+from arrayort.comparison.differences import Difference, Tolerance, is_inexact, magnitude
+from arrayort.comparison.findings import Cause, Divergence
+from arrayort.comparison.pieces import ALONE, Pieces, Step
+
+_ROUNDS = 6  # How often the search for a fused kernel goes on after a difference has proved to be rounding.
+_PRUNED_UP_TO = 40  # Nodes. Each costs a load.
+_CANCELLATION = 16  # Units in the last place of its terms by which a sum may be off.
+
+
+class Diagnosis:
+    """The reference's value at every node is the truth, and the suspect is asked about pieces of the model."""
+
+    def __init__(
+        self,
+        pieces: Pieces,
+        reference: Contestant,
+        suspect: Contestant,
+        feeds: Mapping[str, Any],
+        tolerance: Tolerance,
+        options: SessionOptions,
+    ) -> None:
+        self._pieces, self._reference, self._suspect, self._options = pieces, reference, suspect, options
+        self._tolerance, self._fault_tolerance = tolerance, replace(tolerance, spares_rounding=True)
+        steps = [step for step in pieces.steps if step.proto.op_type != "Constant"]
+        self._truth: Values = {**feeds, **reference.evaluate(*pieces.joined(steps, _written(steps), feeds), options)}
+        # The suspect is given the reference's random numbers.
+        self._steps = [step for step in steps if not step.is_random]
+
+    def divergence(self, outputs: Sequence[str]) -> Divergence | None:
+        """None if the suspect's `outputs` are the true ones after all."""
+        steps, pieces = self._steps, self._pieces
+        outputs = [name for name in outputs if name in _written(steps)]
+        traced = self._ask(steps, _written(steps)) if steps else {}
+        first = next(iter(self._wrong(traced, self._tolerance)), None)
+        if faults := self._wrong_alone():
+            return self._found(Cause.FAULTY_NODE, faults[0], [pieces.producers[f.name] for f in faults], first)
+        if fused := self._fused_fault(outputs):
+            return fused
+        at_outputs = self._wrong(self._ask(steps, outputs), self._tolerance) if outputs else []
+        if at_outputs:
+            return self._found(Cause.ROUNDING, first or at_outputs[0], [], first)
+        if drawing := next((step for step in pieces.steps if step.is_random), None):
+            return Divergence(Cause.RANDOM, self._suspect.label, drawing.proto.name, drawing.proto.op_type)
+        return None
+
+    def _found(
+        self, cause: Cause, difference: Difference, nodes: Iterable[Step], first: Difference | None
+    ) -> Divergence:
+        node = self._pieces.producers[difference.name].proto
+        names = list(dict.fromkeys(step.proto.name for step in nodes))
+        earliest = self._pieces.producers[first.name].proto.name if first else node.name
+        return Divergence(cause, self._suspect.label, node.name, node.op_type, difference, names, earliest)
+
+    def _ask(self, steps: Sequence[Step], names: Iterable[str]) -> Values:
+        return self._suspect.evaluate(*self._pieces.joined(steps, names, self._truth), self._options)
+
+    def _wrong(self, values: Values, tolerance: Tolerance) -> list[Difference]:
+        differences = (self._difference(name, value, self._truth[name], tolerance) for name, value in values.items())
+        return [difference for difference in differences if not difference.agrees]
+
+    def _difference(self, name: str, actual: Any, expected: Any, tolerance: Tolerance) -> Difference:
+        difference = tolerance.difference(name, actual, expected)
+        if difference.agrees or not tolerance.spares_rounding or not isinstance(expected, np.ndarray):
+            return difference
+        return tolerance.difference(name, actual, expected, self._slack(self._pieces.producers[name], expected))
+
+    def _slack(self, step: Step, expected: Any) -> float:
+        """What a correct kernel may be off by, beyond the tolerance."""
+        if not is_inexact(expected.dtype):
+            return float(step.proto.op_type.startswith(("Q", "DynamicQuantize")))  # A tie may go either way.
+        terms = [value for value in map(self._truth.get, step.reads) if isinstance(value, np.ndarray)]
+        summed = [magnitude(value) for value in terms if value.size > expected.size and is_inexact(value.dtype)]
+        accumulator = np.float64 if expected.dtype == np.float64 else np.float32
+        return _CANCELLATION * float(np.finfo(accumulator).eps) * min(summed, default=0)
+
+    def _wrong_alone(self) -> list[Difference]:
+        if not self._steps:
+            return []
+        results = self._suspect.evaluate(*self._pieces.apart(self._steps, self._truth), self._options)
+        return self._wrong({name.removesuffix(ALONE): value for name, value in results.items()}, self._fault_tolerance)
+
+    def _fused_fault(self, outputs: Sequence[str]) -> Divergence | None:
+        """Asking for a value keeps its node from being fused. So this asks only for the ends of shorter models."""
+        steps, start = self._steps, 0
+
+        def leaving(end: int) -> list[str]:
+            wanted = {*outputs, *(name for step in steps[end:] for name in step.reads)} - self._pieces.constants
+            return [name for name in _written(steps[start:end]) if name in wanted]
+
+        def is_wrong(end: int) -> bool:
+            return self._goes_wrong(steps[start:end], leaving(end))
+
+        for _ in range(_ROUNDS):
+            if not is_wrong(len(steps)):
+                break
+            end = bisect_left(range(len(steps)), True, start + 1, key=is_wrong)
+            results = self._ask(steps[start:end], leaving(end))
+            for difference in self._wrong(results, self._fault_tolerance):
+                if not self._is_inherited(steps[start:end], difference.name, results[difference.name]):
+                    return self._found(Cause.FUSED_KERNEL, difference, self._group(steps[start:end], difference), None)
+            start = end
+        return None
+
+    def _goes_wrong(self, steps: Sequence[Step], names: list[str]) -> bool:
+        return bool(names and self._wrong(self._ask(steps, names), self._fault_tolerance))
+
+    def _is_inherited(self, steps: Sequence[Step], name: str, result: Any) -> bool:
+        """Whether the reference gets `result` too, when it runs that node on the suspect's inputs."""
+        last, written = self._pieces.producers[name], set(_written(steps)) - self._pieces.constants
+        inputs = self._ask(steps, [name, *written.intersection(last.reads)])
+        expected = self._reference.evaluate(*self._pieces.joined([last], [name], self._truth | inputs), self._options)
+        return self._difference(name, result, expected[name], self._fault_tolerance).agrees
+
+    def _group(self, steps: Sequence[Step], wrong: Difference) -> list[Step]:
+        """The fewest of `steps` that still give the wrong value."""
+        nearest, remaining = [self._pieces.producers[wrong.name]], set(steps)
+        for step in nearest:  # It grows, breadth first.
+            sources = [source for source in dict.fromkeys(self._pieces.sources(step)) if source in remaining]
+            remaining.difference_update(sources)
+            nearest += sources
+
+        def suffice(group: Sequence[Step]) -> bool:
+            members = set(group)
+            return self._goes_wrong([step for step in steps if step in members], [wrong.name])
+
+        group = nearest[: bisect_left(range(len(nearest)), True, 1, key=lambda count: suffice(nearest[:count]))]
+        for step in reversed(group[1:]) if len(group) <= _PRUNED_UP_TO else ():
+            if suffice(others := [member for member in group if member is not step]):
+                group = others
+        return [step for step in steps if step in group]
+
+
+def _written(steps: Iterable[Step]) -> list[str]:
+    return [name for step in steps for name in step.writes]

@@ -1,0 +1,109 @@
+"""Models made of some of a model's nodes. They are plain ONNX, so that any runtime can be asked about them."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from onnx import GraphProto, ModelProto, NodeProto, helper, numpy_helper
+
+from arrayort.graph.ir import topological
+from arrayort.graph.types import ValueType, type_proto
+
+ALONE = " (alone)"  # Ends the name of a result that a node computed from the given values only.
+_RANDOM = ("Random", "Bernoulli", "Multinomial")
+_CONSTANTS_NEED_NO_INPUT_SINCE_IR = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A node of the main graph."""
+
+    proto: NodeProto
+    reads: tuple[str, ...]  # With what its bodies read.
+    writes: tuple[str, ...]
+
+    @property
+    def is_random(self) -> bool:
+        return self.proto.op_type.startswith(_RANDOM)
+
+
+class Pieces:
+    def __init__(self, model: ModelProto, types: Mapping[str, ValueType], fed: Iterable[str], outputs: Sequence[str]):
+        """Only nodes that `outputs` depend on count. Unnamed ones get the names that a session gives them."""
+        self._model, self._types = model, types
+        self.producers: dict[str, Step] = {}
+        for index, node in enumerate(model.graph.node):
+            node.name = node.name or f"{node.op_type}_{index}"
+            step = Step(node, tuple(dict.fromkeys(_reads(node))), tuple(filter(None, node.output)))
+            self.producers |= dict.fromkeys(step.writes, step)
+        needed = set(topological(self._made_by(outputs), self.sources))
+        self.steps = [step for step in topological(self.producers.values(), self.sources) if step in needed]
+
+        self.constants = _initialized(model.graph).difference(fed)
+        self._sizes: set[str] = set()  # Computed from shapes and constants alone.
+        for step in (step for step in self.steps if not step.is_random):
+            variable = set(step.reads) - self.constants
+            if not variable:
+                self.constants.update(step.writes)
+            elif step.proto.op_type in ("Shape", "Size") or variable <= self._sizes:
+                self._sizes.update(step.writes)
+
+    def sources(self, step: Step) -> list[Step]:
+        return self._made_by(step.reads)
+
+    def _made_by(self, names: Iterable[str]) -> list[Step]:
+        return [self.producers[name] for name in names if name in self.producers]
+
+    def joined(
+        self, steps: Sequence[Step], outputs: Iterable[str], values: Mapping[str, Any]
+    ) -> tuple[ModelProto, dict[str, Any]]:
+        """The steps as the model connects them, and feeds from `values` for what they read from other steps."""
+        return self._piece(steps, [step.proto for step in steps], outputs, values)
+
+    def apart(self, steps: Sequence[Step], values: Mapping[str, Any]) -> tuple[ModelProto, dict[str, Any]]:
+        """Each step reads `values` and none reads another, so that one run tests them all alone."""
+        nodes = [NodeProto.FromString(step.proto.SerializeToString()) for step in steps]
+        for node in nodes:
+            node.output[:] = [name and name + ALONE for name in node.output]
+        return self._piece(steps, nodes, [name + ALONE for step in steps for name in step.writes], values)
+
+    def _piece(
+        self, steps: Sequence[Step], nodes: list[NodeProto], outputs: Iterable[str], values: Mapping[str, Any]
+    ) -> tuple[ModelProto, dict[str, Any]]:
+        written = {name for node in nodes for name in node.output}
+        read = dict.fromkeys(name for step in steps for name in step.reads if name not in written)
+        # Constants are made as in the model, since kernels and fusions depend on what is constant.
+        makers = list(topological(self._made_by(name for name in read if name in self.constants), self.sources))
+        read |= dict.fromkeys(name for step in makers for name in step.reads)
+        given = [name for name in read if name not in self.constants]
+        sizes = [name for name in given if name in self._sizes and hasattr(values[name], "dtype")]
+
+        piece = ModelProto(ir_version=max(self._model.ir_version, _CONSTANTS_NEED_NO_INPUT_SINCE_IR))
+        piece.opset_import.extend(self._model.opset_import)
+        piece.functions.extend(self._model.functions)
+        graph, original, weights = piece.graph, self._model.graph, self.constants.intersection(read)
+        graph.name = "piece"
+        graph.node.extend([*(step.proto for step in makers if written.isdisjoint(step.writes)), *nodes])
+        graph.initializer.extend(tensor for tensor in original.initializer if tensor.name in weights)
+        graph.sparse_initializer.extend(each for each in original.sparse_initializer if each.values.name in weights)
+        graph.initializer.extend(numpy_helper.from_array(values[name], name) for name in sizes)
+        inputs = [name for name in given if name not in sizes]
+        graph.input.extend(helper.make_value_info(name, type_proto(self._types[name])) for name in inputs)
+        graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
+        return piece, {name: values[name] for name in inputs if values.get(name) is not None}
+
+
+def _reads(node: NodeProto) -> Iterator[str]:
+    yield from filter(None, node.input)
+    for body in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
+        own = {
+            *_initialized(body),
+            *(info.name for info in body.input),
+            *(n for inner in body.node for n in inner.output),
+        }
+        within = [*(name for inner in body.node for name in _reads(inner)), *(info.name for info in body.output)]
+        yield from (name for name in within if name not in own)
+
+
+def _initialized(graph: GraphProto) -> set[str]:
+    return {*(tensor.name for tensor in graph.initializer), *(each.values.name for each in graph.sparse_initializer)}

@@ -1,0 +1,113 @@
+"""The model that is compared, and one provider's attempt at it."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from arrayort.api.options import GraphOptimizationLevel, SessionOptions
+from arrayort.api.providers import NO_CPU_FALLBACK
+from arrayort.api.session import InferenceSession
+from arrayort.comparison.contestants import Contestant, Session, Values, outputs_of
+from arrayort.comparison.differences import is_inexact
+from arrayort.comparison.findings import ProviderResult, Status
+from arrayort.comparison.pieces import Pieces
+from arrayort.errors import ERRORS, EPFail, message_of
+from arrayort.graph.source import ModelSource, path_of
+from arrayort.samples.given import InputFile, listed, plain_feeds, read_inputs
+from arrayort.samples.made_up import Sizes, telling_recipes
+
+Inputs: TypeAlias = Mapping[str, Any] | str | os.PathLike[str] | list[InputFile] | None
+NUMPY = Contestant.named("numpy")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """Its status is REFERENCE if it has outputs, until they are judged."""
+
+    result: ProviderResult
+    outputs: Values | None = None
+    feeds: Values = field(default_factory=dict)
+    kernels: Mapping[str, str] = field(default_factory=dict)  # By the names of the model's nodes.
+
+
+class Subject:
+    def __init__(self, model: ModelSource, options: SessionOptions | None) -> None:
+        """A fault of the model itself is raised here, and so never blamed on a provider."""
+        self._source = model
+        self.session = InferenceSession(model, _unoptimised(options), [NUMPY.request[:2]])
+        self.options = options or SessionOptions()
+        self.name = str(path_of(model) or self.session.get_modelmeta().graph_name or "the model")
+
+    def sha256(self) -> str:
+        stored = self.session._engine.stored
+        digest = hashlib.sha256(stored.encoded())
+        for location in sorted(stored.files):
+            digest.update(stored.files[location][:])
+        return digest.hexdigest()
+
+    def feeds(self, inputs: Inputs, sizes: Sizes, seed: int) -> tuple[Iterable[Values], str]:
+        """Feeds to try in turn, and where they are from."""
+        if inputs is None:
+            made_up = (recipe.feeds(self.session._inputs, sizes, seed) for recipe in telling_recipes())
+            return made_up, f"made up with seed {seed}"
+        if isinstance(inputs, Mapping):
+            return [plain_feeds(inputs, self.session)], "from the caller"
+        files = inputs if isinstance(inputs, list) else [InputFile.parsed(os.fspath(inputs))]
+        return [read_inputs(files, self.session)], f"from {listed(files)}"
+
+    def attempt(self, contestant: Contestant, choices: Iterable[Values]) -> Attempt:
+        if reason := contestant.unavailable_reason():
+            return Attempt(ProviderResult(contestant.label, Status.UNAVAILABLE, reason))
+        result = ProviderResult(contestant.label, Status.REFERENCE)
+        try:
+            with closing(contestant.open(self._source, self.options)) as session:
+                kernels = {}
+                if isinstance(session, InferenceSession):
+                    taken, total = contestant.share(session)
+                    result = replace(result, nodes_taken=taken, nodes_total=total)
+                    kernels = {origin.name: a.kernel for origin, a in session._records.principals().items()}
+                if reason := contestant.idle_reason(session):
+                    return Attempt(replace(result, status=Status.IDLE, reason=reason))
+                return Attempt(result, *_first_telling(session, choices), kernels)
+        except ERRORS as error:
+            return Attempt(replace(result, status=Status.FAILED, reason=f"{type(error).__name__}: {message_of(error)}"))
+
+    def pieces(self, feeds: Values, outputs: list[str]) -> Pieces:
+        stored = self.session._engine.stored
+        types = {name: value.type for name, value in stored.load().values.items()}
+        return Pieces(stored.proto(), types, feeds, outputs)
+
+
+def _unoptimised(options: SessionOptions | None) -> SessionOptions:
+    plain = deepcopy(options or SessionOptions())
+    plain.graph_optimization_level = GraphOptimizationLevel.ORT_DISABLE_ALL
+    plain._config.pop(NO_CPU_FALLBACK, None)
+    return plain
+
+
+def _first_telling(session: Session, choices: Iterable[Values]) -> tuple[Values, Values]:
+    """The first outputs without NaN, with their feeds; or else the last that there are."""
+    found, failures = None, []
+    for feeds in choices:
+        try:
+            found = outputs_of(session, feeds), feeds
+        except EPFail:  # No other inputs may hide a provider's own fault.
+            raise
+        except ERRORS as error:
+            failures.append(error)
+        else:
+            if not any(map(has_nan, found[0].values())):
+                break
+    if found is None:
+        raise failures[-1]
+    return found
+
+
+def has_nan(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and is_inexact(value.dtype) and bool(np.isnan(value).any())

@@ -1,0 +1,105 @@
+"""`arrayort doctor`."""
+
+import os
+import platform
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+from arrayort.api.providers import PEER
+from arrayort.comparison.contestants import contestants_named
+from arrayort.eps.cpu.threads import usable_threads
+from arrayort.eps.hardware import processor
+from arrayort.eps.libraries import Registered
+from arrayort.eps.registry import all_registered
+from arrayort.reports.text import byte_size, counted
+from arrayort.tools import Exit
+from arrayort.tools.arguments import add_json, add_providers
+from arrayort.tools.providers import require
+from arrayort.tools.text import print_json, print_row
+from arrayort.version import __version__
+
+_PACKAGES = ("numpy", "onnx", "llvmlite", "cupy-cuda12x", "cupy-cuda13x", "distributed", PEER)
+_VECTOR_FEATURES = ("sse4", "avx", "fma", "f16c", "amx", "neon", "sve", "dotprod", "i8mm", "bf16", "fullfp16")
+_VARIABLES = ("ARRAYORT_", "CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS", "OPENBLAS_")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_providers(parser, "fail unless these are available")
+    add_json(parser)
+
+
+def main(arguments: Namespace) -> int:
+    facts = {
+        "arrayort": __version__,
+        "python": platform.python_version(),
+        "platform": platform.platform(),
+        "packages": _packages(),
+        "cpu": _cpu(),
+        "threads": {"usable": usable_threads(0), "machine": os.cpu_count()},
+        "kernel_cache": _kernel_cache(),
+        "providers": list(map(_provider, all_registered())),
+        "environment": {name: value for name, value in sorted(os.environ.items()) if name.startswith(_VARIABLES)},
+    }
+    if arguments.json:
+        print_json(**facts)
+    else:
+        _print(**facts)
+    require(contestants_named(arguments.providers))
+    return Exit.SUCCESS
+
+
+def _packages() -> dict[str, str]:
+    from importlib.metadata import distributions
+
+    return {name: found.version for name in _PACKAGES for found in list(distributions(name=name))[:1]}
+
+
+def _cpu() -> dict[str, Any]:
+    import llvmlite.binding as llvm
+
+    from arrayort.eps.cpu.native.stage.target import host_target, runnable
+
+    features = [name for name, on in llvm.get_host_cpu_features().items() if on and name.startswith(_VECTOR_FEATURES)]
+    return {
+        "name": processor().metadata["name"],
+        "features": sorted(features),
+        "instruction_set": host_target().name,
+        "instruction_sets": list(runnable()),
+    }
+
+
+def _kernel_cache() -> dict[str, Any]:
+    from arrayort.eps.cpu.native.stage.cache import folder
+
+    path = folder().absolute()
+    sizes = [os.path.getsize(Path(parent, name)) for parent, _, names in os.walk(path) for name in names]
+    nearest = next(filter(os.path.exists, (path, *path.parents)))
+    writable = nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
+    return {"folder": str(path), "files": len(sizes), "bytes": sum(sizes), "writable": writable}
+
+
+def _provider(registered: Registered) -> dict[str, Any]:
+    devices = [{"type": each.device.type.name, **each.device.metadata} for each in registered.devices]
+    reason = registered.unavailable_reason or (None if registered.can_run else "its devices are virtual")
+    return {"name": registered.factory.name, "available": registered.can_run, "reason": reason, "devices": devices}
+
+
+def _print(cpu: dict[str, Any], threads: dict[str, int], kernel_cache: dict[str, Any], **facts: Any) -> None:
+    print_row("arrayort", "{arrayort} on Python {python}, {platform}".format_map(facts))
+    print_row("packages", ", ".join(map(" ".join, facts["packages"].items())))
+    sets = f"kernels use {cpu['instruction_set']}, of {', '.join(cpu['instruction_sets'])}"
+    print_row("cpu", cpu["name"], f"features: {' '.join(cpu['features'])}", sets)
+    print_row("threads", "{usable} of the machine's {machine}".format_map(threads))
+    held = f"{kernel_cache['folder']}: {counted(kernel_cache['files'], 'file')}, {byte_size(kernel_cache['bytes'])}"
+    advice = "it cannot be written, so every process compiles its kernels again; set ARRAYORT_CACHE_DIR"
+    print_row("cache", held, *[advice] * (not kernel_cache["writable"]))
+    print_row("providers", *map(_availability, facts["providers"]))
+    print_row("variables", *map("=".join, facts["environment"].items()))
+
+
+def _availability(provider: dict[str, Any]) -> str:
+    if not provider["available"]:
+        return f"{provider['name']} is not available: {provider['reason']}"
+    devices = ", ".join(device.get("name", device["type"]) for device in provider["devices"])
+    return f"{provider['name']} is available" + f" on {devices}" * bool(devices)
