@@ -141,8 +141,8 @@ def _infer(
         # ONNX Runtime has one class for a type outside the schema, and another for two allowed types that differ.
         kind = errors.Fail if "inconsistent type" in str(error) else errors.InvalidGraph
         raise kind(f"{error} (inputs: {_describe(inputs)})") from None
-    except RuntimeError as error:  # A rule of onnx's looks for an input or an output that the node lacks.
-        raise errors.InvalidGraph(f"its {len(inputs)} inputs and {output_count} outputs do not fit: {error}") from None
+    except (RuntimeError, ValueError) as error:  # As for an output that the node lacks, or an unknown element type.
+        raise errors.Fail(f"its types cannot be inferred: {error} (inputs: {_describe(inputs)})") from None
     except shape_inference.InferenceError as error:
         # onnx can take an unknown length for 0, as with Resize's sizes. The run checks shapes in any case.
         if _shapeless(inputs) != inputs and any(given and given.has_unknown_length for given in inputs):

@@ -1,5 +1,6 @@
 """Tensors and attributes, from protobuf to arrays and plain values that share no memory with it."""
 
+import reprlib
 from collections.abc import Mapping
 from math import prod
 from pathlib import Path
@@ -68,7 +69,7 @@ def _embedded(tensor: TensorProto, dtype: DType, shape: list[int]) -> Array:
     try:
         return numpy_helper.to_array(tensor)
     except UnicodeDecodeError as error:
-        raise errors.Fail(f"it holds {error.object[:40]!r}, which is not UTF-8") from None
+        raise _not_utf8(error) from None
     except ValueError as error:
         raise errors.Fail(f"its data does not match its shape {shape} and type {dtype}: {error}") from None
 
@@ -100,9 +101,9 @@ def read_attribute(attribute: AttributeProto, model_path: Path | None) -> Any:
         case AttributeProto.FLOATS:
             return tuple(attribute.floats)
         case AttributeProto.STRING:
-            return attribute.s.decode()
+            return _text(attribute.s)
         case AttributeProto.STRINGS:
-            return tuple(text.decode() for text in attribute.strings)
+            return tuple(map(_text, attribute.strings))
         case AttributeProto.TENSOR:
             return read_only(read_tensor(attribute.t, model_path))
         case AttributeProto.SPARSE_TENSOR:
@@ -111,6 +112,17 @@ def read_attribute(attribute: AttributeProto, model_path: Path | None) -> Any:
             return read_type(attribute.tp)
     kind = AttributeProto.AttributeType.Name(attribute.type)
     raise errors.InvalidGraph(f"attribute {attribute.name!r} cannot be of type {kind}")
+
+
+def _text(encoded: bytes) -> str:
+    try:
+        return encoded.decode()
+    except UnicodeDecodeError as error:
+        raise _not_utf8(error) from None
+
+
+def _not_utf8(error: UnicodeDecodeError) -> Exception:
+    return errors.Fail(f"it holds {reprlib.repr(error.object)}, which is not UTF-8")
 
 
 def read_only(array: Array) -> Array:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from arrayort.limits import check_size
+from arrayort.ops.checks.arguments import sizes
 from arrayort.ops.checks.broadcast import broadcast_shapes
 from arrayort.ops.protocol import Array, DType, Function
 
@@ -16,7 +17,7 @@ _DEFAULT_ITEMSIZE = 8
 
 def _empty(shape: int | Sequence[int], dtype: DType | None = None, **_: Any) -> None:
     itemsize = _DEFAULT_ITEMSIZE if dtype is None else np.dtype(dtype).itemsize
-    check_size(shape if isinstance(shape, Sequence) else (shape,), itemsize)
+    check_size(sizes("the shape", tuple(shape) if isinstance(shape, Sequence) else (shape,)), itemsize)
 
 
 def _full(shape: int | Sequence[int], fill_value: object, dtype: DType | None = None, **_: Any) -> None:
@@ -24,7 +25,7 @@ def _full(shape: int | Sequence[int], fill_value: object, dtype: DType | None = 
 
 
 def _arange(start: float, stop: float | None = None, step: float = 1, dtype: DType | None = None, **_: Any) -> None:
-    _empty(ceil(start if stop is None else (stop - start) / step), dtype)
+    _empty(max(ceil(start if stop is None else (stop - start) / step), 0), dtype)
 
 
 def _broadcast_to(array: Array, shape: int | Sequence[int], **_: Any) -> None:

@@ -19,6 +19,7 @@ class Editor:
     def __init__(self, graph: Graph, admits: Admits = None) -> None:
         self.graph, self.admits = graph, admits
         self._stale: set[Node] = set()
+        self._used_output: dict[Node, int] = {}
 
     def sweep(self, nodes: Reversible[Node] | None = None) -> Iterator[Node]:
         """`nodes`, or else the present ones, in order, less those removed meanwhile, each with current types."""
@@ -57,10 +58,20 @@ class Editor:
         pending = list(candidates)
         while pending:
             node = pending.pop()
-            if node in self.graph.nodes and not any(map(self.is_used, node.outputs)):
+            if node in self.graph.nodes and not self._is_needed(node):
                 self.graph.remove(node)
                 note(node.origins, Rewrite(Fate.UNUSED, rule))
                 pending += node.producers
+
+    def _is_needed(self, node: Node) -> bool:
+        """Resumes at the output that was last found in use, as a Split may have thousands and be asked as often."""
+        start, count = self._used_output.pop(node, 0), len(node.outputs)
+        for position in range(start - count, start):
+            if self.is_used(node.outputs[position]):
+                if position % count:
+                    self._used_output[node] = position % count
+                return True
+        return False
 
     def _infer(self, node: Node) -> None:
         self._stale.discard(node)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from arrayort.errors import Fail, InvalidArgument
+from arrayort.ops.checks.arguments import vector
 
 
 def scan_settings(name: str, given: Sequence[int] | None, count: int) -> Sequence[int]:
@@ -31,6 +32,6 @@ def scan_lengths(given: Sequence[int] | None, batch: int, longest: int) -> Seque
     """How many iterations each entry of the batch gets in Scan at opset 8."""
     if given is None:
         return [longest] * batch
-    if len(given) != batch or not all(0 <= length <= longest for length in given):
+    if len(vector("sequence_lens", given)) != batch or not all(0 <= length <= longest for length in given):
         raise InvalidArgument(f"sequence_lens {list(given)} must be {batch} lengths from 0 to {longest}")
     return given

@@ -168,7 +168,7 @@ def _prepare_ensemble(aggregate_function: int = 1, post_transform: int = 0, **at
         [*child_positions("nodes_falsenodeids", false_ids, false_leaves, len(leaves)), *leaves],
         [False] * len(modes) + [True] * len(leaves),
     )
-    sets = _member_sets(modes, attributes.get("membership_values", np.empty(0)))
+    sets = _member_sets(modes, np.ravel(attributes.get("membership_values", ())))
     tests = Tests(modes, features, splits, _missing_is_true(attributes, len(modes)), *sets)
     forest = Forest(branching, tests, Votes(leaves, voted, weights), targets, list(AGGREGATES)[aggregate_function])
     return {"forest": forest, "transform": list(TRANSFORMS.values())[post_transform]}
