@@ -10,6 +10,7 @@ from arrayort.api.names import did_you_mean
 from arrayort.api.options import SessionOptions
 from arrayort.api.providers import NO_CPU_FALLBACK
 from arrayort.api.stored import StoredModel
+from arrayort.eps.cpu.provider import CpuProvider
 from arrayort.eps.devices import CPU, HOST_MEMORY
 from arrayort.eps.registry import ActiveProvider
 from arrayort.errors import Fail, InvalidArgument
@@ -18,6 +19,7 @@ from arrayort.graph.load import Model
 from arrayort.optimize import optimize
 from arrayort.partition.records import Assignment
 from arrayort.runtime.executable import Executable
+from arrayort.runtime.profiling import Profiler
 
 Execute: TypeAlias = Callable[..., list[Any]]  # As `Executable.run`.
 
@@ -138,7 +140,9 @@ class Engine:
         return model.graph
 
     def _compiled(self, graph: Graph, *, forbid_cpu: bool = False) -> Executable:
-        optimize(graph, self._options.graph_optimization_level.value, self._disabled)
+        preferred = self.providers[0].provider
+        unwanted = preferred.unwanted_rewrites if isinstance(preferred, CpuProvider) else []
+        optimize(graph, self._options.graph_optimization_level.value, [*self._disabled, *unwanted])
         executable = Executable(graph, self.providers)
         if forbid_cpu:
             _refuse_cpu(executable.records.assignments)

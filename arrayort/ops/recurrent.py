@@ -65,7 +65,7 @@ def rnn(
     hidden = checked_hidden_size(recurrence, 1, *shapes(x, w, r, bias, initial_h))
 
     def step_for(direction: int) -> Step:
-        (f,) = (_activation(xp, chosen, recurrence.clip) for chosen in recurrence.activations[direction])
+        (f,) = (activation_function(xp, chosen, recurrence.clip) for chosen in recurrence.activations[direction])
         weights = widen(r[direction]).T
         return lambda given, h: (f(given + xp.matmul(h, weights)),)
 
@@ -97,7 +97,7 @@ def gru(
     biases = xp.zeros((w.shape[0], 6 * hidden), accumulator(x.dtype)) if bias is None else widen(bias)
 
     def step_for(direction: int) -> Step:
-        f, g = (_activation(xp, chosen, recurrence.clip) for chosen in recurrence.activations[direction])
+        f, g = (activation_function(xp, chosen, recurrence.clip) for chosen in recurrence.activations[direction])
         weights, offsets = widen(r[direction]).T, biases[direction, 3 * hidden :]
 
         def recurred(h: Array, part: slice) -> Array:
@@ -141,8 +141,10 @@ def lstm(
 
     def step_for(direction: int) -> Step:
         functions = recurrence.activations[direction]
-        f, g = (_activation(xp, chosen, recurrence.clip) for chosen in functions[:2])
-        squash = _activation(xp, functions[2], clip=None)  # As in ONNX Runtime, the cell's state is never clipped.
+        f, g = (activation_function(xp, chosen, recurrence.clip) for chosen in functions[:2])
+        squash = activation_function(
+            xp, functions[2], clip=None
+        )  # As in ONNX Runtime, the cell's state is never clipped.
         peeps = None if peepholes is None else widen(peepholes[direction])
 
         def gate(sums: Array, part: slice, c: Array) -> Array:
@@ -185,9 +187,9 @@ def _summed(bias: Array | None) -> Array | None:
     return None if bias is None else widen(bias).reshape(bias.shape[0], 2, bias.shape[1] // 2).sum(1)
 
 
-def _activation(xp: ArrayModule, chosen: Activation, clip: float | None) -> Unary:
+def activation_function(xp: ArrayModule, chosen: Activation, clip: float | None) -> Unary:
     function = partial(_FUNCTIONS[chosen.name], xp, **chosen.parameters)
-    return function if clip is None else lambda x: function(x.clip(-clip, clip))
+    return function if clip is None else lambda x: function(xp.minimum(xp.maximum(x, -clip), clip))
 
 
 def _unrolled(

@@ -69,6 +69,39 @@ def cubic_weight(xp: ArrayModule, a: float, d: Array) -> Array:
     return xp.where(d < 1, ((a + 2) * d - (a + 3)) * d * d + 1, a * (d - 1) * (d - 2) ** 2)
 
 
+class Sampling(NamedTuple):
+    """Resize's attributes that say how one axis is read."""
+
+    mode: str = "nearest"
+    coordinate_transformation_mode: str = "half_pixel"
+    nearest_mode: str = "round_prefer_floor"
+    antialias: int = 0
+    cubic_coeff_a: float = -0.75
+    exclude_outside: int = 0
+
+    def check(self) -> None:
+        check_choice("mode", self.mode, ("nearest", "linear", "cubic"))
+        check_choice("nearest_mode", self.nearest_mode, _ROUNDINGS)
+        check_choice("coordinate_transformation_mode", self.coordinate_transformation_mode, _COORDINATES)
+
+    def positions(self, xp: ArrayModule, r: ResizedAxis, dtype: DType) -> Array:
+        return _COORDINATES[self.coordinate_transformation_mode](xp.arange(r.new_size, dtype=dtype), r)
+
+    def taps(self, xp: ArrayModule, r: ResizedAxis, positions: Array) -> tuple[Array, Array | None]:
+        """Indices and any weights, as [taps, new size]. Taps beyond an edge repeat it, unless they are excluded."""
+        if self.mode == "nearest":
+            return _clamped(_ROUNDINGS[self.nearest_mode](xp, positions), r)[None], None
+        stretch = max(1 / r.scale, 1) if self.antialias else 1
+        kernel = _LINEAR if self.mode == "linear" else _Filter(2, partial(cubic_weight, xp, self.cubic_coeff_a))
+        reach = ceil(kernel.radius * stretch)
+        taps = xp.floor(positions) + xp.arange(1 - reach, 1 + reach, dtype=positions.dtype)[:, None]
+        weights = kernel.weight(xp.minimum(xp.abs(taps - positions) / stretch, kernel.radius))
+        if self.exclude_outside:
+            weights *= (taps >= 0) & (taps < r.old_size)
+        weights /= weights.sum(0)
+        return _clamped(taps, r), weights
+
+
 @op("Resize", since=11, host=("roi", "scales", "sizes"))
 def resize(
     xp: ArrayModule,
@@ -87,9 +120,8 @@ def resize(
     mode: str = "nearest",
     nearest_mode: str = "round_prefer_floor",
 ) -> Array:
-    check_choice("mode", mode, ("nearest", "linear", "cubic"))
-    check_choice("nearest_mode", nearest_mode, _ROUNDINGS)
-    check_choice("coordinate_transformation_mode", coordinate_transformation_mode, _COORDINATES)
+    sampling = Sampling(mode, coordinate_transformation_mode, nearest_mode, antialias, cubic_coeff_a, exclude_outside)
+    sampling.check()
     crops = coordinate_transformation_mode == "tf_crop_and_resize"
     resized = resized_axes(x.shape, (roi or []) if crops else None, scales, sizes, axes, keep_aspect_ratio_policy)
     new_sizes = {r.axis: r.new_size for r in resized}
@@ -99,19 +131,14 @@ def resize(
     check_size(shape, x.dtype.itemsize)
     # Nearest positions are float32 for every input, so that ties fall as they do in ONNX Runtime.
     precision = FLOAT32 if mode == "nearest" else _interpolation_type(x.dtype)
-    locate = _COORDINATES[coordinate_transformation_mode]
-    positions = {r: locate(xp.arange(r.new_size, dtype=precision), r) for r in resized}
+    positions = {r: sampling.positions(xp, r, precision) for r in resized}
     # Floats cannot hold 64-bit integers, so those are interpolated as distances from the middle of their range.
     middle = x.min() // 2 + x.max() // 2 if mode != "nearest" and x.dtype in (INT64, UINT64) and resized else None
     y = x if middle is None else (x - middle).astype(INT64)
     # Shrinking first leaves less for the later passes.
     for r in sorted(resized, key=lambda r: r.scale):
-        if mode == "nearest":
-            y = y.take(_clamped(_ROUNDINGS[nearest_mode](xp, positions[r]), r), r.axis)
-        else:
-            stretch = max(1 / r.scale, 1) if antialias else 1
-            kernel = _LINEAR if mode == "linear" else _Filter(2, partial(cubic_weight, xp, cubic_coeff_a))
-            y = _interpolated(xp, y, r, positions[r], kernel, stretch, bool(exclude_outside))
+        taps, weights = sampling.taps(xp, r, positions[r])
+        y = y.take(taps[0], r.axis) if weights is None else _interpolated(y, r.axis, taps, weights)
     if is_integer(x.dtype) and not is_integer(y.dtype):
         # ONNX Runtime rounds with antialias and truncates without. Rounding to a fine grid keeps flat areas flat.
         grid = 1 if antialias else 1024
@@ -169,16 +196,7 @@ def _clamped(taps: Array, r: ResizedAxis) -> Array:
     return taps.astype(INT64).clip(0, r.old_size - 1)
 
 
-def _interpolated(
-    xp: ArrayModule, x: Array, r: ResizedAxis, positions: Array, kernel: _Filter, stretch: float, exclude_outside: bool
-) -> Array:
-    """Taps beyond an edge repeat the edge, unless they are excluded."""
-    reach = ceil(kernel.radius * stretch)
-    taps = xp.floor(positions) + xp.arange(1 - reach, 1 + reach, dtype=positions.dtype)[:, None]
-    weights = kernel.weight(xp.minimum(xp.abs(taps - positions) / stretch, kernel.radius))
-    if exclude_outside:
-        weights *= (taps >= 0) & (taps < r.old_size)
-    weights /= weights.sum(0)
-    x = x if x.dtype.kind == "c" else x.astype(positions.dtype, copy=False)
-    terms = zip(_clamped(taps, r), weights, strict=True)
-    return reduce(iadd, (x.take(tap, r.axis) * along(weight, r.axis, x.ndim) for tap, weight in terms))
+def _interpolated(x: Array, axis: int, taps: Array, weights: Array) -> Array:
+    x = x if x.dtype.kind == "c" else x.astype(weights.dtype, copy=False)
+    terms = zip(taps, weights, strict=True)
+    return reduce(iadd, (x.take(tap, axis) * along(weight, axis, x.ndim) for tap, weight in terms))

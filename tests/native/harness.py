@@ -71,9 +71,18 @@ def kernels_of(native):
     return {assignment.kernel for assignment in native._assignments if not assignment.is_added}
 
 
+def model_of(nodes, feeds, weights=None, **options):
+    """As `build`, with the other domains that the nodes use."""
+    model = build(nodes, feeds, weights, **options)
+    for each in {node.domain: node for node in nodes if node.domain}.values():
+        version = {"TreeEnsemble": 5}.get(each.op_type, 3 if each.domain == "ai.onnx.ml" else 1)
+        model.opset_import.add(domain=each.domain, version=version)
+    return model
+
+
 def assert_native_matches(nodes, feeds, weights=None, *, kernel, opset=20, outputs=None, rtol=1e-4, atol=1e-4):
     """The nodes run on `kernel`, with no NumPy step, and agree with their definitions on all variants of the feeds."""
-    model = build(nodes, feeds, weights, opset=opset, outputs=outputs)
+    model = model_of(nodes, feeds, weights, opset=opset, outputs=outputs)
     native, oracle = session(model), session(model, native=False, optimize=False)
     assert f"native {kernel}" in kernels_of(native)
     assert "numpy" not in kernels_of(native)

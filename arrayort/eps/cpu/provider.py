@@ -46,6 +46,11 @@ class CpuProvider(ExecutionProvider):
         if _SWITCH[native.lower()] and (native_path := _native_path()):
             self._native, self.preferred_layout = native_path(self._threads), DataLayout.NHWC
 
+    @property
+    def unwanted_rewrites(self) -> list[str]:
+        """Those that would only undo what a native kernel is for."""
+        return ["dequantized_weights"] if self._native else []
+
     def capability(self, offer: Offer) -> list[Claim]:
         claims = self._native.claims(offer) if self._native else []
         native = {node for claim in claims for node in claim.nodes}

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from arrayort.errors import Fail
+from arrayort.ops.checks import Shape
 from arrayort.ops.checks.arguments import refusing_as
 from arrayort.ops.checks.features import check_features
 from arrayort.ops.checks.trees import Branching
@@ -52,7 +53,7 @@ class Votes(NamedTuple):
     weights: Array
 
 
-class _Tables(NamedTuple):
+class ForestTables(NamedTuple):
     roots: Array
     children: Array  # Twice a node's position, plus one if its test holds, leads to the next node.
     is_inner: Array
@@ -68,7 +69,7 @@ class _Tables(NamedTuple):
 
 class Forest:
     def __init__(self, branching: Branching, tests: Tests, votes: Votes, targets: int, aggregate: str) -> None:
-        self._depth, self._targets, self._aggregate = branching.depth, targets, aggregate
+        self._depth, self.targets, self.aggregate = branching.depth, targets, aggregate
         inner = ~np.array(branching.is_leaf, BOOL)
 
         def of_inner_nodes(values: Sequence[int] | Array, dtype: np.dtype) -> Array:
@@ -79,8 +80,8 @@ class Forest:
 
         modes, features = of_inner_nodes(tests.modes, UINT8), of_inner_nodes(tests.features, INT64)
         self._modes: list[int] = np.unique(modes[inner]).tolist()
-        self._feature_range = (int(features.min()), int(features.max())) if inner.any() else None
-        self._tables = _Tables(
+        self.check_input = partial(_check_input, (int(features.min()), int(features.max())) if inner.any() else None)
+        self.tables = ForestTables(
             np.array(branching.roots, INT64),
             np.array([branching.if_false, branching.if_true], INT64).T.ravel(),
             inner,
@@ -95,25 +96,23 @@ class Forest:
     def scores(self, xp: ArrayModule, x: Array) -> Array:
         """[rows, targets], in float64 for an input of that type and otherwise in float32."""
         rows = as_rows(x).astype(FLOAT64 if x.dtype == FLOAT64 else FLOAT32, copy=False)
-        if self._feature_range:
-            with refusing_as(Fail):
-                check_features(*self._feature_range, x.shape)
-        tables = _Tables(*map(xp.asarray, self._tables))
+        self.check_input(x.shape)
+        tables = ForestTables(*map(xp.asarray, self.tables))
         width = len(tables.roots) * tables.vote_targets.shape[1]
         return in_blocks(xp, partial(self._aggregated, xp, tables), rows, width)
 
-    def _aggregated(self, xp: ArrayModule, tables: _Tables, rows: Array) -> Array:
-        leaves, (reduction, neutral) = self._leaves(xp, tables, rows), AGGREGATES[self._aggregate]
-        scores = xp.full((len(rows), self._targets + 1), neutral, rows.dtype)
+    def _aggregated(self, xp: ArrayModule, tables: ForestTables, rows: Array) -> Array:
+        leaves, (reduction, neutral) = self._leaves(xp, tables, rows), AGGREGATES[self.aggregate]
+        scores = xp.full((len(rows), self.targets + 1), neutral, rows.dtype)
         places = tables.vote_targets.take(leaves, 0) + xp.arange(0, scores.size, scores.shape[1])[:, None, None]
         weights = tables.vote_weights.take(leaves, 0).astype(rows.dtype, copy=False)
         xp.scatter_reduce(scores.reshape(-1), (places.ravel(),), weights.ravel(), reduction)
         scores = scores[:, :-1]
-        if self._aggregate == "AVERAGE":
+        if self.aggregate == "AVERAGE":
             return scores / max(len(tables.roots), 1)
         return xp.where(scores == neutral, 0, scores)  # A target without votes scores 0.
 
-    def _leaves(self, xp: ArrayModule, tables: _Tables, rows: Array) -> Array:
+    def _leaves(self, xp: ArrayModule, tables: ForestTables, rows: Array) -> Array:
         """[rows, trees]"""
         shape, values = (len(rows), len(tables.roots)), rows.ravel()
         has_missing = bool(xp.isnan(values).any())
@@ -135,7 +134,7 @@ class Forest:
         leaves[walks] = nodes
         return leaves.reshape(shape)
 
-    def _holds(self, xp: ArrayModule, tables: _Tables, nodes: Array, tested: Array) -> Array:
+    def _holds(self, xp: ArrayModule, tables: ForestTables, nodes: Array, tested: Array) -> Array:
         thresholds = tables.thresholds.take(nodes)
         holds, *others = (
             _is_member(xp, tables, nodes, tested) if mode == MEMBER else _COMPARISON_OF_MODE[mode](tested, thresholds)
@@ -146,13 +145,19 @@ class Forest:
         return holds
 
 
+def _check_input(feature_range: tuple[int, int] | None, shape: Shape) -> None:
+    if feature_range:
+        with refusing_as(Fail):
+            check_features(*feature_range, shape)
+
+
 def _member_tables(tests: Tests, node_count: int) -> tuple[Array, Array]:
     """Each ends in an entry that matches nothing, so that a search never lands beyond it."""
     distinct, places = np.unique([*tests.members, np.nan], return_inverse=True)
     return distinct, np.sort(np.array([*tests.member_nodes, node_count]) * len(distinct) + places)
 
 
-def _is_member(xp: ArrayModule, tables: _Tables, nodes: Array, tested: Array) -> Array:
+def _is_member(xp: ArrayModule, tables: ForestTables, nodes: Array, tested: Array) -> Array:
     places = xp.searchsorted(tables.distinct_members, tested)
     keys = nodes * len(tables.distinct_members) + places
     listed = tables.member_keys.take(xp.searchsorted(tables.member_keys, keys)) == keys

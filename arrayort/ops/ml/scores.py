@@ -21,8 +21,12 @@ def unchanged(xp: ArrayModule, scores: Array) -> Array:
     return scores
 
 
+def softmax_zero_factor(xp: ArrayModule, scores: Array) -> Array:
+    return xp.where(xp.abs(scores) > _NEGLIGIBLE_SCORE, 1, scores)
+
+
 def _softmax_of_nonzero(xp: ArrayModule, scores: Array) -> Array:
-    weights = xp.exp(scores - scores.max(1, keepdims=True)) * xp.where(xp.abs(scores) > _NEGLIGIBLE_SCORE, 1, scores)
+    weights = xp.exp(scores - scores.max(1, keepdims=True)) * softmax_zero_factor(xp, scores)
     return weights / weights.sum(1, keepdims=True)
 
 
@@ -31,7 +35,8 @@ def _probit(xp: ArrayModule, scores: Array) -> Array:
     centred = 2 * scores - 1
     logarithm = xp.log((1 - centred) * (1 + centred))
     offset = 2 / (pi * _WINITZKI_CONSTANT) + logarithm / 2
-    return sqrt(2) * xp.sign(centred) * xp.sqrt(xp.sqrt(offset * offset - logarithm / _WINITZKI_CONSTANT) - offset)
+    magnitude = sqrt(2) * xp.sqrt(xp.sqrt(offset * offset - logarithm / _WINITZKI_CONSTANT) - offset)
+    return xp.where(centred < 0, -magnitude, magnitude)
 
 
 # In the order in which TreeEnsemble numbers them.

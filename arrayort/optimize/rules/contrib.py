@@ -9,7 +9,7 @@ from arrayort.ops.contrib.domain import CONTRIB_DOMAIN
 from arrayort.ops.contrib.fused import order_of
 from arrayort.ops.contrib.normalization import FUSED_EPSILON
 from arrayort.ops.contrib.packed_weights import dequantized_matrix
-from arrayort.ops.dtypes import FLOAT32, to_onnx
+from arrayort.ops.dtypes import FLOAT32, UINT8, to_onnx
 from arrayort.ops.host import HOST
 from arrayort.optimize.patterns import Constant, Op, Pattern, Var
 from arrayort.optimize.rewriting import Declined, Emit, Operand, Outcome
@@ -54,16 +54,20 @@ def unfused_gelu(x: Value, node: Node) -> Outcome:
     )
 
 
-@fusion(contrib_op("SkipLayerNormalization", X, Var("skip"), Var("gamma")))
+@fusion(contrib_op(("SkipLayerNormalization", "SkipSimplifiedLayerNormalization"), X, Var("skip"), Var("gamma")))
 def unfused_skip_layer_norm(x: Value, skip: Value, gamma: Value, node: Node) -> Outcome:
     if x.dtype != FLOAT32:
         return NOT_FLOAT32
     if x.rank not in (2, 3) or skip.rank not in (2, x.rank):
         return Declined(f"the input and the skip have ranks {x.rank} and {skip.rank}")
-    beta, bias = node.input(3), node.input(4)
+    is_centred, epsilon = node.op_type == "SkipLayerNormalization", node.attributes.get("epsilon", FUSED_EPSILON)
+    beta, bias = (node.input(3), node.input(4)) if is_centred else (None, node.input(3))
     # The bias goes first, next to the product that usually makes the input.
     total = standard("Add", x if bias is None else standard("Add", x, bias), skip)
-    y = standard("LayerNormalization", total, gamma, beta, epsilon=node.attributes.get("epsilon", FUSED_EPSILON))
+    if is_centred:
+        y = standard("LayerNormalization", total, gamma, beta, epsilon=epsilon)
+    else:
+        y = Emit("RMSNormalization", total, gamma, opset=23, domain="", epsilon=epsilon)
     return _misfit(x, gamma, beta, bias) or ({0: y, 3: total} if len(node.outputs) > 3 else y)
 
 
@@ -136,15 +140,44 @@ def _matrix_misfit(w: Value, bias: Value | None) -> Declined | None:
     return _misfit(w, bias) if (w.rank or 0) > 1 else Declined(f"B has rank {w.rank}")
 
 
-@fusion(contrib_op("MatMulNBits", X, Constant("w"), Constant("scales")))
+_PACKED_PRODUCT = contrib_op("MatMulNBits", X, Constant("w"), Constant("scales"))
+
+
+@fusion(_PACKED_PRODUCT)
+def widened_packed_product(x: Value, w: Value, scales: Value, node: Node) -> Outcome:
+    """The operator computes in float32 anyway."""
+    if x.dtype is None or x.dtype == FLOAT32:
+        return Declined("A is not known to be a narrower type than float32")
+
+    def wide(value: Value | None) -> Operand:
+        if value is None or value.dtype != x.dtype:
+            return value
+        return (
+            standard("Cast", value, to=to_onnx(FLOAT32)) if value.constant is None else value.constant.astype(FLOAT32)
+        )
+
+    y = Emit(node.op_type, *map(wide, node.inputs), opset=node.opset, domain=node.domain, **node.attributes)
+    return standard("Cast", y, to=to_onnx(x.dtype))
+
+
+@fusion(_PACKED_PRODUCT)
+def dequantized_irregular_weights(x: Value, w: Value, scales: Value, node: Node) -> Outcome:
+    """For the forms that a provider does not take packed, even if it has no use for the next rule."""
+    zero_points = node.input(3)
+    if node.input(4) is None and (zero_points is None or zero_points.dtype == UINT8):
+        return Declined("its blocks are in order, and its zero points are integers")
+    return dequantized_weights(x, w, scales, node)
+
+
+@fusion(_PACKED_PRODUCT)
 def dequantized_weights(x: Value, w: Value, scales: Value, node: Node) -> Outcome:
     """Trades memory for time: the weights are unpacked once, and not on every call."""
     attributes, optional = node.attributes, (node.input(3), node.input(4))
     assert w.constant is not None and scales.constant is not None
     if any(value is not None and value.constant is None for value in optional):
         return Declined("the zero points or the groups are not constants")
-    if x.dtype is None or attributes.get("weight_prepacked") or not {"K", "N", "block_size"} <= attributes.keys():
-        return Declined("the type of A or the layout of B is not known")
+    if x.dtype != FLOAT32 or attributes.get("weight_prepacked") or not {"K", "N", "block_size"} <= attributes.keys():
+        return Declined("A is not float32, or the layout of B is not known")
     try:
         weights = dequantized_matrix(
             HOST,
@@ -161,9 +194,4 @@ def dequantized_weights(x: Value, w: Value, scales: Value, node: Node) -> Outcom
     bias = node.input(5)
     if bias is not None and bias.shape != weights.shape[1:]:
         return Declined(f"the bias has shape {bias.shape}")
-
-    def wide(value: Value) -> Operand:
-        return value if x.dtype == FLOAT32 else standard("Cast", value, to=to_onnx(FLOAT32))
-
-    y = plus(standard("MatMul", wide(x), weights), bias and wide(bias))
-    return y if x.dtype == FLOAT32 else standard("Cast", y, to=to_onnx(x.dtype))
+    return plus(standard("MatMul", x, weights), bias)

@@ -37,7 +37,12 @@ class Unit:
             return []
         if self.is_static:
             return self.head.present_inputs
-        return [value for value in map(self.head.input, self.head.definition.host_inputs) if value is not None]
+        return [value for value in map(self.head.input, self.host_positions) if value is not None]
+
+    @property
+    def host_positions(self) -> list[int]:
+        assert self.head is not None and self.lowering is not None
+        return [*self.head.definition.host_inputs, *self.lowering.on_host]
 
 
 def _is_static(node: Node, units: dict[Node, Unit]) -> bool:

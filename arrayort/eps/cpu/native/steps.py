@@ -61,7 +61,7 @@ class ScriptWriter:
         if unit.head and unit.lowering:
             head = Head(unit.head, unit.lowering, finishes=not unit.chain)
             arguments = self._packer.arguments(unit.head, unit.lowering, self._number(("packing", head.signature)))
-            on_host = {1 + position for position in unit.head.definition.host_inputs if unit.head.input(position)}
+            on_host = {1 + position for position in unit.host_positions if unit.head.input(position)}
         head_count = len(arguments)
         if unit.chain:
             read = chain_inputs(unit.chain, unit.head.outputs[:1] if unit.head else [])

@@ -3,12 +3,33 @@
 from arrayort.eps.cpu.native.lowering import (
     attention,
     convolution,
+    grouped_query,
     matmul,
     movement,
     normalization,
+    packed_weights,
     pooling,
     quantized,
+    recurrent,
     reduction,
+    resampling,
+    rotary,
+    trees,
 )
 
-__all__ = ["attention", "convolution", "matmul", "movement", "normalization", "pooling", "quantized", "reduction"]
+__all__ = [
+    "attention",
+    "convolution",
+    "grouped_query",
+    "matmul",
+    "movement",
+    "normalization",
+    "packed_weights",
+    "pooling",
+    "quantized",
+    "recurrent",
+    "reduction",
+    "resampling",
+    "rotary",
+    "trees",
+]

@@ -3,8 +3,8 @@
 from math import inf
 from typing import Any
 
-from arrayort.eps.cpu.native.kernels.attention import attend
 from arrayort.eps.cpu.native.kernels.epilogue import Epilogue
+from arrayort.eps.cpu.native.kernels.single_query import attend_any
 from arrayort.eps.cpu.native.lowering.registry import Lowering, lowers, require_dtype
 from arrayort.eps.cpu.native.tensor import Tensor
 from arrayort.graph.ir import Node
@@ -42,7 +42,7 @@ def attention(node: Node) -> Lowering:
         out = query.recorder.empty((*batch, queries, value.shape[-1]), order=order)
         scoring = Epilogue().after_adding(bias)
         scoring = (scoring if keep is None else scoring.after(mask, keep)).after(scale)
-        attend(query, key_t, value, out, scoring, bool(attributes.get("nan_to_zero")))
+        attend_any(query, key_t, value, out, scoring, bool(attributes.get("nan_to_zero")))
         return out
 
     return Lowering("attention", emit)

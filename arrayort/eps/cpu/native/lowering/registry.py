@@ -4,7 +4,7 @@ A rule looks at a node once, at load, and declines it or returns a Lowering that
 Lowering must not hold on to the node, or the weights that it packs could not be freed.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -38,6 +38,7 @@ class Lowering(NamedTuple):
     # `emit` reads only their shapes, and calls its keyword argument `packed` to get the result.
     weights: tuple[int, ...] = ()
     pack: Callable[..., Tensor] | None = None
+    on_host: tuple[int, ...] = ()  # Inputs that `emit` takes as Python values, beyond those that the definition does.
 
 
 Rule: TypeAlias = Callable[[Node], Lowering]
@@ -86,6 +87,15 @@ def require_dtype(node: Node, positions: Sequence[int], dtypes: Sequence[DType] 
     for value in map(node.input, positions):
         if value is not None and (value.dtype is None or value.dtype not in dtypes):
             raise Declined(f"no native {node.op_type} for {value.dtype or 'an unknown type'}")
+
+
+def prepared(node: Node) -> Mapping[str, Any]:
+    """The keywords that the definition makes of the node's attributes."""
+    assert node.definition.prepare is not None
+    try:
+        return node.definition.prepare(**node.attributes)
+    except Exception as error:  # The definition raises it again, with the node's name.
+        raise Declined(str(error)) from None
 
 
 def require_one_output(node: Node) -> None:

@@ -1,0 +1,103 @@
+"""`optimized_model_filepath`: the model after those rewrites that its own opsets can express."""
+
+import logging
+from collections.abc import Collection
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+from onnx import ModelProto, TensorProto, ValueInfoProto, helper
+from onnx.external_data_helper import set_external_data
+
+from arrayort import errors
+from arrayort.api.logs import Log
+from arrayort.api.options import SessionOptions
+from arrayort.api.stored import StoredModel, byte_size
+from arrayort.files import atomic_write
+from arrayort.graph.export import Exporter, Inexpressible, is_expressible
+from arrayort.graph.interface import Port
+from arrayort.graph.load import load_model
+from arrayort.graph.operators import IMPLICIT_OPSETS
+from arrayort.graph.scope import imported_opsets
+from arrayort.graph.types import type_proto
+from arrayort.optimize import optimize
+
+_DATA_NAME = "session.optimized_model_external_initializers_file_name"
+_LEAST_EXTERNAL = "session.optimized_model_external_initializers_min_size_in_bytes"
+_MOST_INLINE_BYTES = 1536 << 20  # A protobuf ends at 2 GiB, and the nodes need room too.
+_ALIGNMENT = 4096  # Lets other runtimes map the weights.
+_PRIVATE_INITIALIZERS_SINCE_IR = 4
+
+
+def save_optimized(stored: StoredModel, options: SessionOptions, disabled: Collection[str], log: Log) -> None:
+    path = Path(options.optimized_model_filepath)
+    with errors.blaming(f"cannot save the optimised model to {path}"):
+        default_format = "ORT" if path.suffix == ".ort" else "ONNX"
+        if options._config.get("session.save_model_format", default_format) != "ONNX":
+            raise errors.NotImplemented("the ORT format is not implemented; save it as .onnx")
+        proto = stored.proto()
+        try:
+            proto = _optimized(proto, stored, options.graph_optimization_level.value, disabled)
+        except Inexpressible as error:
+            log(logging.WARNING, f"{error}, so {path} gets the model without rewrites")
+        _write(proto, path, options._config.get(_DATA_NAME, ""), int(options._config.get(_LEAST_EXTERNAL, 1024)))
+    log(logging.INFO, f"saved the optimised model to {path}")
+
+
+def _optimized(original: ModelProto, stored: StoredModel, level: int, disabled: Collection[str]) -> ModelProto:
+    model, imported = load_model(original, stored.overrides), imported_opsets(original.opset_import)
+    opsets = IMPLICIT_OPSETS | imported
+    # Quantised weights stay packed: the file would grow eightfold, and each provider can unpack them as it loads.
+    kept = [*disabled, "dequantized_weights"]
+    optimize(model.graph, level, kept, admits=partial(is_expressible, opsets))
+
+    rewritten = ("graph", "functions", "opset_import", "training_info")
+    proto = ModelProto(**{field.name: value for field, value in original.ListFields() if field.name not in rewritten})
+    proto.ir_version = max(proto.ir_version, _PRIVATE_INITIALIZERS_SINCE_IR)
+    proto.graph.name, proto.graph.doc_string = original.graph.name or "main", original.graph.doc_string
+    inputs = {port.name: port for port in (*model.inputs, *model.overridable)}
+    proto.graph.input.extend(_refined(info, inputs[info.name]) for info in original.graph.input if info.name in inputs)
+    proto.graph.output.extend(map(_refined, original.graph.output, model.outputs))
+    exporter = Exporter(proto.graph, opsets)
+    exporter.export(model.graph)
+    domains = exporter.domains | (imported.keys() & {""}) or imported.keys()
+    proto.opset_import.extend(helper.make_opsetid(domain, opsets[domain]) for domain in sorted(domains))
+    return proto
+
+
+def _refined(declared: ValueInfoProto, port: Port) -> ValueInfoProto:
+    """The declaration, with the sizes that overrides and inference have fixed."""
+    info = ValueInfoProto.FromString(declared.SerializeToString())
+    tensor = info.type.tensor_type
+    if not (tensor.elem_type and tensor.HasField("shape")):
+        info.type.CopyFrom(type_proto(port.type))
+    for dimension, size in zip(tensor.shape.dim, port.shape or (), strict=False):
+        if isinstance(size, int):
+            dimension.dim_value = size
+    return info
+
+
+def _write(proto: ModelProto, path: Path, data_name: str, least_bytes: int) -> None:
+    """Both files are complete before either takes its place."""
+    weights = [tensor for tensor in proto.graph.initializer if tensor.HasField("raw_data")]
+    if not data_name and sum(map(byte_size, weights)) > _MOST_INLINE_BYTES:
+        data_name = f"{path.name}.data"
+    if data_name and (Path(data_name).anchor or ".." in Path(data_name).parts or path.parent / data_name == path):
+        raise errors.InvalidArgument(f"{_DATA_NAME} must name another file in the model's folder, not {data_name!r}")
+    with ExitStack() as files:
+        model_file = files.enter_context(atomic_write(path))
+        if data_name:
+            data_file = files.enter_context(atomic_write(path.parent / data_name))
+            for tensor in weights:
+                if byte_size(tensor) >= max(least_bytes, 1):
+                    _move_out(tensor, data_file, data_name)
+        model_file.write(proto.SerializeToString())
+
+
+def _move_out(tensor: TensorProto, file: BinaryIO, location: str) -> None:
+    if byte_size(tensor) >= _ALIGNMENT:
+        file.write(bytes(-file.tell() % _ALIGNMENT))
+    set_external_data(tensor, location, file.tell(), byte_size(tensor))
+    file.write(tensor.raw_data)
+    tensor.ClearField("raw_data")
