@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from arrayort.errors import Fail
 
-_SMALL_BYTES = 1 << 20
+_SMALL_BYTES, _TINY_BYTES = 1 << 20, 4096  # Copied where a file would be held open, and where it would not.
 
 
 class DiskFile:
@@ -45,4 +45,5 @@ Blob: TypeAlias = bytes | DiskFile
 
 
 def snapshot(path: Path, *, held: bool = True) -> Blob:
-    return path.read_bytes() if held and path.stat().st_size <= _SMALL_BYTES else DiskFile(path, held=held)
+    is_small = path.stat().st_size <= (_SMALL_BYTES if held else _TINY_BYTES)
+    return path.read_bytes() if is_small else DiskFile(path, held=held)

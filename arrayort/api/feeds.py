@@ -63,8 +63,8 @@ class FeedChecker:
     def resident(self, feed: object) -> Resident | None:
         if not isinstance(feed, OrtValue):
             return self._adopt(feed)
-        device = feed._memory and self._devices.get(feed._memory.device.memory)
-        return device and Resident(feed._value, device)
+        device = None if feed._memory is None else self._devices.get(feed._memory.device.memory)
+        return None if device is None else Resident(feed._value, device)
 
 
 def _converted(feed: object, expected: ValueType, name: str, devices: FeedChecker | None = None) -> Any:
@@ -171,6 +171,6 @@ def _dtype_mismatch(feed: object, given: DType, expected: Type, name: str) -> st
     return f"input '{name}' expects {type_name(expected)}, which is {dtype}, but got {given}. Cast it with .{cast}"
 
 
-def _shape_mismatch(array: Array, expected: list[Dimension], name: str) -> str:
-    problem = "Invalid rank" if array.ndim != len(expected) else "Got invalid dimensions"
+def _shape_mismatch(array: Array | Resident, expected: list[Dimension], name: str) -> str:
+    problem = "Invalid rank" if len(array.shape) != len(expected) else "Got invalid dimensions"
     return f"{problem} for input: {name}. Expected shape {expected}, but got {list(array.shape)}"

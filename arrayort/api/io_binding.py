@@ -13,6 +13,8 @@ from arrayort.eps.devices import HOST_DEVICE, OrtEpDevice
 from arrayort.errors import ERRORS, message_of
 from arrayort.graph.types import Container, content
 
+_FAILURES = (ValueError, *ERRORS)  # With a binding, ONNX Runtime reports them all as RuntimeError.
+
 
 class IOBinding:
     """A bound input is read anew in each run. An output that is bound to a buffer is written into it."""
@@ -90,7 +92,7 @@ class IOBinding:
         memories = [place._memory if isinstance(place, OrtValue) else place for place in self._outputs.values()]
         try:
             results = _run_into(engine, list(self._outputs), self._inputs, run_options, memories)
-        except (ValueError, *ERRORS) as error:  # ONNX Runtime has one class for all that goes wrong here.
+        except _FAILURES as error:
             raise RuntimeError(f"Error in execution: {message_of(error)}") from error
         bound = list(zip(self._outputs.items(), results, strict=True))
         for (name, place), result in bound:

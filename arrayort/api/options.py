@@ -3,11 +3,12 @@
 import operator
 from collections.abc import Callable, Sequence
 from enum import IntEnum
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from onnx import numpy_helper
 
+from arrayort import errors
 from arrayort.api.ort_value import OrtValue
 from arrayort.api.providers import ProviderOptions, Request, get_all_providers, requests_for
 from arrayort.api.selection import Delegate, OrtExecutionProviderDevicePolicy
@@ -154,6 +155,9 @@ class SessionOptions(_Options):
             raise TypeError(f"the delegate must be callable, not {delegate!r}")
         self._policy = delegate
 
+    def register_custom_ops_library(self, path: str) -> NoReturn:
+        raise Fail(f"cannot load {path}: compiled operators need ONNX Runtime. Write them with arrayort.custom_op")
+
     def has_providers(self) -> bool:
         return bool(self._requests) or self._policy is not None
 
@@ -180,6 +184,9 @@ class RunOptions(_Options):
     logid: str = ""
     log_severity_level: int = -1
     log_verbosity_level: int = 0
+
+    def add_active_adapter(self, adapter: object) -> NoReturn:
+        raise errors.NotImplemented("LoRA adapters are not implemented; feed their weights as overridable initializers")
 
     def add_run_config_entry(self, key: str, value: str) -> None:
         self._add_entry(key, value)

@@ -38,7 +38,7 @@ class OrtValue:
         """On the host it shares the memory of a contiguous array."""
         if not isinstance(numpy_obj, np.ndarray):
             raise RuntimeError(f"an OrtValue is made from a NumPy array, not from a {type(numpy_obj).__name__}")
-        array = np.require(numpy_obj, element_dtype(numpy_obj.dtype), "CAE")
+        array = np.require(numpy_obj, element_dtype(numpy_obj.dtype), ["C", "A", "E"])
         memory = memory_named(device_type, device_id)
         return OrtValue(array if memory is None else memory.upload(array), memory)
 
@@ -172,7 +172,8 @@ def value_at(address: int, memory: Memory | None, shape: Sequence[int], dtype: D
     if min(shape, default=0) < 0 or (size and not address):
         raise RuntimeError(f"there is no tensor of the shape {list(shape)} at the address {address}")
     if memory is None:
-        return OrtValue(np.frombuffer((ctypes.c_char * size).from_address(address or 1), dtype).reshape(shape))
+        buffer = memoryview((ctypes.c_char * size).from_address(address)) if size else bytearray()
+        return OrtValue(np.frombuffer(buffer, dtype).reshape(shape))
     known = _addressed.get(address)
     if known is not None and known._memory is memory and (tuple(known.shape()), known._value.dtype) == (shape, dtype):
         return known

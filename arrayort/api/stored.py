@@ -83,6 +83,11 @@ def open_model(source: ModelSource, options: SessionOptions) -> tuple[StoredMode
     return stored, model
 
 
+def byte_size(tensor: TensorProto) -> int:
+    dtype = checked_dtype(tensor.data_type)
+    return (prod(tensor.dims) * PACKED_BITS.get(dtype, 8 * dtype.itemsize) + 7) // 8
+
+
 def _replace(tensor: TensorProto, added: TensorProto) -> None:
     if (tensor.data_type, tensor.dims) != (added.data_type, added.dims):
         has, given = (f"{checked_dtype(t.data_type)} {list(t.dims)}" for t in (tensor, added))
@@ -91,8 +96,7 @@ def _replace(tensor: TensorProto, added: TensorProto) -> None:
 
 
 def _read_into(tensor: TensorProto, blob: Blob, offset: int) -> None:
-    dtype = checked_dtype(tensor.data_type)
-    size = (prod(tensor.dims) * PACKED_BITS.get(dtype, 8 * dtype.itemsize) + 7) // 8
+    size = byte_size(tensor)
     if not 0 <= offset <= len(blob) - size:
         raise Fail(f"it needs {size} bytes at offset {offset}, but its external file has {len(blob)}")
     tensor.raw_data = blob[offset : offset + size]

@@ -119,7 +119,7 @@ class Exporter:
             return helper.make_attribute(name, _tensor(value, ""))
         kind: Any = AttributeProto.INTS if value == () else None
         if schema is not None and name in schema.attributes:
-            kind = int(schema.attributes[name].type)
+            kind = schema.attributes[name].type.value
         return helper.make_attribute(name, float(value) if kind == AttributeProto.FLOAT else value, attr_type=kind)
 
 

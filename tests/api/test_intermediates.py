@@ -63,9 +63,9 @@ def test_plans_are_reused_and_bounded(monkeypatch, budget, kept):
     runner, built = session(MODEL, native=False), []
 
     class Watched(engine.Executable):
-        def compile(self):
+        def compile(self, *arguments):
             built.append(weakref.ref(self))
-            super().compile()
+            super().compile(*arguments)
 
     monkeypatch.setattr(engine, "Executable", Watched)
     monkeypatch.setattr(engine, "_KEPT_BYTES", budget)
