@@ -48,6 +48,7 @@ def _stand_in(arrayort: ModuleType) -> ModuleType:
         __version__=API_VERSION,
         version=API_VERSION,
         get_version_string=lambda: API_VERSION,
+        SessionIOBinding=arrayort.IOBinding,
         package_name=NAME,
         cuda_version="",
     )

@@ -64,4 +64,6 @@ def memory_named(device_type: str, device_id: int, preferred: Iterable[OrtEpDevi
         if (device.memory.name.lower(), device.memory.device_id) == (device_type.lower(), device_id):
             return memory_of(device)
     known = sorted({str(device.memory) for device in (HOST_DEVICE, *devices)})
-    raise RuntimeError(f"no available provider has the memory {device_type}:{device_id}; there are {known}")
+    named = (found for found in all_registered() if found.factory.name.lower().startswith(device_type.lower()))
+    reasons = "".join(f". {found.unavailable_reason}" for found in named if found.unavailable_reason)
+    raise RuntimeError(f"no available provider has the memory {device_type}:{device_id}; there are {known}{reasons}")

@@ -13,9 +13,7 @@ def get_version_string() -> str:
 
 
 def get_build_info() -> str:
-    return (
-        f"arrayort {__version__}, Python {platform.python_version()}, {platform.machine()}"
-    )
+    return f"arrayort {__version__}, Python {platform.python_version()}, {platform.machine()}"
 
 
 def print_debug_info() -> None:

@@ -9,13 +9,12 @@ from functools import partial
 from typing import Any, Self, cast
 
 from arrayort import errors
-from arrayort.api.assignment import OrtEpAssignedSubgraph, assigned_subgraphs
 from arrayort.api.background import Callback, run_in_background
 from arrayort.api.batches import run_batched
+from arrayort.api.description import Description
 from arrayort.api.engine import ClosedEngine, Engine, refuse_closed
 from arrayort.api.io_binding import IOBinding, run_with_values
 from arrayort.api.logs import Log
-from arrayort.api.node_arg import NodeArg, node_arg
 from arrayort.api.options import RunOptions, SessionOptions, termination
 from arrayort.api.ort_value import OrtValue
 from arrayort.api.pickling import options_in, state_of
@@ -32,20 +31,17 @@ from arrayort.api.providers import (
 from arrayort.api.saving import save_optimized
 from arrayort.api.selection import selected_devices
 from arrayort.api.stored import StoredModel, open_model
-from arrayort.eps.devices import CPU, OrtEpDevice, OrtMemoryInfo
-from arrayort.errors import EPFail, Fail, message_of
+from arrayort.eps.devices import CPU
+from arrayort.errors import EPFail, message_of
 from arrayort.graph.load import Model, ModelMetadata
 from arrayort.graph.source import ModelSource
-from arrayort.reports.explanation import Explanation
-from arrayort.reports.overview import Overview
 from arrayort.runtime.profiling import Profiler
 
-_RECORD_ASSIGNMENT = "session.record_ep_graph_assignment_info"
 _CONTEXT_MODEL = "ep.context_enable"
 _DISABLED = "optimization.disable_specified_optimizers"
 
 
-class InferenceSession:
+class InferenceSession(Description):
     """Loads a model from a path, bytes or an `onnx.ModelProto`. Several threads may run it at once.
 
     `providers` lists names or (name, options) pairs in order of priority. Other keywords are accepted and ignored.
@@ -69,7 +65,7 @@ class InferenceSession:
         requests = requested_providers(providers, provider_options, fallback=self._fallback)
         self._profiler = Profiler(options.profile_file_prefix) if options.enable_profiling else None
         stored, model = open_model(path_or_bytes, options)
-        self._model_path = stored.path and str(stored.path)  # Packages read it from ONNX Runtime's sessions.
+        self._model_path = None if stored.path is None else str(stored.path)  # Packages read it, as in ONNX Runtime.
         self._inputs, self._overridable, self._outputs = model.inputs, model.overridable, model.outputs
         self._metadata = model.metadata
         self._start(stored, model, requests)
@@ -174,10 +170,6 @@ class InferenceSession:
         if type(engine) is Engine:
             engine.close()
 
-    @property
-    def closed(self) -> bool:
-        return type(self._engine) is not Engine
-
     def __enter__(self) -> Self:
         if self.closed:
             refuse_closed()
@@ -198,69 +190,12 @@ class InferenceSession:
         InferenceSession.__init__(self, state["model"], options, **keywords)
         vars(self).update(state["attributes"])
 
-    def get_inputs(self) -> list[NodeArg]:
-        """The inputs that have no default."""
-        return list(map(node_arg, self._inputs))
-
-    def get_overridable_initializers(self) -> list[NodeArg]:
-        """The inputs that have a default."""
-        return list(map(node_arg, self._overridable))
-
-    def get_outputs(self) -> list[NodeArg]:
-        return list(map(node_arg, self._outputs))
-
-    def get_modelmeta(self) -> ModelMetadata:
-        return deepcopy(self._metadata)
-
-    def get_providers(self) -> list[str]:
-        """The providers in use, in order of priority."""
-        return list(self._provider_options)
-
-    def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return deepcopy(self._provider_options)
-
-    def get_input_epdevices(self) -> list[OrtEpDevice]:
-        """Where each of `get_inputs()` is first read, and so where a feed needs no copy."""
-        return [self._engine.executable.input_devices[port.name] for port in self._inputs]
-
-    def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
-        return [device.memory for device in self.get_input_epdevices()]
-
-    def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
-        """Where each of `get_outputs()` is computed."""
-        return [self._engine.executable.output_devices[port.name].memory for port in self._outputs]
-
-    def get_provider_graph_assignment_info(self) -> list[OrtEpAssignedSubgraph]:
-        if self._options._config.get(_RECORD_ASSIGNMENT) != "1":
-            raise Fail(f"set the session config entry '{_RECORD_ASSIGNMENT}' to '1', or use explain()")
-        return assigned_subgraphs(self._records)
-
-    def explain(self) -> Explanation:
-        """Where each node of the model runs, or what became of it, and why."""
-        return Explanation(self._records, self._provider_devices)
-
-    def __repr__(self) -> str:
-        return self._overview().text() if hasattr(self, "_records") else super().__repr__()  # Its load may have failed.
-
-    def _repr_html_(self) -> str:
-        return self._overview().html()
-
-    def _overview(self) -> Overview:
-        ports = {"input": self.get_inputs(), "optional": self.get_overridable_initializers()}
-        ports["output"] = self.get_outputs()
-        size = None if self.closed else self._engine.stored.size
-        return Overview(self._model_path or self._metadata.graph_name, size, ports, self.get_providers(), self._records)
-
     def end_profiling(self) -> str:
         """Writes the trace of the runs so far, and gives its file name: "" if profiling is off or has ended."""
         return self._profiler.end() if self._profiler else ""
 
     def get_profiling_start_time_ns(self) -> int:
         return self._profiler.start_time_ns if self._profiler else 0
-
-    def get_session_options(self) -> SessionOptions:
-        """A copy of the options that the session was built with."""
-        return deepcopy(self._options)
 
     def enable_fallback(self) -> None:
         """As by default: when a provider raises EPFail in `run`, the session warns and moves to the CPU for good."""
@@ -269,6 +204,16 @@ class InferenceSession:
     def disable_fallback(self) -> None:
         """The opposite of `enable_fallback`."""
         self._fallback = False
+
+    def get_tuning_results(self) -> list[dict[str, Any]]:
+        """None: no provider tunes itself as it runs."""
+        return []
+
+    def set_tuning_results(self, results: Sequence[Mapping[str, Any]], *, error_on_invalid: bool = False) -> None:
+        """Accepted, without effect."""
+
+    def set_ep_dynamic_options(self, options: Mapping[str, str]) -> None:
+        """Accepted, without effect."""
 
 
 def _implied_requests(options: SessionOptions, metadata: ModelMetadata) -> list[Request]:

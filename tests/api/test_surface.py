@@ -48,7 +48,7 @@ def test_run_async(runtime):
 def test_set_providers(runtime):
     session = load(runtime, layer())
     session.set_providers([CPU], [{"native": "0"}])
-    assert session.get_providers() == [CPU]
+    assert (session.get_providers(), session.get_tuning_results()) == ([CPU], [])
     assert_same(session.run(None, {"x": X}), [X @ W])
 
 

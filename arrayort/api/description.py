@@ -1,0 +1,94 @@
+"""What a session tells of its model and its providers."""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+
+from arrayort.api.assignment import OrtEpAssignedSubgraph, assigned_subgraphs
+from arrayort.api.engine import Engine
+from arrayort.api.node_arg import NodeArg, node_arg
+from arrayort.api.options import SessionOptions
+from arrayort.eps.devices import OrtEpDevice, OrtMemoryInfo
+from arrayort.errors import Fail
+from arrayort.graph.interface import Port
+from arrayort.graph.load import ModelMetadata
+from arrayort.partition.records import Records
+from arrayort.reports.explanation import Explanation
+from arrayort.reports.overview import Overview
+
+_RECORD_ASSIGNMENT = "session.record_ep_graph_assignment_info"
+
+
+class Description:
+    """The half of InferenceSession that only reads. All that needs no engine still works once it is closed."""
+
+    _engine: Engine
+    _options: SessionOptions
+    _model_path: str | None
+    _metadata: ModelMetadata
+    _inputs: Sequence[Port]
+    _overridable: Sequence[Port]
+    _outputs: Sequence[Port]
+    _records: Records
+    _provider_options: dict[str, dict[str, str]]
+    _provider_devices: Mapping[str, Sequence[OrtEpDevice]]
+
+    @property
+    def closed(self) -> bool:
+        return type(self._engine) is not Engine
+
+    def get_inputs(self) -> list[NodeArg]:
+        """The inputs that have no default."""
+        return list(map(node_arg, self._inputs))
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """The inputs that have a default."""
+        return list(map(node_arg, self._overridable))
+
+    def get_outputs(self) -> list[NodeArg]:
+        return list(map(node_arg, self._outputs))
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return deepcopy(self._metadata)
+
+    def get_providers(self) -> list[str]:
+        """The providers in use, in order of priority."""
+        return list(self._provider_options)
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return deepcopy(self._provider_options)
+
+    def get_input_epdevices(self) -> list[OrtEpDevice]:
+        """Where each of `get_inputs()` is first read, and so where a feed needs no copy."""
+        return [self._engine.executable.input_devices[port.name] for port in self._inputs]
+
+    def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
+        return [device.memory for device in self.get_input_epdevices()]
+
+    def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
+        """Where each of `get_outputs()` is computed."""
+        return [self._engine.executable.output_devices[port.name].memory for port in self._outputs]
+
+    def get_provider_graph_assignment_info(self) -> list[OrtEpAssignedSubgraph]:
+        if self._options._config.get(_RECORD_ASSIGNMENT) != "1":
+            raise Fail(f"set the session config entry '{_RECORD_ASSIGNMENT}' to '1', or use explain()")
+        return assigned_subgraphs(self._records)
+
+    def explain(self) -> Explanation:
+        """Where each node of the model runs, or what became of it, and why."""
+        return Explanation(self._records, self._provider_devices)
+
+    def __repr__(self) -> str:
+        return self._overview().text() if hasattr(self, "_records") else super().__repr__()  # Its load may have failed.
+
+    def _repr_html_(self) -> str:
+        return self._overview().html()
+
+    def _overview(self) -> Overview:
+        ports = {"input": self.get_inputs(), "optional": self.get_overridable_initializers()}
+        ports["output"] = self.get_outputs()
+        size = None if self.closed else self._engine.stored.size
+        return Overview(self._model_path or self._metadata.graph_name, size, ports, self.get_providers(), self._records)
+
+    def get_session_options(self) -> SessionOptions:
+        """A copy of the options that the session was built with."""
+        return deepcopy(self._options)
