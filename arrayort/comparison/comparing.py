@@ -23,6 +23,7 @@ from arrayort.samples import UsageError
 from arrayort.samples.made_up import Sizes
 
 _CPU = Contestant.named("cpu")
+_FAILURES: tuple[type[Exception], ...] = (*ERRORS, MemoryError)
 
 
 def compare_providers(
@@ -87,7 +88,7 @@ class _Judge:
         result = replace(result, status=Status.DIFFERS)
         try:
             return self._traced(result, contestant, attempt)
-        except (*ERRORS, MemoryError) as error:
+        except _FAILURES as error:
             return replace(result, reason=f"The search for the first node that diverges failed: {message_of(error)}")
 
     def _differences(self, outputs: Values) -> list[Difference]:
@@ -121,7 +122,7 @@ class _Judge:
 
 
 def _says_nothing(value: object) -> bool:
-    return isinstance(value, np.ndarray) and (not value.size or (is_inexact(value.dtype) and np.isnan(value).all()))
+    return isinstance(value, np.ndarray) and bool(not value.size or (is_inexact(value.dtype) and np.isnan(value).all()))
 
 
 def write_reference(

@@ -117,8 +117,10 @@ class Diagnosis:
 
     def _is_inherited(self, steps: Sequence[Step], name: str, result: Any) -> bool:
         """Whether the reference gets `result` too, when it runs that node on the suspect's inputs."""
-        last, written = self._pieces.producers[name], set(_written(steps)) - self._pieces.constants
-        inputs = self._ask(steps, [name, *written.intersection(last.reads)])
+        last = self._pieces.producers[name]
+        before = steps[: steps.index(last)]
+        read = [each for each in _written(before) if each in last.reads and each not in self._pieces.constants]
+        inputs = self._ask(before, read) if read else {}
         expected = self._reference.evaluate(*self._pieces.joined([last], [name], self._truth | inputs), self._options)
         return self._difference(name, result, expected[name], self._fault_tolerance).agrees
 

@@ -65,8 +65,9 @@ class Tolerance:
     def _bounds(self, expected: Array) -> tuple[float, float]:
         if not is_inexact(expected.dtype):
             return 0.0, self.atol or 0.0
-        usual = _RELATIVE.get(expected.dtype.name) or float(ml_dtypes.finfo(expected.dtype).eps)
-        least = min(usual, max(usual / 10, 2 * float(ml_dtypes.finfo(expected.dtype).eps))) * self.spares_rounding
+        step = float(ml_dtypes.finfo(expected.dtype).eps)  # type: ignore[no-untyped-call]
+        usual = _RELATIVE.get(expected.dtype.name, step)
+        least = min(usual, max(usual / 10, 2 * step)) if self.spares_rounding else 0
         rtol, scale = usual if self.rtol is None else max(self.rtol, least), magnitude(expected)
         return rtol, rtol * scale if self.atol is None else max(self.atol, least * scale)
 

@@ -30,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> int:
-    facts = {
+    facts: dict[str, Any] = {
         "arrayort": __version__,
         "python": platform.python_version(),
         "platform": platform.platform(),

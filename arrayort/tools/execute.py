@@ -37,12 +37,12 @@ def prepare(arguments: Namespace) -> int:
         require(contestants_named(names))
         os.environ[DEFAULT_PROVIDERS_VARIABLE] = names
     script = arguments.program[0]
+    if not (arguments.is_module or os.path.isfile(script) or os.path.isfile(Path(script, "__main__.py"))):
+        raise UsageError(f"there is no script {script}")
     install_as_onnxruntime()
     sys.path.insert(0, os.getcwd() if arguments.is_module else str(Path(script).resolve().parent))
     if arguments.is_module and not _is_importable(script):
         raise UsageError(f"there is no module {script!r}")
-    if not (arguments.is_module or os.path.isfile(script) or os.path.isfile(Path(script, "__main__.py"))):
-        raise UsageError(f"there is no script {script}")
     sys.path.insert(1, _FOR_CHILDREN)  # multiprocessing passes on this list, and other children read the variable.
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (_FOR_CHILDREN, os.environ.get("PYTHONPATH"))))
     return Exit.SUCCESS

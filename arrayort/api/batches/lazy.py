@@ -49,7 +49,7 @@ def lazy_results(session: InferenceSession, job: Job, rows: Rows, whole: Feeds, 
 
 
 def _chunked(feed: Any, sizes: tuple[int, ...], dtype: Any) -> Any:
-    array = feed if is_lazy(feed) else np.asarray(feed, dtype if isinstance(feed, list) else None)
+    array: Any = feed if is_lazy(feed) else np.asarray(feed, dtype if isinstance(feed, list) else None)
     chunks = (sizes, *((size,) for size in array.shape[1:]))
     return array.rechunk(chunks) if is_lazy(array) else da.from_array(array, chunks, name=False)
 

@@ -21,7 +21,7 @@ from arrayort.api.session import InferenceSession
 _PREFIX = "arrayort-model-"
 
 
-class _Copy(WorkerPlugin):
+class _Copy(WorkerPlugin):  # type: ignore[misc]
     def __init__(self, state: dict[str, Any]) -> None:
         self._state = state
 
@@ -42,7 +42,7 @@ class _Copy(WorkerPlugin):
             return self._session.run(names, feeds)
 
 
-class _Collector(SchedulerPlugin):
+class _Collector(SchedulerPlugin):  # type: ignore[misc]
     """Removes the copies of a model once nothing needs its lease."""
 
     name = "arrayort-collector"
