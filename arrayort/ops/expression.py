@@ -15,7 +15,7 @@ import numpy as np
 from arrayort.ops.dtypes import BOOL, FLOAT32
 from arrayort.ops.protocol import DType
 
-UNARY_FUNCTIONS = ("abs", "ceil", "erf", "exp", "floor", "log", "log1p", "rint", "sqrt", "tanh")
+UNARY_FUNCTIONS = ("abs", "ceil", "cos", "erf", "exp", "floor", "log", "log1p", "rint", "sin", "sqrt", "tanh")
 
 
 class NotRecordable(Exception):
@@ -130,9 +130,9 @@ class Tape:
         return self.numbers.setdefault(instruction, self._inputs + len(self.numbers))
 
 
-def record(function: Callable[..., Any], *dtypes: DType) -> Expression:
+def record(function: Callable[..., Any], *dtypes: DType, tape_type: type[Tape] = Tape) -> Expression:
     """The expression that `function(xp, *inputs)` computes on inputs of these dtypes."""
-    tape = Tape(len(dtypes))
+    tape = tape_type(len(dtypes))
     try:
         result = function(tape, *(Symbol(tape, dtype, number) for number, dtype in enumerate(dtypes)))
     except (AttributeError, TypeError) as error:

@@ -46,11 +46,11 @@ _COORDINATES: dict[str, Callable[[Array, ResizedAxis], Array]] = {
 }
 
 # A position this close to halfway between two elements is a tie that rounding has disturbed.
-_TIE_WIDTH = 1e-6
+TIE_WIDTH = 1e-6
 
 _ROUNDINGS: dict[str, Callable[[ArrayModule, Array], Array]] = {
-    "round_prefer_floor": lambda xp, position: xp.ceil(position - 0.5 - _TIE_WIDTH),
-    "round_prefer_ceil": lambda xp, position: xp.floor(position + 0.5 + _TIE_WIDTH),
+    "round_prefer_floor": lambda xp, position: xp.ceil(position - 0.5 - TIE_WIDTH),
+    "round_prefer_ceil": lambda xp, position: xp.floor(position + 0.5 + TIE_WIDTH),
     "floor": lambda xp, position: xp.floor(position),
     "ceil": lambda xp, position: xp.ceil(position),
 }

@@ -131,10 +131,8 @@ def window_counts(windows: Windows, input_sizes: Shape, axis: int, include_pad: 
     count them for dilated windows. For plain ones, PyTorch's exports and ONNX Runtime rely on their not counting.
     A dilated window that misses the input gets 1, so that its mean is 0.
     """
-    if include_pad and max(windows.dilations) > 1:
-        return [windows.kernel[axis]] * windows.output[axis]
     begin, stride, dilation = windows.pads_begin[axis], windows.strides[axis], windows.dilations[axis]
-    low, high = (-begin, input_sizes[axis] + windows.pads_end[axis]) if include_pad else (0, input_sizes[axis])
+    low, high = counted_span(windows, input_sizes, axis, include_pad)
     counts = []
     for position in range(windows.output[axis]):
         start = position * stride - begin
@@ -142,6 +140,16 @@ def window_counts(windows: Windows, input_sizes: Shape, axis: int, include_pad: 
         stop = min(windows.kernel[axis], -((start - high) // dilation))
         counts.append(max(stop - first, 1))
     return counts
+
+
+def counted_span(windows: Windows, input_sizes: Shape, axis: int, include_pad: bool) -> tuple[int, int]:
+    """The input positions, from the first up to the second, at which `window_counts` counts a tap."""
+    if not include_pad:
+        return 0, input_sizes[axis]
+    begin = windows.pads_begin[axis]
+    if max(windows.dilations) > 1:
+        return -begin, windows.reach(axis, windows.output[axis]) - begin
+    return -begin, input_sizes[axis] + windows.pads_end[axis]
 
 
 def _check_spatial_axes(x: Shape) -> None:

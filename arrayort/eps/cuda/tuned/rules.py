@@ -3,10 +3,11 @@
 A rule looks at a node once, at load, and declines it or returns a Tuning.
 """
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from arrayort.eps import Node
+from arrayort.eps import DataLayout, Node
+from arrayort.eps.cuda.faults import Refusal
 from arrayort.ops.dtypes import BFLOAT16, FLOAT16, FLOAT32
 from arrayort.ops.protocol import DType
 from arrayort.ops.registry import MODERN_OPSET
@@ -27,14 +28,22 @@ class Tuning(NamedTuple):
 
     name: str
     run: Callable[..., Any]
+    refusals: Sequence[Refusal] = ()  # What to raise for each check that the kernel makes on the device.
+    # For inputs that are constants: the order of axes in which to lay them out in memory, once.
+    memory_orders: Mapping[int, Sequence[int]] = {}
+    # `run` gives a result and a bias that is still to be added, which the elementwise nodes after it can do.
+    defers_bias: bool = False
 
 
 Rule: TypeAlias = Callable[[Node], Tuning]
 _RULES: dict[tuple[str, str], Rule] = {}
+_IN_ANY_LAYOUT: set[Rule] = set()
 
 
-def tunes(*op_types: str, domain: str = "") -> Callable[[Rule], Rule]:
+def tunes(*op_types: str, domain: str = "", any_layout: bool = False) -> Callable[[Rule], Rule]:
     def register(rule: Rule) -> Rule:
+        if any_layout:
+            _IN_ANY_LAYOUT.add(rule)
         _RULES.update({(domain, op_type): rule for op_type in op_types})
         return rule
 
@@ -48,6 +57,8 @@ def tuning_of(node: Node) -> Tuning:
         raise Declined(f"no tuned kernel for {node.op_type}")
     if not node.domain and node.opset < MODERN_OPSET:
         raise Declined(f"no tuned {node.op_type} for opset {node.opset}")
+    if node.layout is DataLayout.NHWC and rule not in _IN_ANY_LAYOUT:
+        raise Declined(f"no tuned {node.op_type} with the channels last")
     return rule(node)
 
 
@@ -63,3 +74,11 @@ def shared_dtype(node: Node, positions: Iterable[int], allowed: Collection[DType
 
 def is_wanted(node: Node, output: int) -> bool:
     return output < len(node.outputs) and bool(node.outputs[output].name or node.outputs[output].users)
+
+
+def choice(node: Node, attribute: str, choices: Collection[str], default: str) -> str:
+    """The definition raises the error for a value that nobody knows."""
+    value = node.attributes.get(attribute, default)
+    if value not in choices:
+        raise Declined(f"no tuned {node.op_type} for {attribute} {value!r}")
+    return value

@@ -1,0 +1,24 @@
+// Softmax along the last axis.
+#include "rows.cuh"
+
+#ifdef VARIANT
+VARIANT
+#else
+using T = float32;
+constexpr int VECTOR = 4;
+#endif
+
+INLINE float rounded(float x) { return widen(narrow<T>(x)); }
+
+extern "C" __global__ void __launch_bounds__(MOST_ROW_THREADS)
+softmax(const T* __restrict__ x, T* __restrict__ y, int64 rows, int width) {
+    if (row_number() >= rows) return;
+    int64 start = row_number() * width;
+    auto row = row_of<VECTOR>(width, [=](int column) { return load<VECTOR>(x + start + column); });
+    float peak = row.reduced(-infinity(), [](float a, float b) { return fmaxf(a, b); });
+    // As in the specification, the weights and their sum are held in the input's type, unless the sum overflows.
+    auto weights = row.mapped([=](float value) { return rounded(expf(value - peak)); });
+    float total = weights.sum();
+    float factor = 1 / (rounded(total) == infinity() ? total : rounded(total));
+    weights.each([&](int column, Floats<VECTOR> values) { store(y + start + column, values * factor); });
+}

@@ -1,0 +1,58 @@
+// NonMaxSuppression, a block for each class of each image. One sweep over the boxes drops those that overlap the last
+// choice and finds the best of the rest, so nothing is sorted.
+#include "common.cuh"
+
+// Products are kept from fusing with sums, so that an overlap at the threshold falls as it does on the CPU.
+struct Box {
+    float low[2], high[2], area;
+
+    INLINE Box(const float* numbers, bool is_centred) {
+#pragma unroll
+        for (int axis = 0; axis < 2; axis++) {
+            float first = numbers[axis], second = numbers[axis + 2];
+            low[axis] = is_centred ? first - second / 2 : minimum(first, second);
+            high[axis] = is_centred ? first + second / 2 : maximum(first, second);
+        }
+        area = __fmul_rn(high[0] - low[0], high[1] - low[1]);
+    }
+
+    INLINE float shared_length(const Box& other, int axis) const {
+        return maximum(minimum(high[axis], other.high[axis]) - maximum(low[axis], other.low[axis]), 0.0f);
+    }
+
+    INLINE float overlap(const Box& other) const {
+        float shared = __fmul_rn(shared_length(other, 0), shared_length(other, 1));
+        return shared / (area + other.area - shared);
+    }
+};
+
+// Greater for a higher score, with NaN last, and among equal scores for an earlier box. Never 0.
+INLINE uint64 priority(float score, int box) {
+    uint32 bits = __float_as_uint(score == 0 ? 0 : score);
+    uint32 order = score != score ? 0 : bits >> 31 ? ~bits : bits | 1u << 31;
+    return uint64(order) << 32 | ~uint32(box);
+}
+
+// `alive` is scratch space of the scores' shape. `kept` is [images, classes, limit], of which `counts` are filled.
+extern "C" __global__ void suppress(const float* __restrict__ boxes, const float* __restrict__ scores, bool* alive,
+                                    int32* kept, int32* counts, int classes, int size, int limit, float most_overlap,
+                                    bool has_threshold, float threshold, bool is_centred) {
+    int64 list = blockIdx.x;
+    boxes += list / classes * size * 4, scores += list * size, alive += list * size;
+    int count = 0, chosen = 0;
+    for (; count < limit; count++) {
+        Box last(boxes + 4 * int64(chosen), is_centred);
+        uint64 best = 0;
+        for (int64 box = threadIdx.x; box < size; box += blockDim.x) {
+            if (count > 0 && !alive[box]) continue;
+            alive[box] = count == 0 ? !has_threshold || scores[box] > threshold
+                                    : box != chosen && !(last.overlap(Box(boxes + 4 * box, is_centred)) > most_overlap);
+            if (alive[box]) best = max(best, priority(scores[box], box));
+        }
+        best = across_row(best, [](uint64 a, uint64 b) { return max(a, b); });
+        if (best == 0) break;
+        chosen = ~uint32(best);
+        if (threadIdx.x == 0) kept[list * limit + count] = chosen;
+    }
+    if (threadIdx.x == 0) counts[list] = count;
+}

@@ -1,0 +1,108 @@
+"""Compares the CUDA provider's tuned kernels with the operators' one definitions, on every kind of awkward input."""
+
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+
+import arrayort
+from arrayort.eps.cuda.gpu import Gpu
+from arrayort.errors import ERRORS
+from arrayort.ops.dtypes import BFLOAT16, FLOAT16, FLOAT32
+from tests.native.harness import model_of
+from tests.support import node, session
+
+# A few roundings of each type, on values of about 1.
+TOLERANCES = {FLOAT32: 2e-5, FLOAT16: 4e-3, BFLOAT16: 3e-2}
+each_float = pytest.mark.parametrize("dtype", TOLERANCES, ids=str)
+each_layout = pytest.mark.parametrize("nhwc", [False, True], ids=["NCHW", "NHWC"])
+
+
+def contiguous(cupy, x):
+    return cupy.asarray(x.copy())
+
+
+def misaligned(cupy, x):
+    return cupy.asarray(np.concatenate([x.reshape(-1)[:1], x.reshape(-1)]))[1:].reshape(x.shape)
+
+
+def every_other(cupy, x):
+    return cupy.asarray(np.stack([x, np.ones_like(x)], -1))[..., 0]
+
+
+def backwards(cupy, x):
+    return cupy.asarray(np.flip(x).copy())[(slice(None, None, -1),) * x.ndim] if x.ndim else contiguous(cupy, x)
+
+
+def fortran(cupy, x):
+    return cupy.asarray(x.T.copy()).T
+
+
+def spoiled(x, special):
+    x = x.copy()
+    if x.dtype in TOLERANCES and x.size:
+        x.flat[np.random.default_rng(x.size).integers(x.size)] = special
+    return x
+
+
+def one_node(op_type, *inputs, outputs=1, domain="", **attributes):
+    """The nodes and feeds of a model of one node. An input of None is omitted."""
+    names = ["" if x is None else f"x{number}" for number, x in enumerate(inputs)]
+    feeds = {name: np.asarray(x) for name, x in zip(names, inputs, strict=True) if name}
+    return [node(op_type, names, [f"y{number}" for number in range(outputs)], domain=domain, **attributes)], feeds
+
+
+class Comparison:
+    """Two sessions of one model without rewrites. The feeds that `constants` names become weights."""
+
+    def __init__(self, nodes, feeds, *, constants=(), nhwc=False, opset=23, outputs=None):
+        self.feeds = {name: x for name, x in feeds.items() if name not in constants}
+        model = model_of(nodes, self.feeds, {name: feeds[name] for name in constants}, opset=opset, outputs=outputs)
+        self.oracle, self.untuned = session(model, native=False, optimize=False), []
+        options, definition = arrayort.SessionOptions(), Gpu.definition
+        options.graph_optimization_level = arrayort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+
+        def watched_definition(gpu, node):
+            kernel = definition(gpu, node)
+            is_view = node.definition.kind is arrayort.eps.Kind.VIEW
+            return kernel if is_view else lambda *inputs: self.untuned.append(node.op_type) or kernel(*inputs)
+
+        with patch.object(Gpu, "definition", watched_definition):
+            providers = [("CUDAExecutionProvider", {"prefer_nhwc": str(int(nhwc))})]
+            self.cuda = arrayort.InferenceSession(model, options, providers)
+
+    def check(self, cupy, feeds, place=contiguous, tolerance=None):
+        with np.errstate(all="ignore"):
+            expected = self.oracle.run(None, feeds)
+        actual = self.cuda.run(None, {name: place(cupy, x) if x.size else x for name, x in feeds.items()})
+        narrowest = max((TOLERANCES.get(x.dtype, 0) for x in (*feeds.values(), *expected)), default=0)
+        bound = narrowest if tolerance is None else tolerance
+        for a, e in zip(actual, expected, strict=True):
+            assert (a.dtype, a.shape) == (e.dtype, e.shape)
+            if e.dtype in TOLERANCES:
+                np.testing.assert_allclose(a.astype(float), e.astype(float), bound, bound, err_msg=place.__name__)
+            else:
+                np.testing.assert_array_equal(a, e, err_msg=place.__name__)
+
+
+def assert_tuned(cupy, nodes, feeds, *, finite=(), tolerance=None, handed_over=False, **options):
+    """Tuned kernels, or if `handed_over` definitions, run the nodes. The feeds in `finite` get no NaN or infinity."""
+    comparison = Comparison(nodes, feeds, **options)
+    for place in contiguous, misaligned, every_other, backwards, fortran:
+        comparison.check(cupy, comparison.feeds, place, tolerance)
+    for name, x in comparison.feeds.items():
+        for special in (np.nan, np.inf, -np.inf) if x.dtype in TOLERANCES and name not in finite else ():
+            comparison.check(cupy, {**comparison.feeds, name: spoiled(x, special)}, tolerance=tolerance)
+    assert bool(comparison.untuned) == handed_over, comparison.untuned
+    return comparison
+
+
+def assert_same_refusal(nodes, feeds, **options):
+    comparison = Comparison(nodes, feeds, **options)
+    with pytest.raises(ERRORS) as expected:
+        comparison.oracle.run(None, comparison.feeds)
+    with pytest.raises(expected.type) as actual:
+        comparison.cuda.run(None, comparison.feeds)
+    assert str(actual.value) == str(expected.value)
+    assert not comparison.untuned

@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+from onnx import TensorProto
+
+from tests.cuda.kernels.harness import assert_same_refusal, assert_tuned, each_float, one_node
+from tests.support import floats, node
+
+UNARY = ["Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Ceil", "Celu", "Cos", "Cosh", "Elu", "Erf", "Exp", "Floor", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Log", "Mish", "Neg", "Reciprocal", "Relu", "Round", "Selu", "Sigmoid", "Sin", "Sinh", "Softplus", "Softsign", "Sqrt", "Tan", "Tanh", "Clip"]
+
+
+def selecting(op_types):
+    """One chain, and so one compilation, in which row n of the result comes from the nth operator alone."""
+    nodes = [node(op_types[0], ["x"], ["y0"])]
+    for n, op_type in enumerate(op_types[1:], 1):
+        nodes += [node(op_type, ["x"], [f"f{n}"]), node("Where", [f"is{n}", f"f{n}", f"y{n - 1}"], [f"y{n}"])]
+    return nodes, {f"is{n}": np.arange(len(op_types))[:, None] == n for n in range(1, len(op_types))}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("op_types", [UNARY[start : start + 12] for start in range(0, len(UNARY), 12)], ids=str)
+def test_unary_functions(cupy, dtype, op_types):
+    nodes, rows = selecting([op_type for op_type in op_types if op_type != "Celu" or dtype == np.float32])
+    assert_tuned(cupy, nodes, {"x": floats(48, dtype=dtype) * 2, **rows}, constants=list(rows))
+
+
+@each_float
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        [(3, 16), (3, 16), (3, 16)],
+        [(2, 5, 8), (8,), (5, 1)],
+        [(2, 1, 7), (3, 1), ()],
+        [(), (), ()],
+        [(0, 4), (4,), (1, 1)],
+        [(2, 1) * 5, (1, 2) * 5, (2,)],
+    ],
+    ids=str,
+)
+def test_a_chain_rounds_exactly_as_its_operators_do(cupy, dtype, shapes):
+    nodes = [
+        node("Mul", ["a", "b"], ["product"]),
+        node("Add", ["product", "c"], ["sum"]),
+        node("Div", ["sum", "three"], ["third"]),
+        node("Sub", ["third", "product"], ["difference"]),
+        node("Max", ["difference", "a"], ["y"]),
+    ]
+    feeds = {
+        name: floats(*shape, seed=seed, dtype=dtype)
+        for seed, (name, shape) in enumerate(zip("abc", shapes, strict=True))
+    }
+    comparison = assert_tuned(
+        cupy, nodes, {**feeds, "three": np.full((1,), 3, dtype)}, constants=["three"], tolerance=0
+    )
+    assert {record.kernel for record in comparison.cuda._assignments if not record.is_added} == {
+        "generated elementwise"
+    }
+
+
+def test_casts_masks_and_logic(cupy):
+    nodes = [
+        node("Cast", ["ids"], ["numbers"], to=TensorProto.FLOAT),
+        node("Cast", ["ids"], ["is_set"], to=TensorProto.BOOL),
+        node("Less", ["x", "numbers"], ["is_less"]),
+        node("IsNaN", ["x"], ["is_nan"]),
+        node("Xor", ["is_set", "is_less"], ["differ"]),
+        node("Not", ["flag"], ["cleared"]),
+        node("And", ["differ", "cleared"], ["both"]),
+        node("Or", ["both", "is_nan"], ["either"]),
+        node("Cast", ["x"], ["half"], to=TensorProto.FLOAT16),
+        node("Cast", ["half"], ["rounded"], to=TensorProto.FLOAT),
+        node("Where", ["either", "numbers", "rounded"], ["y"]),
+    ]
+    x = floats(3, 8) * np.float32([1, 1e5] * 4)
+    assert_tuned(cupy, nodes, {"x": x, "ids": np.arange(-3, 5), "flag": floats(3, 1) > 0}, tolerance=0)
+
+
+@pytest.mark.parametrize("constants", [[], ["x1"], ["x0", "x1"]], ids=str)
+@pytest.mark.parametrize("exponent", [2, -1.5])
+def test_powers_with_constants_compiled_in(cupy, constants, exponent):
+    assert_tuned(cupy, *one_node("Pow", np.float32([1.5]), np.float32([[exponent]])), constants=constants)
+
+
+def test_a_value_that_others_read_ends_a_chain(cupy):
+    nodes = [node("Neg", ["x"], ["a"]), node("Neg", ["a"], ["b"]), node("Neg", ["b"], ["c"]), node("Neg", ["c"], ["d"])]
+    assert_tuned(cupy, nodes, {"x": floats(5)}, outputs=["b", "d"])
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.float64])
+def test_other_types_stay_with_the_definition(cupy, dtype):
+    assert_tuned(cupy, *one_node("Add", floats(4, dtype=dtype), floats(4, dtype=dtype)), handed_over=True)
+
+
+def test_an_error_names_its_own_node_in_a_chain(cupy):
+    nodes = [node("Add", ["a", "b"], ["sum"], name="culprit"), node("Relu", ["sum"], ["y"], name="bystander")]
+    assert_same_refusal(nodes, {"a": floats(3), "b": floats(4)})
