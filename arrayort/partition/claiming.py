@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from itertools import chain, count, zip_longest
 from typing import cast
 
 from arrayort import errors
@@ -14,6 +15,8 @@ from arrayort.partition.layout import convert_to_channels_last, wants_channels_l
 from arrayort.partition.offer import GraphOffer, in_running_order
 from arrayort.partition.shape_arithmetic import shape_arithmetic
 
+_UNCLAIMED = "it was not claimed"
+
 
 class Claiming:
     """Its result is `claims`, in an order in which they can run."""
@@ -24,10 +27,11 @@ class Claiming:
         self.provider_of: dict[Claim, ActiveProvider] = {}
         self.reasons: dict[Node, dict[str, str]] = defaultdict(dict)
         self.added: set[Node] = set()  # By changes of layout.
+        self._tags = chain(["nhwc"], map("nhwc{}".format, count(2)))  # So that no two values get one name.
         self.shape_arithmetic: set[Node] = set()
-        for provider in providers:
+        for provider, following in zip_longest(providers, providers[1:]):
             with blaming(provider.name):
-                self._hear(provider)
+                self._hear(provider, following)
         if left := [f"{node.label} {self.reasons[node] or ''}".strip() for node in self._free()]:
             raise errors.NotImplemented(f"no provider can run {'; '.join(left)}")
         self.claims = cast(list[Claim], in_running_order(graph, self._owners))
@@ -35,22 +39,39 @@ class Claiming:
     def _free(self) -> list[Node]:
         return [node for node in self._graph.nodes if node not in self._owners]
 
-    def _hear(self, active: ActiveProvider) -> None:
-        chosen: set[Node] = set()
-        if active.provider.preferred_layout == DataLayout.NHWC:
-            # Only what the provider would take is worth converting. The CPU takes all.
-            wanted = self._free() if active.name == CPU else [n for c in self._ask(active, ())[0] for n in c.nodes]
-            chosen = {node for node in wanted if wants_channels_last(active.provider, node)}
-            if chosen:
-                self.added |= convert_to_channels_last(self._graph, chosen, self._owners)
-        claims, reasons = self._ask(active, chosen)
+    def _hear(self, active: ActiveProvider, following: ActiveProvider | None) -> None:
+        converted, passed_on = self._convert_for(active, following)
+        claims, reasons = self._ask(active, converted)
+        reasons |= passed_on
         for claim in claims:
             self.provider_of[claim] = active
             self._owners |= dict.fromkeys(claim.nodes, claim)
         if any(len(claim.nodes) > 1 for claim in claims):
             reasons |= dict.fromkeys(self._revoke_cycles(active), "its group would make a cycle")
-        for node, reason in (dict.fromkeys(self._free(), "it was not claimed") | reasons).items():
+        for node, reason in (dict.fromkeys(self._free(), _UNCLAIMED) | reasons).items():
             self.reasons[node][active.name] = reason
+
+    def _convert_for(
+        self, active: ActiveProvider, following: ActiveProvider | None
+    ) -> tuple[set[Node], dict[Node, str]]:
+        """Returns the nodes converted for `active`, and its reasons for leaving those converted for the CPU."""
+        if active.provider.preferred_layout != DataLayout.NHWC:
+            return set(), {}
+        wanted, reasons = set(self._free()), dict[Node, str]()
+        if active.name != CPU:  # Which takes all. For another, only what it would take is worth converting.
+            claims, reasons = self._ask(active, ())
+            wanted = {node for claim in claims for node in claim.nodes}
+        chosen = {node for node in self._free() if node in wanted and wants_channels_last(active.provider, node)}
+        if not chosen:
+            return set(), {}
+        left = []
+        if following and following.name == CPU and following.provider.preferred_layout == DataLayout.NHWC:
+            # Converted now, or the two providers would undo each other's transposes wherever they meet.
+            left = [
+                node for node in self._free() if node not in wanted and wants_channels_last(following.provider, node)
+            ]
+        self.added |= convert_to_channels_last(self._graph, {*chosen, *left}, self._owners, next(self._tags))
+        return chosen, {node: reasons.get(node, _UNCLAIMED) for node in left}
 
     def _ask(self, active: ActiveProvider, converted: Collection[Node]) -> tuple[list[Claim], dict[Node, str]]:
         withheld: dict[Node, str] = {}
@@ -62,7 +83,8 @@ class Claiming:
                 elif node.layout is DataLayout.NHWC and node not in converted:
                     withheld[node] = "it is in an earlier provider's layout"
         offer = GraphOffer(self._graph, [node for node in self._free() if node not in withheld], self._owners)
-        available, claims = set(offer.nodes), list(active.provider.capability(offer))
+        offer.shape_arithmetic = [node for node in withheld if node in self.shape_arithmetic]
+        available, claims = {*offer.nodes, *offer.shape_arithmetic}, list(active.provider.capability(offer))
         for claim in claims:
             _check(claim, available, offer, active)
         return claims, offer.reasons | withheld

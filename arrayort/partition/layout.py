@@ -28,16 +28,16 @@ def wants_channels_last(provider: ExecutionProvider, node: Node) -> bool:
     return (node.domain, node.op_type) in LAYOUT_SENSITIVE if answer is None else bool(answer)
 
 
-def convert_to_channels_last(graph: Graph, chosen: Collection[Node], taken: Collection[Node]) -> set[Node]:
-    """Returns the nodes that it added."""
-    conversion = _Conversion(graph, chosen, taken)
+def convert_to_channels_last(graph: Graph, chosen: Collection[Node], taken: Collection[Node], tag: str) -> set[Node]:
+    """Returns the nodes that it added. `tag` ends the names of the channels-last values."""
+    conversion = _Conversion(graph, chosen, taken, tag)
     conversion.run()
     return conversion.added
 
 
 class _Conversion:
-    def __init__(self, graph: Graph, chosen: Collection[Node], taken: Collection[Node]) -> None:
-        self._graph, self._chosen, self._taken = graph, chosen, taken
+    def __init__(self, graph: Graph, chosen: Collection[Node], taken: Collection[Node], tag: str) -> None:
+        self._graph, self._chosen, self._taken, self._tag = graph, chosen, taken, tag
         self.added: set[Node] = set()
         self._twins: dict[Value, Value] = {}  # Each value's channels-last form, once it has one.
         self._derived: set[Value] = set()  # Those that are computed from their twins, and so may yet be spared.
@@ -75,7 +75,7 @@ class _Conversion:
             inputs[position] = (value := inputs[position]) and self._twin(value, rank)
         for position, numbers in restatement.constants.items():
             inputs[position] = Value.of(f"{node.name}/{position}", np.array(numbers, INT64))
-        twins = {value: _permuted(value, channels_last(rank)) for value in results}
+        twins = {value: self._permuted(value, channels_last(rank)) for value in results}
         node.outputs = [twins.get(value, value) for value in node.outputs]
         node.attributes = {**node.attributes, **restatement.attributes}
         self._graph.set_inputs(node, inputs)
@@ -90,7 +90,9 @@ class _Conversion:
             return Value.of(value.name, value.constant[(None,) * (rank - value.constant.ndim)].transpose(order))
         if value.shape is not None and len(value.shape) < rank:  # It is broadcast.
             axes = Value.of(f"{value.name}/axes", np.arange(rank - len(value.shape), dtype=INT64))
-            widened = Value(f"{value.name}/widened", value.dtype, (1,) * (rank - len(value.shape)) + value.shape)
+            widened = Value(
+                f"{value.name}/widened_{self._tag}", value.dtype, (1,) * (rank - len(value.shape)) + value.shape
+            )
             self._add(Node(widened.name, "Unsqueeze", [value, axes], [widened], {}, NEWEST_OPSET))
             return self._twin(widened, rank)
         if value not in self._twins:
@@ -98,7 +100,7 @@ class _Conversion:
             if value.producer and (earlier := self._permutation(value.producer)) is not None:
                 source, composed = value.producer.present_inputs[0], tuple(earlier[axis] for axis in order)
                 self._bypassed.append(value.producer)
-            self._twins[value] = source if composed == tuple(range(rank)) else _permuted(value, order)
+            self._twins[value] = source if composed == tuple(range(rank)) else self._permuted(value, order)
             if self._twins[value] is not source:
                 self._add_transpose(source, composed, self._twins[value])
         return self._twins[value]
@@ -123,7 +125,7 @@ class _Conversion:
         """A Shape must not keep a transpose alive."""
         twin, sizes = self._twins[node.present_inputs[0]], node.outputs[0]
         axes = channels_first(twin.rank or 0)[node.attributes.get("start") : node.attributes.get("end")]
-        node.attributes, node.outputs = {}, [Value(f"{sizes.name}/nhwc", INT64, (twin.rank,))]
+        node.attributes, node.outputs = {}, [Value(f"{sizes.name}/{self._tag}", INT64, (twin.rank,))]
         self._graph.set_inputs(node, [twin])
         inputs: list[Value | None] = [node.outputs[0], Value.of(f"{node.name}/axes", np.array(axes, INT64))]
         self._add(Node(f"{node.name}/in_order", "Gather", inputs, [sizes], {}, NEWEST_OPSET))
@@ -149,6 +151,7 @@ class _Conversion:
                 self._graph.remove(node)
                 note(node.origins, Rewrite(Fate.REMOVED, "LayoutConversion"))
 
-
-def _permuted(value: Value, order: Sequence[int]) -> Value:
-    return Value(f"{value.name}/nhwc", value.dtype, value.shape and tuple(value.shape[axis] for axis in order))
+    def _permuted(self, value: Value, order: Sequence[int]) -> Value:
+        return Value(
+            f"{value.name}/{self._tag}", value.dtype, value.shape and tuple(value.shape[axis] for axis in order)
+        )

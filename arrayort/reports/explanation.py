@@ -114,7 +114,7 @@ class Explanation:
 
 
 def _node_entry(node: ExplainedNode) -> dict[str, Any]:
-    entry = asdict(node) | {"fate": str(node.fate)}
+    entry: dict[str, Any] = asdict(node) | {"fate": str(node.fate)}
     operation = entry.pop("operation") or dict.fromkeys(field.name for field in fields(Operation)) | {"declined": {}}
     del operation["name"]
     return entry | {"runs_as": operation.pop("op_type")} | operation

@@ -63,7 +63,7 @@ class Account:
             fate, into, rules = _while_running(origin, principals) if principal else _when_gone(origin)
             others = [operations[part] for part in parts[origin] if part is not principal]
             identity = origin.name, origin.domain, origin.op_type, list(origin.outputs), positions.get(origin.owner)
-            return ExplainedNode(*identity, fate, into, rules, principal and operations[principal], others)
+            return ExplainedNode(*identity, fate, into, rules, operations[principal] if principal else None, others)
 
         self.operations = list(operations.values())
         self.added = [operation for assignment, operation in operations.items() if assignment.is_added]

@@ -155,5 +155,5 @@ def test_each_run_is_in_the_providers_scope_and_threads_may_share_a_session():
 
 def test_memory_of_its_own_needs_a_copy_method():
     (lab := Lab()).create_provider = lambda devices, options: ArrayProvider(np)
-    with pytest.raises(EPFail, match="Lab, copying from cpu:0 to lab:0: .* no `copy`"):
+    with pytest.raises(EPFail, match=r"Lab, copying from cpu:0 to lab:0: .* no `copy`"):
         open_session(parsed("(float[3] x) => (y) <float w = {2}> { y = Add(x, w) }"), lab)

@@ -85,7 +85,7 @@ def test_a_tensor_that_is_made_from_sizes_is_offered():
 
 
 def test_forbidding_the_cpu_names_the_node_and_the_reason():
-    with pytest.raises(Fail, match="from 's' on, need CPUExecutionProvider.*Some: it was not claimed"):
+    with pytest.raises(Fail, match=r"from 's' on, need CPUExecutionProvider.*Some: it was not claimed"):
         open_session(DIAMOND, Lab(taking("Abs", "Neg", "Add"), name="Some"), config=NO_CPU)
     checked(SIZES, Lab(), config=NO_CPU)
     with pytest.raises(InvalidArgument, match="forbids it"):
