@@ -55,6 +55,7 @@ class Offer(Protocol):
     """The nodes of one graph or body that no earlier provider took."""
 
     nodes: Sequence[Node]  # In topological order.
+    shape_arithmetic: Sequence[Node]  # Not among `nodes`. A group may take some in, rather than be cut in two by them.
 
     def decline(self, node: Node, reason: str) -> None:
         """Tells users why the node is left, or gets no tuned kernel."""

@@ -31,6 +31,7 @@ class GraphOffer:
     def __init__(self, graph: Graph, nodes: Sequence[Node], owners: Mapping[Node, Claim]) -> None:
         self._graph, self._owners = graph, owners
         self.nodes = nodes
+        self.shape_arithmetic: Sequence[Node] = ()
         self.reasons: dict[Node, str] = {}
 
     def decline(self, node: Node, reason: str) -> None:
