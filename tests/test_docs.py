@@ -24,7 +24,9 @@ def examples(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)])
 def test_the_examples_of_a_page_run_as_one_script(page, tmp_path):
     shutil.copy(DEMO / "digits.onnx", tmp_path / "model.onnx")
-    np.save(tmp_path / "images.npy", np.load(DEMO / "held_out.npz")["images"].repeat(40, axis=0))
+    images = np.load(DEMO / "held_out.npz")["images"]
+    np.save(tmp_path / "images.npy", images.repeat(40, axis=0))
+    np.savez(tmp_path / "inputs.npz", images=images)
     (tmp_path / "page.py").write_text("\n".join(examples(page)))
     done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr

@@ -13,7 +13,8 @@ from arrayort.eps.devices import HOST_DEVICE, OrtEpDevice
 from arrayort.errors import ERRORS, message_of
 from arrayort.graph.types import Container, content
 
-_FAILURES = (ValueError, *ERRORS)  # With a binding, ONNX Runtime reports them all as RuntimeError.
+# With a binding, ONNX Runtime reports them all as RuntimeError.
+_FAILURES: tuple[type[Exception], ...] = (ValueError, *ERRORS)
 
 
 class IOBinding:

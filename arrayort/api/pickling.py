@@ -20,7 +20,7 @@ _LEFT_BEHIND = ("optimized_model_filepath", "enable_profiling")
 def state_of(
     stored: StoredModel, options: SessionOptions, requests: Sequence[Request], disabled: Collection[str]
 ) -> dict[str, Any]:
-    attributes = {k: v for k, v in vars(options).items() if not k.startswith("_") and k not in _LEFT_BEHIND}
+    attributes = {name: getattr(options, name) for name in SessionOptions.__annotations__ if name not in _LEFT_BEHIND}
     return {
         "format": FORMAT,
         "written_by": __version__,

@@ -112,7 +112,7 @@ class Exporter:
         return self._shared[key]
 
     def _attribute(self, node: Node, name: str, value: Any) -> AttributeProto:
-        schema = find_schema(node.domain, node.op_type, self._opsets[node.domain])
+        schema: Any = find_schema(node.domain, node.op_type, self._opsets[node.domain])
         if isinstance(value, Type | Container):
             return helper.make_attribute(name, type_proto(value))
         if isinstance(value, np.ndarray):
