@@ -10,20 +10,22 @@ from arrayort.reports.text import Bar, Cell, cell_text, is_numeric, printable
 
 # Okabe and Ito's hues, which colour-blind readers can tell apart, and which show on white and on black.
 COLOURS = ("#3b93d1", "#e69f00", "#1fa67a", "#cc79a7", "#d55e00", "#9a86e0", "#b0a820", "#56b4e9")
+_LONGEST_UNBROKEN = 28
 
 _STYLE = """
 .arrayort{font:13px/1.45 system-ui,sans-serif;max-width:100%;overflow-x:auto}
-.arrayort .title{font-size:15px;font-weight:600;margin:0 0 2px}
+.arrayort .title{font-size:15px;font-weight:600;margin:0 0 2px;overflow-wrap:anywhere}
 .arrayort .heading,.arrayort summary{font-weight:600;margin:12px 0 2px}
 .arrayort summary{cursor:pointer;display:list-item}
 .arrayort .note{opacity:.75;margin:2px 0;overflow-wrap:anywhere}
 .arrayort table{border-collapse:collapse;margin:4px 0;font:inherit;color:inherit;table-layout:auto}
 .arrayort table tbody tr,.arrayort table tbody tr:nth-child(odd){background:none}
 .arrayort table th,.arrayort table td{padding:2px 14px 2px 0;text-align:left;vertical-align:top;
-border-bottom:1px solid #8884;min-width:4.5em;max-width:34em;overflow-wrap:anywhere}
-.arrayort table th{font-weight:600;white-space:nowrap;border-bottom-color:#888}
-.arrayort table .number{text-align:right;white-space:nowrap;font-variant-numeric:tabular-nums}
-.arrayort .meter{white-space:nowrap;font-variant-numeric:tabular-nums}
+border-bottom:1px solid #8884;white-space:nowrap}
+.arrayort .long{min-width:14em;max-width:40em;white-space:normal;overflow-wrap:anywhere}
+.arrayort table th{font-weight:600;border-bottom-color:#888}
+.arrayort table .number{text-align:right;font-variant-numeric:tabular-nums}
+.arrayort .meter{font-variant-numeric:tabular-nums}
 .arrayort .bar{display:inline-block;width:110px;height:10px;margin-right:8px;background:#8883}
 .arrayort .bar span{display:block;height:100%}
 """
@@ -81,6 +83,7 @@ def first_rows(headers: Sequence[str], rows: Sequence[Sequence[Cell]], most: int
 
 def _content(cell: Cell) -> str:
     if not isinstance(cell, Bar):
-        return cell if isinstance(cell, Markup) else cell_text(cell)
+        shown = cell_text(cell)
+        return element("div", shown, class_="long") if len(shown) > _LONGEST_UNBROKEN else shown
     filled = element("span", style=f"width:{cell.length:.1%};background:{COLOURS[0]}")
     return element("span", element("span", filled, class_="bar"), cell.label, class_="meter")

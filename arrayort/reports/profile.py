@@ -17,7 +17,7 @@ from arrayort.reports.text import Bar, Cell, Figure, counted, duration
 
 _FORMAT_VERSION = 1
 _SUFFIX = "_kernel_time"
-_SHOWN_STEPS = 25
+_SHOWN_STEPS = 15
 _MICROSECOND = 1e-6
 
 
@@ -74,9 +74,11 @@ class Profile:
         return "\n\n".join([*tables, self._headline()])
 
     def _repr_html_(self) -> str:
+        if not self.steps:
+            return html.report("Profile", html.note(self._headline()))
         kernels = html.heading("By kernel"), html.first_rows(*self._by_kernel(), _SHOWN_STEPS)
         steps = html.heading("By step"), html.first_rows(*self._by_step(), _SHOWN_STEPS)
-        return html.report("Profile", html.note(self._headline()), *((*kernels, *steps) if self.steps else ()))
+        return html.report("Profile", html.note(self._headline()), *kernels, *steps)
 
     def _headline(self) -> str:
         runs = f"{counted(self.runs, 'run')} of {counted(len(self.steps), 'step')}"
@@ -85,9 +87,10 @@ class Profile:
         return f"{runs}; the median run took {duration(self.run_seconds)}. The times of steps are means for one run."
 
     def _by_step(self) -> tuple[list[str], list[list[Cell]]]:
+        longest = self.steps[0].share
         rows: list[list[Cell]] = [
-            [step.name, step.op_type, step.provider, step.kernel, *_figures([step], self.steps[0].share)]
-            for step in self.steps
+            [s.name, s.op_type, s.provider.removesuffix("ExecutionProvider"), s.kernel, *_figures([s], longest)]
+            for s in self.steps
         ]
         return ["step", "operator", "provider", "kernel", "time", "share", "GFLOP/s"], rows
 

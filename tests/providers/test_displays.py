@@ -118,7 +118,7 @@ def test_a_profile_averages_each_step_over_the_runs():
     assert (fast["calls"], fast["gflops"]) == (2, None)
     assert (
         " ".join(str(profile).splitlines()[2].split())
-        == f"m MatMul {CPU} native product 3.00 ms ############ 75.0% 33.3"
+        == "m MatMul CPU native product 3.00 ms ############ 75.0% 33.3"
     )
     assert {"3.00 ms", "75.0%", "33.3"} <= set(Page(profile).texts)
 
@@ -145,6 +145,7 @@ def test_a_file_that_is_no_trace_is_named(content, tmp_path):
 
 def test_a_profile_of_nothing():
     assert str(Profile([])) == "0 runs of 0 steps."
+    assert "0 runs of 0 steps." in Page(Profile([])).texts
     assert "0.0%" in Page(Profile([event("instant", 0)])).texts
     with pytest.raises(ValueError, match="enable_profiling"):
         Profile.load("")
