@@ -46,7 +46,7 @@ def _files_in(folder: str) -> int:
 
 
 def against_onnxruntime(title: str, duels: Mapping[str, Duel], runtime: str, rounds: int) -> list[Table]:
-    columns = {"case": "", f"{runtime} ms": ".3g", "ONNX Runtime ms": ".3g", "speed": ".2f", "quartiles": ".2f"}
+    columns = {"case": "", f"{runtime} ms": ".4g", "ONNX Runtime ms": ".4g", "speed": ".2f", "quartiles": ".2f"}
     columns |= {"target": ".2f", "difference": ".0e"}
     table = Table(title, columns | ({"compiles": "d"} if any(d.counts_compiles for d in duels.values()) else {}))
     for name, duel in duels.items():

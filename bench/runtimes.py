@@ -35,5 +35,5 @@ def open_session(runtime: str, path: Path, threads: int = 0) -> Any:
     else:
         import arrayort as library
     options = library.SessionOptions()
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads, options.log_severity_level = threads, 3  # Warnings would be timed.
     return library.InferenceSession(path, options, [("CPUExecutionProvider", VARIANTS.get(runtime, {}))])

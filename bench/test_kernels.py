@@ -9,6 +9,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from bench.agreement import FLOAT_TOLERANCE, difference
+from bench.decoder import BLOCK_SIZE, quantized
 from bench.runtimes import open_session
 
 Case = tuple[list[onnx.NodeProto], dict[str, np.ndarray], dict[str, np.ndarray]]  # Nodes, feeds, weights.
@@ -55,6 +56,17 @@ def single(op_type: str, shape: tuple[int, ...], *weights: np.ndarray, **attribu
     return [node(op_type, ["x", *named], ["y"], **attributes)], {"x": floats(*shape)}, named
 
 
+def recurrent(steps: int, batch: int, width: int) -> Case:
+    weights = floats(1, 4 * width, width) / width
+    return single("LSTM", (steps, batch, width), weights, weights, hidden_size=width)
+
+
+def packed_dense(rows: int, depth: int, columns: int) -> Case:
+    nibbles, scales = quantized(floats(columns, depth))
+    sizes = {"K": depth, "N": columns, "block_size": BLOCK_SIZE}
+    return single("MatMulNBits", (rows, depth), nibbles, scales, domain="com.microsoft", **sizes)
+
+
 CASES: dict[str, Case] = {
     "dense 1x768x3072": dense(1, 768, 3072),
     "dense 128x384x1536": dense(128, 384, 1536),
@@ -68,6 +80,12 @@ CASES: dict[str, Case] = {
     "layer norm 512x768": single("LayerNormalization", (512, 768), floats(768), floats(768)),
     "softmax 512x1000": single("Softmax", (512, 1000)),
     "gelu 512x3072": single("Gelu", (512, 3072)),
+    "resize 64x80x80": single("Resize", (1, 64, 80, 80), floats(0), np.array([1, 1, 2, 2], np.float32), mode="linear"),
+    "lstm 128x1x256": recurrent(128, 1, 256),
+    "lstm 32x1x512": recurrent(32, 1, 512),
+    "lstm 32x16x256": recurrent(32, 16, 256),
+    "4-bit dense 1x2048x8192": packed_dense(1, 2048, 8192),
+    "4-bit dense 128x576x1536": packed_dense(128, 576, 1536),
     "max pool 64x112x112": single("MaxPool", (1, 64, 112, 112), kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4),
 }
 
@@ -80,7 +98,8 @@ def test_kernel(case: str, runtime: str, benchmark: Any, tmp_path: Path) -> None
     initializers = [numpy_helper.from_array(weight, name) for name, weight in weights.items()]
     graph = helper.make_graph(nodes, case, inputs, [helper.make_empty_tensor_value_info("y")], initializers)
     path = tmp_path / "model.onnx"
-    onnx.save(helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 20)]), path)
+    opsets = [helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)]
+    onnx.save(helper.make_model(graph, ir_version=10, opset_imports=opsets), path)
 
     expected = open_session("onnxruntime", path).run(None, feeds)[0]
     session = open_session(runtime, path)

@@ -5,11 +5,13 @@ from math import inf
 from arrayort.ops.activation import softmax
 from arrayort.ops.checks.attention import attention_scores_shape
 from arrayort.ops.operands import shape_of
+from arrayort.ops.precision import in_accumulator, widen
 from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import FUSED_DOMAIN, Type, op
 
 
 @op("DotProductAttention", since=1, domain=FUSED_DOMAIN, infer=lambda inputs, attributes: [Type(inputs[0].dtype)])
+@in_accumulator
 def dot_product_attention(
     xp: ArrayModule,
     query: Array,
@@ -29,14 +31,14 @@ def dot_product_attention(
     masked wholly with -inf has NaN for probabilities, which `nan_to_zero` clears.
     """
     attention_scores_shape(query.shape, key_t.shape, value.shape, shape_of(bias), shape_of(keep))
-    scores = xp.matmul(query, key_t)
+    scores = xp.matmul(query, widen(key_t))
     if scale != 1:
         scores *= scale
     if keep is not None:
         scores = xp.where(keep, fill, scores) if invert_keep else xp.where(keep, scores, fill)
     if bias is not None:
-        scores = scores + bias
+        scores = scores + widen(bias)
     probabilities = softmax(xp, scores)
     if nan_to_zero:
         probabilities = xp.where(xp.isnan(probabilities), 0.0, probabilities)
-    return xp.matmul(probabilities, value)
+    return xp.matmul(probabilities, widen(value))

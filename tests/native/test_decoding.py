@@ -146,6 +146,53 @@ def test_grouped_query_attention_with_positions_and_a_bias(length, bias_heads):
     assert_native_matches([attention], feeds, lengths | tables(6, 20), kernel="attention")
 
 
+def test_grouped_query_attention_with_normalised_heads():
+    feeds, lengths = step(3, 2, [5, 5])
+    attention = grouped_query([""] * 7 + ["q_scale", "k_scale"], qk_norm_epsilon=0.5)
+    scales = {"q_scale": floats(12), "k_scale": floats(12, seed=1)}
+    assert_native_matches([attention], feeds, lengths | scales, kernel="attention")
+
+
+@pytest.mark.parametrize("length", [1, 3])
+@pytest.mark.parametrize("form", ["growing", "buffer", "cross"])
+@pytest.mark.parametrize("mask_rank", [0, 2, 3])
+def test_multi_head_attention_with_a_cache(length, form, mask_rank):
+    keys, feeds = {"growing": 6 + length, "buffer": 2 + length, "cross": 6}[form], {"q": floats(2, length, 24)}
+    stored = floats(2, 2, 6, 12), floats(2, 2, 6, 5)
+    if form == "cross":
+        feeds["k"], feeds["v"] = stored
+    else:
+        feeds |= {
+            "k": floats(2, length, 24, seed=1),
+            "v": floats(2, length, 10),
+            "past_k": stored[0],
+            "past_v": stored[1],
+        }
+    weights = {"bias": floats(58)} | ({"used": np.int32([2])} if form == "buffer" else {})
+    if mask_rank:
+        flags = floats(2, *[length] * (mask_rank - 2), keys) > -0.5
+        flags[..., :1] = True  # Else the scores of a row all lose their last digits to the penalty.
+        weights["mask"], feeds["offsets"] = flags.astype(np.int32), floats(1, 2, length, keys)
+    names = ["q", "k", "v", "bias", "mask", "offsets", "past_k", "past_v", "used"]
+    inputs, outputs = [name * (name in feeds | weights) for name in names], ["y", "present_k", "present_v"]
+    attention = node("MultiHeadAttention", inputs, outputs, num_heads=2, unidirectional=1, **CONTRIB)
+    assert_native_matches([attention], feeds, weights, kernel="attention")
+
+
+@pytest.mark.parametrize("function", [np.sin, np.cos])
+def test_angles_of_any_size(function, each_target):
+    any_bits = np.random.default_rng(0).integers(2**32, size=50_000, dtype=np.uint32).view(np.float32)
+    near_zeros = np.arange(-9999, 9999) * np.pi / 2
+    x = np.concatenate([any_bits, floats(9999) * 9, near_zeros, [-0.0, np.inf, np.nan]], dtype=np.float32)
+    native = session(model_of([node(function.__name__.title(), ["x"], ["y"])], {"x": x}))
+    assert kernels_of(native) == {"native elementwise"}
+    with np.errstate(invalid="ignore"):
+        expected = function(x.astype(np.float64)).astype(np.float32)
+    (y,) = native.run(None, {"x": x})
+    assert_same([y], [expected], 2.5e-7, 0)
+    assert np.signbit(y[-3]) == np.signbit(expected[-3])
+
+
 def test_a_buffer_of_one_shape_follows_its_lengths():
     feeds, lengths = step(1, 9, [3, 3])
     model = model_of([grouped_query()], feeds | lengths)

@@ -50,6 +50,15 @@ def test_resize(attributes, sizes):
     assert_native_matches([resize], {"x": floats(2, 11, 7, 6)}, {"sizes": np.int64(sizes)}, kernel="resize")
 
 
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+@pytest.mark.parametrize(("op_type", "opset", "height"), [("Resize", 10, 0.6), ("Upsample", 9, 2), ("Upsample", 7, 2)])
+def test_old_versions(mode, op_type, opset, height):
+    scales = [1.0, 1.0, float(height), 2.5]
+    weights, attributes = ({}, {"scales": scales}) if opset == 7 else ({"scales": np.float32(scales)}, {})
+    resize = node(op_type, ["x", *weights], ["y"], mode=mode, **attributes)
+    assert_native_matches([resize], {"x": floats(2, 3, 7, 6)}, weights, kernel="resize", opset=opset)
+
+
 def test_resize_between_convolutions(each_target):
     nodes = [
         node("Conv", ["x", "w"], ["small"]),

@@ -8,6 +8,9 @@ from arrayort.eps.cpu.native import claims, pool
 from arrayort.eps.cpu.native.stage import jit
 from arrayort.eps.cpu.native.stage.builder import Builder
 from arrayort.eps.cpu.native.stage.target import baseline
+from tests.native.harness import model_of
+from tests.native.test_decoding import grouped_query, packed_product, step, tables
+from tests.native.test_trees import by_ids
 from tests.support import build, floats, node, session
 
 
@@ -31,6 +34,22 @@ def model_with_every_kernel():
     return build(nodes, feeds, weights | {"integers": np.ones((6, 64), np.int8)}), feeds
 
 
+def model_of_sequences_and_trees():
+    (product, weights), (feeds, lengths) = packed_product(48, 5, zero_points=True), step(1, 3, [4])
+    nodes = [
+        grouped_query(["cos", "sin"], do_rotary=1, rotary_interleaved=1),
+        node("LSTM", ["y", "w", "r"], ["states"], hidden_size=6),
+        node("Resize", ["states", "", "factors"], ["wide"], mode="linear"),
+        node("Sin", ["wide"], ["x"]),
+        product,
+        node("Flatten", ["narrow"], ["rows"]),
+        node("TreeEnsembleClassifier", ["rows"], ["label", "p"], classlabels_int64s=[0, 1], **by_ids("class", 2, 2)),
+    ]
+    product.output[0] = "narrow"
+    weights |= {"w": floats(1, 24, 48), "r": floats(1, 24, 6), "factors": np.float32([1, 1, 1, 8])}
+    return model_of(nodes, feeds, weights | lengths | tables(6, 9)), feeds
+
+
 @pytest.mark.parametrize(
     ("name", "triple", "elf_machine"),
     [("avx512", "x86_64-unknown-linux-gnu", 62), ("neon", "aarch64-unknown-linux-gnu", 183)],
@@ -45,8 +64,8 @@ def test_every_kernel_compiles(name, triple, elf_machine, monkeypatch):
     monkeypatch.setattr(claims, "host_target", lambda: target)
     monkeypatch.setattr(jit, "load", compile_only)
     monkeypatch.setattr(pool.POOL, "run", lambda *arguments: None)
-    model, feeds = model_with_every_kernel()
-    session(model).run(None, feeds)
+    for model, feeds in (model_with_every_kernel(), model_of_sequences_and_trees()):
+        session(model).run(None, feeds)
     for stage in (pool.stage_leader, pool.stage_worker):
         function = Builder(target)
         stage(function)

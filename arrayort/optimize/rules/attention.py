@@ -5,7 +5,7 @@ from math import inf, prod
 import numpy as np
 
 from arrayort.graph.ir import Node, Value
-from arrayort.ops.dtypes import FLOAT32
+from arrayort.ops.dtypes import FLOAT32, accumulator
 from arrayort.ops.registry import FUSED_DOMAIN
 from arrayort.optimize.patterns import Again, OneOf, Op, Pattern, Scalar, Var, exactly
 from arrayort.optimize.rewriting import Declined, Emit, Operand, Outcome
@@ -51,8 +51,8 @@ def attention(
     nan_guard: Node | None = None,
     **scalars: float,
 ) -> Outcome:
-    if any(x.dtype != FLOAT32 or (x.rank or 0) < 2 for x in (query, key_t, value)):
-        return Declined("query, key and value are not all known to be float32 matrices or stacks of them")
+    if any(x.dtype is None or accumulator(x.dtype) != FLOAT32 or (x.rank or 0) < 2 for x in (query, key_t, value)):
+        return Declined("query, key and value are not all known to be matrices of float32 or a narrower float")
     if not _is_over_last_axis(softmax):
         return Declined("the Softmax may not be over the last axis")
     divisor = prod(number for name, number in scalars.items() if name.endswith("divisor"))
@@ -66,7 +66,7 @@ def attention(
         scaled_query = Emit.like(scaling, query, late_scale)
     if kept_bias is not None:
         # It was added before the fill, so it must not reach the filled places.
-        zero = np.zeros((), FLOAT32)
+        zero = np.zeros((), query.dtype)
         branches = (keep, kept_bias, zero) if drop is None else (drop, zero, kept_bias)
         bias = Emit("Where", *branches, opset=16)
     return Emit(

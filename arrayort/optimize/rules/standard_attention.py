@@ -6,7 +6,7 @@ import numpy as np
 from onnx import TensorProto
 
 from arrayort.graph.ir import Node, Value
-from arrayort.ops.dtypes import FLOAT32
+from arrayort.ops.dtypes import FLOAT32, accumulator
 from arrayort.ops.registry import FUSED_DOMAIN
 from arrayort.optimize.emitting import int64s, reshaped, sizes_of, standard, transposed
 from arrayort.optimize.patterns import Op, Var
@@ -19,8 +19,10 @@ _UNBOUNDED = {"is_causal": 0, "left_window_size": -1, "right_window_size": -1}
 @fusion(Op("Attention", Var("q"), Var("k"), Var("v"), name="node"))
 def standard_attention(q: Value, k: Value, v: Value, node: Node) -> Outcome:
     attributes, past_key, past_value = node.attributes, node.input(4), node.input(5)
-    if any(x.dtype != FLOAT32 or x.rank != q.rank for x in (q, k, v)) or q.rank not in (3, 4):
-        return Declined("Q, K and V are not all known to be float32 of rank 3, or of rank 4")
+    if q.dtype is None or accumulator(q.dtype) != FLOAT32:
+        return Declined("Q is not known to be float32 or a narrower float")
+    if any(x.dtype != q.dtype or x.rank != q.rank for x in (k, v)) or q.rank not in (3, 4):
+        return Declined("Q, K and V are not known to be of one type, and all of rank 3 or of rank 4")
     if attributes.get("softcap") or attributes.get("softmax_precision", TensorProto.FLOAT) != TensorProto.FLOAT:
         return Declined("it has a soft cap, or a softmax in another precision")
     if (past_key is None) != (past_value is None) or (past_key and node.input(6)):
@@ -38,6 +40,8 @@ def standard_attention(q: Value, k: Value, v: Value, node: Node) -> Outcome:
     head_size = _known(q, -1) // (heads if q.rank == 3 else 1)
     scale = attributes.get("scale", 1 / sqrt(head_size or 1))
     if "scale" not in attributes and not head_size:
+        if q.dtype != FLOAT32:
+            return Declined("the head size is not known, and scaling Q at run time would round it")
         query = standard("Div", query, standard("Sqrt", standard("Cast", sizes_of(query, 3, 4), to=TensorProto.FLOAT)))
 
     bias = _bias(node, query, key)
@@ -84,4 +88,4 @@ def _attended(node: Node, query: Operand, key_t: Operand, value: Operand, bias: 
         return y  # Every query sees the first key.
     # A query that sees no key gives zeros. `nan_to_zero` would also hide the NaNs of the inputs.
     blind = standard("Equal", standard("ReduceMax", bias, int64s(-1)), np.array(-inf, FLOAT32))
-    return standard("Where", blind, np.zeros((), FLOAT32), y)
+    return standard("Where", blind, np.zeros((), node.outputs[0].dtype), y)

@@ -2,11 +2,12 @@
 
 from functools import cache
 from itertools import groupby
-from math import inf
+from math import inf, prod
 from typing import Any
 
 import numpy as np
 
+from arrayort.eps.cpu.native.kernels import rows
 from arrayort.eps.cpu.native.kernels.elementwise import assign
 from arrayort.eps.cpu.native.kernels.epilogue import Epilogue
 from arrayort.eps.cpu.native.kernels.rotary import rotate_into
@@ -21,6 +22,7 @@ from arrayort.ops.checks.arguments import scalar
 from arrayort.ops.checks.grouped_query import CachePlan, cache_plan, grouped_head_size
 from arrayort.ops.checks.layouts import check_count
 from arrayort.ops.checks.multi_head import check_attention_bias
+from arrayort.ops.checks.normalization import checked_layer_norm
 from arrayort.ops.checks.rotary import check_rotary_tables
 from arrayort.ops.contrib.domain import CONTRIB_DOMAIN
 from arrayort.ops.contrib.heads import score_scale
@@ -28,13 +30,27 @@ from arrayort.ops.dtypes import FLOAT32, INT64
 from arrayort.ops.expression import Expression, record
 from arrayort.ops.operands import shape_of
 
-_LAST_POSITIONS, _POSITION_IDS, _BIAS = 5, 9, 10
+_LAST_POSITIONS, _POSITION_IDS, _BIAS, _SINK, _QUERY_NORM, _KEY_NORM, _QUERY_LENGTHS = 5, 9, 10, 11, 14, 15, 16
 _PLAIN = {"sliding_window_cache": 0, "k_quant_type": "NONE", "v_quant_type": "NONE"}
 _ZERO = np.zeros((), FLOAT32)
+_MULTIPLY = record(lambda xp, x, scale: x * scale, FLOAT32, FLOAT32)
 # Positions are float32, which holds them exactly up to 16 million.
 _WITHIN = record(
     lambda xp, score, key, oldest, newest: xp.where((key >= oldest) & (key <= newest), score, -inf), *[FLOAT32] * 4
 )
+
+
+@cache
+def scaling(scale: float, softcap: float = 0) -> Expression:
+    return record(lambda xp, score: capped(xp, score * scale, softcap), FLOAT32)
+
+
+def _normalised(x: Tensor, weight: Tensor | None, epsilon: float) -> Tensor:
+    if weight is None:
+        return x
+    matrix = x.reshape((prod(x.shape[:-1]), x.shape[checked_layer_norm(x.shape, weight.shape, None, -1)]))
+    scaled = Epilogue((_MULTIPLY,), (weight.broadcast_to(x.shape).reshape((1, *matrix.shape)),))
+    return rows.layer_norm(matrix, epsilon, scaled, centred=False).reshape(x.shape)
 
 
 def _present(plan: CachePlan, past: Tensor | None, new: Tensor) -> Tensor:
@@ -81,11 +97,11 @@ def _turned(
 
 @lowers("GroupQueryAttention", domain=CONTRIB_DOMAIN)
 def group_query_attention(node: Node) -> Lowering:
-    require_dtype(node, [0, 1, 2, 3, 4, 7, 8, _BIAS])
+    require_dtype(node, [0, 1, 2, 3, 4, 7, 8, _BIAS, _QUERY_NORM, _KEY_NORM])
     require_dtype(node, [_POSITION_IDS], [INT64])
     get = node.attributes.get
-    if any(node.inputs[_BIAS + 1 :]) or get("smooth_softmax") == 1 or len(node.outputs) > 3:
-        raise Declined("the native GroupQueryAttention takes no sink, norm or query lengths, and gives no scores")
+    if node.input(_SINK) or node.input(_QUERY_LENGTHS) or get("smooth_softmax") == 1 or len(node.outputs) > 3:
+        raise Declined("the native GroupQueryAttention takes no sink or query lengths, and gives no scores")
     if any(get(name, plain) != plain for name, plain in _PLAIN.items()):
         raise Declined("the native GroupQueryAttention needs a cache of floats for all positions")
     heads, kv_heads = get("num_heads", 0), get("kv_num_heads", 0)
@@ -102,7 +118,7 @@ def group_query_attention(node: Node) -> Lowering:
         sin: Tensor | None = None,
         position_ids: Tensor | None = None,
         bias: Tensor | None = None,
-        *omitted: None,
+        *others: Tensor | None,
     ) -> list[Tensor]:
         size = grouped_head_size(query.shape, shape_of(key), shape_of(value), heads=heads, kv_heads=kv_heads)
         if key is not None and value is not None:
@@ -113,6 +129,9 @@ def group_query_attention(node: Node) -> Lowering:
         recorder, (batch, length, _) = query.recorder, query.shape
         lengths = np.ravel(last_positions).tolist(), scalar("total_sequence_length", total_length)
         plan = cache_plan(length, k.shape, shape_of(past_key), shape_of(past_value), *lengths)
+        query_weight, key_weight = (*others[_QUERY_NORM - _SINK :], None, None)[:2]
+        q = _normalised(q, query_weight, get("q_norm_epsilon") or get("qk_norm_epsilon", 1e-6))
+        k = _normalised(k, key_weight, get("k_norm_epsilon") or get("qk_norm_epsilon", 1e-6))
         if get("do_rotary"):
             q, k = _turned([q, k], plan, position_ids, cos, sin, bool(get("rotary_interleaved")))
         out, presents = (
@@ -132,14 +151,9 @@ def group_query_attention(node: Node) -> Lowering:
         if bias is not None:
             check_attention_bias(bias.shape, batch, heads, length, max(keys, *bias.shape[3:]))
             scoring = scoring.after_adding(grouped(bias[:, :, :, :keys]))
-        scoring = scoring.after(_scaling(score_scale(get("scale", 0.0), size), get("softcap", 0.0)))
+        scoring = scoring.after(scaling(score_scale(get("scale", 0.0), size), get("softcap", 0.0)))
         k, v = (grouped(present[:, :, :keys]) for present in presents)
         attend_any(grouped(q), k.moveaxis(-1, -2), v, grouped(as_heads(out, heads)), scoring, False)
         return [out, *presents]
 
     return Lowering("attention", emit, on_host=(_LAST_POSITIONS,))
-
-
-@cache
-def _scaling(scale: float, softcap: float) -> Expression:
-    return record(lambda xp, score: capped(xp, score * scale, softcap), FLOAT32)

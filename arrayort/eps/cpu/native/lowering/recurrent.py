@@ -66,8 +66,8 @@ def recurrent(node: Node) -> Lowering:
         for entry in (entry for entry, length in enumerate(lengths) if not length):  # It has no last output.
             assign(states[:, :, entry : entry + 1], zero)
         y = recorder.empty((steps, directions, batch, hidden))
-        tables = (recorder.tensor(np.array(numbers, INT64)) for numbers in (lengths, recurrence.backward))
-        run_layer(x, weights, states, y, *tables, cell=cell)
+        ends, backward = (recorder.tensor(np.array(numbers, INT64)) for numbers in (lengths, recurrence.backward))
+        run_layer(x, weights, states, y, ends, backward, cell)
         finals = (recorder.copy(time_major(plane(number))) for number in (steps % 2, CELLS)[: output_count - 1])
         return [y.moveaxis(2, 0) if recurrence.batch_first else y, *finals]
 

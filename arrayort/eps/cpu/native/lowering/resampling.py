@@ -1,6 +1,6 @@
 """Gather and Resize. Results keep their inputs' memory order, so channels-last data moves a pixel at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ from arrayort.eps.cpu.native.lowering.registry import Declined, Lowering, lowers
 from arrayort.eps.cpu.native.tensor import Tensor
 from arrayort.graph.ir import Node
 from arrayort.limits import check_size
+from arrayort.ops.checks.arguments import check_choice
 from arrayort.ops.checks.indices import check_index_range, gather_shape
-from arrayort.ops.checks.resize import resized_axes
+from arrayort.ops.checks.resize import ResizedAxis, check_enlarging, resized_axes
 from arrayort.ops.dtypes import FLOAT32, INT32, INT64
 from arrayort.ops.host import HOST
 from arrayort.ops.resize import Sampling
@@ -39,28 +40,38 @@ def gather(node: Node) -> Lowering:
     return Lowering("gather", emit)
 
 
-@lowers("Resize")
+def _resized(x: Tensor, axes: Sequence[ResizedAxis], sampling_of: Callable[[ResizedAxis], Sampling]) -> Tensor:
+    new_sizes = {r.axis: r.new_size for r in axes}
+    shape = tuple(new_sizes.get(axis, size) for axis, size in enumerate(x.shape))
+    if 0 in shape:
+        return x.recorder.empty(shape)
+    check_size(shape, FLOAT32.itemsize)
+    # Axes that shrink go first. Of those that grow, the slowest in memory has the longest lines, and goes last.
+    for r in sorted(axes, key=lambda r: (min(r.scale, 1), abs(x.strides[r.axis]))):
+        taps = sampling_of(r).taps(HOST, r, sampling_of(r).positions(HOST, r, FLOAT32))
+        x = resampled(x, r.axis, *(x.recorder.tensor(np.ascontiguousarray(t)) for t in taps if t is not None))
+    return x
+
+
+@lowers("Resize", "Upsample")
 def resize(node: Node) -> Lowering:
     require_dtype(node, [0])
-    get = node.attributes.get
-    if node.opset < _FIRST_RESIZE_WITH_MODES or get("coordinate_transformation_mode") == "tf_crop_and_resize":
-        raise Declined(f"the native Resize does not crop, and starts at opset {_FIRST_RESIZE_WITH_MODES}")
+    get, only_enlarges = node.attributes.get, node.op_type == "Upsample"
+    if get("coordinate_transformation_mode") == "tf_crop_and_resize":
+        raise Declined("the native Resize does not crop")
     sampling = Sampling(**{name: value for name, value in node.attributes.items() if name in Sampling._fields})
+    old_scales = get("scales")  # An input from opset 9 on.
 
-    def emit(
-        x: Tensor, roi: Any = None, scales: Sequence[float] | None = None, sizes: Sequence[int] | None = None
-    ) -> Tensor:
+    def emit(x: Tensor, roi: Any = None, scales: Any = None, sizes: Any = None) -> Tensor:
         sampling.check()
-        resized = resized_axes(x.shape, None, scales, sizes, get("axes"), get("keep_aspect_ratio_policy", "stretch"))
-        new_sizes = {r.axis: r.new_size for r in resized}
-        shape = tuple(new_sizes.get(axis, size) for axis, size in enumerate(x.shape))
-        if 0 in shape:
-            return x.recorder.empty(shape)
-        check_size(shape, FLOAT32.itemsize)
-        # Axes that shrink go first. Of those that grow, the slowest in memory has the longest lines, and goes last.
-        for r in sorted(resized, key=lambda r: (min(r.scale, 1), abs(x.strides[r.axis]))):
-            taps = sampling.taps(HOST, r, sampling.positions(HOST, r, FLOAT32))
-            x = resampled(x, r.axis, *(x.recorder.tensor(np.ascontiguousarray(t)) for t in taps if t is not None))
-        return x
+        axes = resized_axes(x.shape, None, scales, sizes, get("axes"), get("keep_aspect_ratio_policy", "stretch"))
+        return _resized(x, axes, lambda r: sampling)
 
-    return Lowering("resize", emit)
+    def emit_from_origin(x: Tensor, scales: Any = old_scales) -> Tensor:
+        if only_enlarges:
+            check_enlarging(scales)
+        check_choice("mode", sampling.mode, ("nearest", "linear"))
+        axes = resized_axes(x.shape, None, scales, None, None, "stretch")
+        return _resized(x, axes, lambda r: Sampling(sampling.mode, "asymmetric", "ceil" if r.scale < 1 else "floor"))
+
+    return Lowering("resize", emit_from_origin if only_enlarges or node.opset < _FIRST_RESIZE_WITH_MODES else emit)

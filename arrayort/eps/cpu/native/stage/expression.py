@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from arrayort.eps.cpu.native.stage import math
+from arrayort.eps.cpu.native.stage import math, trigonometry
 from arrayort.eps.cpu.native.stage.builder import Builder
 from arrayort.eps.cpu.native.stage.kernel import ELEMENTS
 from arrayort.eps.cpu.native.stage.values import Staged
@@ -34,6 +34,8 @@ _FUNCTIONS: dict[str, Callable[..., Staged]] = {
     "log": math.log,
     "log1p": math.log1p,
     "tanh": math.tanh,
+    "sin": trigonometry.sin,
+    "cos": trigonometry.cos,
     "abs": partial(Staged.intrinsic, name="fabs"),
     "ceil": partial(Staged.intrinsic, name="ceil"),
     "floor": partial(Staged.intrinsic, name="floor"),

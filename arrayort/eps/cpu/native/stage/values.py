@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from arrayort.eps.cpu.native.stage.builder import Builder
 
 ELEMENT_BYTES = {"i8": 1, "i16": 2, "i32": 4, "i64": 8, "float": 4}
-_FLOATS = ("float", "double")  # A double is only ever a sum.
+_FLOATS = ("float", "double")  # A double is only ever a sum or an angle.
 
 
 def type_name(element: str, lanes: int) -> str:
@@ -21,7 +21,8 @@ def type_name(element: str, lanes: int) -> str:
 
 def literal(number: float, element: str, lanes: int) -> str:
     # LLVM spells a float as the bits of the double that equals it.
-    text = "0x" + struct.pack(">d", np.float32(number)).hex() if element in _FLOATS else str(int(number))
+    exact = np.float32(number) if element == "float" else number
+    text = "0x" + struct.pack(">d", exact).hex() if element in _FLOATS else str(int(number))
     return f"splat ({element} {text})" if lanes else text
 
 
@@ -122,7 +123,7 @@ class Staged:
 
     def intrinsic(self, name: str, *others: Operand) -> Staged:
         """One of LLVM's float functions, such as sqrt."""
-        suffix = f"v{self.lanes}f32" if self.lanes else "f32"
+        suffix = f"v{self.lanes}" * bool(self.lanes) + ("f64" if self.element == "double" else "f32")
         call = self.builder.external(f"llvm.{name}.{suffix}", self.type, self, *map(self.like, others))
         return self.derive(call)
 
