@@ -1,14 +1,17 @@
 """Small models built on the spot, and ONNX Runtime as their oracle."""
 
 import os
+from contextlib import suppress
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import numpy as np
-import onnxruntime
 from onnx import helper, numpy_helper
 
 import arrayort
+
+with suppress(ImportError):  # The tests that run on a GPU do without it.
+    import onnxruntime
 
 node = helper.make_node
 

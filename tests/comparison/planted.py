@@ -1,6 +1,7 @@
 """A provider library whose options plant a fault. Without them it runs each operator's definition.
 
 wrong=NODE    that node's results are 2% too large
+merged=NODE   the same, but only if the optimiser has fused it with others
 fused=A+B     the two nodes become one kernel, whose results are 2% too large, if nothing else needs A's result
 grouped=A+B   the same, even if something does
 rounding=N    every float result is N units in the last place too large
@@ -61,7 +62,7 @@ class Planted(ExecutionProvider):
                 offer.decline(node, f"it has only {self.options['only']}")
             elif self.options.get("crash") in origins:
                 yield replace(claim, compile=lambda: crash)
-            elif self.options.get("wrong") in origins:
+            elif self.options.get("wrong") in origins or (self.options.get("merged") in origins and len(origins) > 1):
                 yield scaled(claim, 1.02)
             else:
                 yield scaled(claim, 1 + int(self.options.get("rounding", 0)) * 2.0**-23)

@@ -16,7 +16,7 @@ from arrayort.errors import Fail
 from arrayort.ops.checks.arguments import check_divisor, refusing_as
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.indices import check_position
-from arrayort.ops.dtypes import FLOAT_TYPES, INT64, is_integer
+from arrayort.ops.dtypes import BFLOAT16, FLOAT_TYPES, INT64, is_integer
 from arrayort.ops.precision import widen
 from arrayort.ops.protocol import Array, DType
 
@@ -57,6 +57,11 @@ class CuPyModule(NumPyModule):
         new_axis = (slice(None),) * checked_axis(axis, arrays[0].ndim + 1) + (None,)
         return self.concatenate([x[new_axis] for x in arrays], axis)
 
+    def where(self, condition: Array, a: Any, b: Any) -> Array:
+        """CuPy's gives float32 for bfloat16."""
+        y = self._cupy.where(condition, a, b)
+        return y.astype(BFLOAT16) if {x.dtype for x in (a, b) if hasattr(x, "dtype")} == {BFLOAT16} else y
+
     def erf(self, x: Array) -> Array:
         return import_module("cupyx.scipy.special").erf(widen(x)).astype(x.dtype, copy=False)
 
@@ -71,7 +76,7 @@ class CuPyModule(NumPyModule):
         """For floats CuPy's is `a - floor(a / b) * b`, which loses digits, infinities and the sign of zero."""
         if is_integer(a.dtype):
             return a % b
-        where, rest = self._cupy.where, self._cupy.fmod(a, b)
+        where, rest = self.where, self._cupy.fmod(a, b)
         return where(rest == 0, self._cupy.copysign(rest, b), where((rest < 0) != (b < 0), rest + b, rest))
 
     def matmul(self, a: Array, b: Array) -> Array:

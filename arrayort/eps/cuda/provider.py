@@ -7,16 +7,16 @@ from typing import Any
 from arrayort.eps import HOST_DEVICE, HOST_MEMORY, Claim, DataLayout, ExecutionProvider, Offer, OrtEpDevice
 from arrayort.eps.cuda.gpu import Gpu
 from arrayort.eps.cuda.options import parsed
-from arrayort.eps.cuda.steps import Step, planned_steps
+from arrayort.eps.cuda.planning import planned_steps
+from arrayort.eps.cuda.steps import Step
 from arrayort.errors import InvalidArgument
 from arrayort.ops.protocol import Array
 
 _DLPACK_DEVICES = (2, 13)  # CUDA's memory, and its managed memory.
-# Operators that gain from channels coming last, and those that only need them first again.
-_CHANNELS_LAST = {
-    **dict.fromkeys(("Conv", "AveragePool", "MaxPool", "GlobalAveragePool", "GlobalMaxPool"), True),
-    **dict.fromkeys(("ConvTranspose", "DepthToSpace", "SpaceToDepth", "GridSample", "LRN", "Resize"), False),
-}
+# Those with a kernel for this layout. Any other would only put the channels first again.
+_CHANNELS_LAST = frozenset(
+    ("Conv", "AveragePool", "MaxPool", "GlobalAveragePool", "GlobalMaxPool", "Resize", "Upsample", "RoiAlign")
+)
 
 
 class CudaProvider(ExecutionProvider):
@@ -25,19 +25,16 @@ class CudaProvider(ExecutionProvider):
     def __init__(self, devices: Sequence[OrtEpDevice], options: Mapping[str, str]) -> None:
         self._options = parsed(options)
         self._devices = {device.memory.device_id: device for device in devices}
-        self._device = self._numbered(self._options.device_id)
+        if (number := self._options.device_id) not in self._devices:
+            raise InvalidArgument(f"there is no GPU with device_id {number}; the session has {list(self._devices)}")
+        self._device = self._devices[number]
         self._gpus: dict[int, Gpu] = {}
         self.preferred_layout = DataLayout.NHWC if self._options.prefer_nhwc else DataLayout.NCHW
         if not self._device.device.is_virtual:
             import cupy
 
             self._cupy = cupy
-            self._gpus[self._options.device_id] = Gpu(cupy, self._options)
-
-    def _numbered(self, number: int) -> OrtEpDevice:
-        if number not in self._devices:
-            raise InvalidArgument(f"there is no GPU with device_id {number}; the session has {list(self._devices)}")
-        return self._devices[number]
+            self._gpus[number] = Gpu(cupy, self._options)
 
     def _gpu(self, device: OrtEpDevice) -> Gpu:
         number = device.memory.device_id
@@ -52,11 +49,11 @@ class CudaProvider(ExecutionProvider):
         def compiled() -> Any:
             return step.compile(self._gpu(self._device))
 
-        on_host = dict.fromkeys(step.host_inputs, HOST_DEVICE)
-        return Claim(step.nodes, step.inputs, step.outputs, compiled, step.names, self._device, on_host)
+        read, written = (dict.fromkeys(positions, HOST_DEVICE) for positions in (step.host_inputs, step.host_outputs))
+        return Claim(step.nodes, step.inputs, step.outputs, compiled, step.names, self._device, read, written)
 
-    def should_convert_data_layout_for_op(self, domain: str, op_type: str, target_layout: DataLayout) -> bool | None:
-        return None if domain else _CHANNELS_LAST.get(op_type)
+    def should_convert_data_layout_for_op(self, domain: str, op_type: str, target_layout: DataLayout) -> bool:
+        return not domain and op_type in _CHANNELS_LAST
 
     def run_scope(self) -> AbstractContextManager[object]:
         return nullcontext() if self._device.device.is_virtual else self._gpu(self._device).running()
@@ -77,15 +74,21 @@ class CudaProvider(ExecutionProvider):
             return gpu.memory.upload(values)
 
     def adopt(self, feed: Any) -> tuple[Any, OrtEpDevice] | None:
-        kind, number = feed.__dlpack_device__() if hasattr(feed, "__dlpack_device__") else (None, 0)
-        if kind not in _DLPACK_DEVICES or self._device.device.is_virtual:
+        """CuPy orders its current stream after the feed's own, and a run waits for that one."""
+        if self._device.device.is_virtual:
             return None
-        device = self._numbered(number)
-        if isinstance(feed, self._cupy.ndarray):
-            return feed, device
-        # The feed's own stream is now ahead of CuPy's current one, which a run waits for.
-        with self._cupy.cuda.Device(number):
-            return self._cupy.from_dlpack(feed), device
+        cupy = self._cupy
+        if isinstance(feed, cupy.ndarray):
+            tensor = feed
+        elif hasattr(feed, "__dlpack_device__") and (place := feed.__dlpack_device__())[0] in _DLPACK_DEVICES:
+            with cupy.cuda.Device(place[1]):
+                tensor = cupy.from_dlpack(feed)
+        elif hasattr(feed, "__cuda_array_interface__"):
+            with cupy.cuda.Device(self._options.device_id):
+                tensor = cupy.asarray(feed)
+        else:
+            return None
+        return (tensor, self._devices[tensor.device.id]) if tensor.device.id in self._devices else None
 
     def close(self) -> None:
         while self._gpus:

@@ -24,7 +24,9 @@ def _values(node: Node) -> list[Value]:
 
 
 def refusal(node: Node) -> str | None:
-    """Why the GPU cannot hold the node's values, if it cannot."""
+    """Why no kernel on the GPU takes the node, if that is so."""
+    if node.domain == "ai.onnx.ml":
+        return "classic models keep their tables on the host"
     return next(filter(None, (_type_refusal(value.type) for value in _values(node))), None)
 
 

@@ -53,15 +53,16 @@ def one_node(op_type, *inputs, outputs=1, domain="", **attributes):
 
 
 class Comparison:
-    """Two sessions of one model without rewrites. The feeds that `constants` names become weights."""
+    """Two sessions of one model, by default without rewrites. The feeds that `constants` names become weights."""
 
-    def __init__(self, nodes, feeds, *, constants=(), nhwc=False, opset=23, outputs=None):
+    def __init__(self, nodes, feeds, *, constants=(), nhwc=False, opset=23, outputs=None, optimize=False):
         self.feeds = {name: x for name, x in feeds.items() if name not in constants}
         model = model_of(nodes, self.feeds, {name: feeds[name] for name in constants}, opset=opset, outputs=outputs)
         self.oracle, self.untuned = session(model, native=False, optimize=False), []
         options, definition = arrayort.SessionOptions(), Gpu.definition
-        options.graph_optimization_level = arrayort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+        if not optimize:
+            options.graph_optimization_level = arrayort.GraphOptimizationLevel.ORT_DISABLE_ALL
+            options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
 
         def watched_definition(gpu, node):
             kernel = definition(gpu, node)
@@ -71,6 +72,7 @@ class Comparison:
         with patch.object(Gpu, "definition", watched_definition):
             providers = [("CUDAExecutionProvider", {"prefer_nhwc": str(int(nhwc))})]
             self.cuda = arrayort.InferenceSession(model, options, providers)
+        self.kernels = [record.kernel for record in self.cuda._assignments if not record.is_added]  # Of each node.
 
     def check(self, cupy, feeds, place=contiguous, tolerance=None):
         with np.errstate(all="ignore"):

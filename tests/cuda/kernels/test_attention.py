@@ -3,12 +3,12 @@ import pytest
 
 from arrayort.ops import registry
 from tests.cuda.kernels.harness import Comparison, assert_same_refusal, assert_tuned, each_float, one_node
-from tests.support import floats
+from tests.support import floats, node
 
 
 @pytest.fixture(autouse=True)
 def fused_operators_in_files(monkeypatch):
-    """Otherwise only the optimiser can make this operator, and never with all of its options."""
+    """The loader refuses them, and no rewrite makes one with all of its options."""
     monkeypatch.setattr(registry, "FUSED_DOMAIN", None)
 
 
@@ -69,6 +69,26 @@ def test_masks_enlarge_the_batch_and_the_queries(cupy):
 )
 def test_empty_and_very_deep_heads_go_to_the_definition(cupy, sizes):
     assert_tuned(cupy, *attention(*sizes), handed_over=True)
+
+
+@each_float
+@pytest.mark.parametrize("is_spelt_out", [False, True])
+def test_the_optimiser_brings_every_float_to_the_kernel(cupy, dtype, is_spelt_out):
+    feeds = {name: floats(2, 2, 6, 8, seed=seed, dtype=dtype) for seed, name in enumerate("qkv")}
+    feeds |= {"mask": floats(6, 6, dtype=dtype), "root": np.array(3, dtype)}
+    nodes = [node("Attention", ["q", "k", "v", "mask"], ["y"], is_causal=1, scale=0.3)]
+    if is_spelt_out:
+        nodes = [
+            node("Transpose", ["k"], ["key_t"], perm=(0, 1, 3, 2)),
+            node("MatMul", ["q", "key_t"], ["products"]),
+            node("Div", ["products", "root"], ["scores"]),
+            node("Add", ["scores", "mask"], ["masked"]),
+            node("Softmax", ["masked"], ["weights"]),
+            node("MatMul", ["weights", "v"], ["y"]),
+        ]
+    comparison = Comparison(nodes, feeds, constants=["root"], optimize=True)
+    comparison.check(cupy, comparison.feeds)
+    assert "attention kernel" in comparison.kernels
 
 
 def test_a_mask_that_does_not_fit_is_refused(cupy):

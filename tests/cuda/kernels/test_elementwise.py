@@ -5,7 +5,11 @@ from onnx import TensorProto
 from tests.cuda.kernels.harness import assert_same_refusal, assert_tuned, each_float, one_node
 from tests.support import floats, node
 
-UNARY = ["Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Ceil", "Celu", "Cos", "Cosh", "Elu", "Erf", "Exp", "Floor", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Log", "Mish", "Neg", "Reciprocal", "Relu", "Round", "Selu", "Sigmoid", "Sin", "Sinh", "Softplus", "Softsign", "Sqrt", "Tan", "Tanh", "Clip"]
+UNARY = [
+    "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu",
+    "Erf Exp Floor Gelu HardSigmoid HardSwish LeakyRelu Log Mish Neg Reciprocal Relu",
+    "Round Selu Sigmoid Sin Sinh Softplus Softsign Sqrt Tan Tanh Clip",
+]
 
 
 def selecting(op_types):
@@ -17,9 +21,9 @@ def selecting(op_types):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
-@pytest.mark.parametrize("op_types", [UNARY[start : start + 12] for start in range(0, len(UNARY), 12)], ids=str)
+@pytest.mark.parametrize("op_types", UNARY)
 def test_unary_functions(cupy, dtype, op_types):
-    nodes, rows = selecting([op_type for op_type in op_types if op_type != "Celu" or dtype == np.float32])
+    nodes, rows = selecting([op_type for op_type in op_types.split() if op_type != "Celu" or dtype == np.float32])
     assert_tuned(cupy, nodes, {"x": floats(48, dtype=dtype) * 2, **rows}, constants=list(rows))
 
 
@@ -51,7 +55,7 @@ def test_a_chain_rounds_exactly_as_its_operators_do(cupy, dtype, shapes):
     comparison = assert_tuned(
         cupy, nodes, {**feeds, "three": np.full((1,), 3, dtype)}, constants=["three"], tolerance=0
     )
-    assert {record.kernel for record in comparison.cuda._assignments if not record.is_added} == {
+    assert set(comparison.kernels) == {
         "generated elementwise"
     }
 

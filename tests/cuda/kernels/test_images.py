@@ -41,7 +41,7 @@ def test_one_kernel_adds_the_bias_and_does_what_follows(cupy, nhwc, bias):
     nodes = [node("Conv", ["x", "w", bias], ["c"]), node("Add", ["r", "c"], ["s"]), node("Relu", ["s"], ["y"])]
     feeds = {"x": floats(2, 3, 5, 5), "w": floats(4, 3, 2, 2), "b": floats(4), "r": floats(2, 4, 4, 4)}
     comparison = assert_tuned(cupy, nodes, feeds, constants=["w", "b"], nhwc=nhwc)
-    assert {record.kernel for record in comparison.cuda._assignments if not record.is_added} == {"im2col and cuBLAS"}
+    assert set(comparison.kernels) == {"im2col and cuBLAS"}
 
 
 @each_float

@@ -17,7 +17,7 @@ def assert_moved(cupy, op_type, *inputs, arrays=1, opset=23, **attributes):
     """Exactly, by a kernel. The inputs after the first `arrays` are constants."""
     nodes, feeds = one_node(op_type, *inputs, **attributes)
     comparison = assert_tuned(cupy, nodes, feeds, constants=list(feeds)[arrays:], tolerance=0, opset=opset)
-    assert all(record.kernel.endswith("kernel") for record in comparison.cuda._assignments if not record.is_added)
+    assert all(name.endswith("kernel") for name in comparison.kernels)
 
 
 @each_width
@@ -59,8 +59,7 @@ def test_tile(cupy, repeats):
 def test_a_transpose_stays_a_view_until_a_reshape_must_copy(cupy, shape):
     nodes = [node("Transpose", ["x"], ["t"], perm=(1, 0, 2)), node("Reshape", ["t", "shape"], ["y"])]
     comparison = assert_tuned(cupy, nodes, {"x": numbers(3, 4, 2), "shape": np.int64(shape)}, constants=["shape"])
-    kernels = [record.kernel for record in comparison.cuda._assignments if not record.is_added]
-    assert kernels == ["cupy", "strided copy kernel"]
+    assert comparison.kernels == ["cupy", "strided copy kernel"]
 
 
 @each_width

@@ -57,6 +57,10 @@ add.at = _add_at
 
 
 def asarray(a, dtype=None, order=None):
+    if not isinstance(a, ndarray) and (interface := getattr(a, "__cuda_array_interface__", None)):
+        address = interface["data"][0]
+        values = np.ndarray(interface["shape"], interface["typestr"], cuda.bytes_at(address), 0, interface.get("strides"))
+        return ndarray(values, cuda.MemoryPointer(address))
     if not isinstance(a, ndarray):
         return upload(np.asarray(a, dtype))
     if a.device.id != cuda.runtime.getDevice():
@@ -99,7 +103,8 @@ def arange(start, stop=None, step=1, dtype=None):
 
 
 def where(condition, x, y):
-    return computed(np.where, array_operand(condition), operand(x), operand(y))
+    result = computed(np.where, array_operand(condition), operand(x), operand(y))
+    return result.astype(np.float32) if result.dtype.name == "bfloat16" else result
 
 
 def broadcast_to(array, shape):

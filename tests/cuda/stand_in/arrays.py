@@ -103,7 +103,10 @@ def remainder(a, b):
 
 
 def _reduction(name, *allowed):
-    def method(self, axis=None, **keywords):
+    def method(self, axis=None, dtype=None, **keywords):
+        keywords |= {} if dtype is None else {"dtype": dtype}
+        if name.startswith("cum") and np.dtype(keywords.get("dtype", self.dtype)) == _BFLOAT16:
+            raise TypeError(f"CuPy's {name} does not compile for bfloat16")
         if unknown := keywords.keys() - allowed:
             raise TypeError(f"{name}() got unexpected keyword arguments {unknown}")
         return computed(getattr(np, name), operand(self), *plain(axis), **keywords)
@@ -190,6 +193,10 @@ class ndarray:
 
     def __iter__(self):
         return (self[position] for position in range(len(self)))
+
+    @property
+    def __cuda_array_interface__(self):
+        return self._values.__array_interface__ | {"data": (self.data.ptr, False)}
 
     def __dlpack_device__(self):
         return 2, self._memory.device_id

@@ -136,6 +136,7 @@ class Graph:
     def launch(self):
         refuse_capture("launching a graph")
         counts["replays"] += 1
+        streams_used.add(get_current_stream().ptr)
         for step in self._steps:
             step()
 
@@ -143,10 +144,10 @@ class Graph:
 def enqueue(work, stream=None):
     """`work` must hold no array of the stand-in's, which would keep its memory from being handed out again."""
     stream = stream or get_current_stream()
-    streams_used.add(stream.ptr)
     if stream.is_capturing():
         stream.captured.append(work)
     else:
+        streams_used.add(stream.ptr)
         counts["launches"] += 1
         work()
 

@@ -6,6 +6,7 @@
 VARIANT
 #else
 using T = float16;
+using Bias = float32;
 constexpr int DEPTH = 64;  // A multiple of 16 that holds a query and a value.
 constexpr int KEYS = 64;
 constexpr int WARPS = 4;
@@ -68,7 +69,7 @@ INLINE float exponential(float x) { return exp2f(x * 1.44269504f); }
 // The bias and `keep` may be null.
 extern "C" __global__ void __launch_bounds__(32 * WARPS)
 attention(Strided<const T> __restrict__ query, Strided<const T> __restrict__ key, Strided<const T> __restrict__ value,
-          Strided<const T> __restrict__ bias, Strided<const bool> __restrict__ keep, Strided<T> __restrict__ y,
+          Strided<const Bias> __restrict__ bias, Strided<const bool> __restrict__ keep, Strided<T> __restrict__ y,
           Problem problem, Scoring scoring) {
     __shared__ __align__(16) T queries[QUERIES * PITCH];
     __shared__ __align__(16) T keys[KEYS * PITCH];
@@ -110,7 +111,7 @@ attention(Strided<const T> __restrict__ query, Strided<const T> __restrict__ key
                 float& score = scores[i / 2].at[r][i % 2];
                 score = exists ? score * scoring.scale : -infinity();
                 if (keep && exists && keep[keep_at + step * problem.keep.column] != scoring.kept) score = scoring.fill;
-                if (bias && exists) score += widen(*at_byte<T>(bias, bias_at + step * problem.bias.column));
+                if (bias && exists) score += widen(*at_byte<Bias>(bias, bias_at + step * problem.bias.column));
                 peak = fmaxf(peak, score);
             }
             peak = across_quad(peak, [](float a, float b) { return fmaxf(a, b); });

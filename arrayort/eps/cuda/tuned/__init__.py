@@ -11,9 +11,9 @@ from arrayort.eps.cuda.tuned import (  # noqa: F401 (They register their rules.)
     attention,
     boxes,
     convolution,
-    four_bits,
     indexing,
     movement,
+    packed_weights,
     pooling,
     products,
     resize,
@@ -23,6 +23,9 @@ from arrayort.eps.cuda.tuned import (  # noqa: F401 (They register their rules.)
 from arrayort.eps.cuda.tuned.binding import chain_kernel, node_kernel
 from arrayort.eps.cuda.tuned.recording import chain_expression
 from arrayort.eps.cuda.tuned.rules import Declined, Tuning, tuning_of
+
+# The optimiser's rules that would only undo what a kernel here is for.
+UNWANTED_REWRITES = ("dequantized_weights", "unfused_skip_layer_norm", "widened_packed_product")
 
 
 class Tuned(NamedTuple):

@@ -4,8 +4,6 @@ from functools import lru_cache
 from math import inf, prod
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from arrayort.eps import Node
 from arrayort.eps.cuda.launcher import Launcher
 from arrayort.eps.cuda.programs import Program, program
@@ -29,7 +27,7 @@ class _Plan(NamedTuple):
     problem: tuple[Any, ...]
 
 
-def _tiling(dtype: DType, depth: int) -> dict[str, int]:
+def tiling_for(dtype: DType, depth: int) -> dict[str, int]:
     """The largest tiles that fit 48 KiB of shared memory and spill no register."""
     depth = -(-depth // 32) * 32
     if dtype == FLOAT32:
@@ -38,7 +36,7 @@ def _tiling(dtype: DType, depth: int) -> dict[str, int]:
 
 
 @lru_cache(maxsize=1024)
-def _plan(dtype: DType, scores: Shape, is_aligned: bool, *operands: tuple[Shape, Shape]) -> _Plan:
+def _plan(dtype: DType, bias_type: DType, scores: Shape, is_aligned: bool, *operands: tuple[Shape, Shape]) -> _Plan:
     """`operands` are the shapes and strides of the query, key, value, bias, keep and result."""
     *batch, queries, keys = scores
     strides = [broadcast_strides(*operand, scores) for operand in operands]
@@ -48,11 +46,11 @@ def _plan(dtype: DType, scores: Shape, is_aligned: bool, *operands: tuple[Shape,
         raise Unsuited
     spans = [*(depth * dtype.itemsize for depth in depths), *(step for steps in strides[:3] for step in steps[:-1])]
     is_aligned = is_aligned and not any(span % WIDEST for span in spans)
-    tiling = _tiling(dtype, max(depths))
+    tiling = tiling_for(dtype, max(depths))
     tiles = -(-queries // (16 * tiling["WARPS"]))
     matrices = [(*steps[-2:], outer) for steps, outer in zip(strides, batch_strides, strict=True)]
     problem = queries, keys, *depths, tiles, (len(sizes), sizes), *matrices, is_aligned
-    return _Plan(program("attention", T=dtype, **tiling), prod(batch) * tiles, (32 * tiling["WARPS"],), problem)
+    return _Plan(program("attention", T=dtype, Bias=bias_type, **tiling), prod(batch) * tiles, (32 * tiling["WARPS"],), problem)
 
 
 def _result(launch: Launcher, shape: Shape, dtype: DType) -> Any:
@@ -65,10 +63,9 @@ def _result(launch: Launcher, shape: Shape, dtype: DType) -> Any:
 
 @tunes("DotProductAttention", domain=FUSED_DOMAIN)
 def attention(node: Node) -> Tuning:
-    dtype, get = shared_dtype(node, range(4)), node.attributes.get
-    with np.errstate(over="ignore"):
-        fill = float(np.asarray(get("fill", -inf)).astype(dtype))
-    scoring = get("scale", 1.0), fill, not get("invert_keep"), bool(get("nan_to_zero"))
+    dtype, get = shared_dtype(node, range(3)), node.attributes.get
+    bias_type = dtype if node.input(3) is None else shared_dtype(node, [3])
+    scoring = get("scale", 1.0), get("fill", -inf), not get("invert_keep"), bool(get("nan_to_zero"))
 
     def run(launch: Launcher, query: Any, key_t: Any, value: Any, bias: Any = None, keep: Any = None) -> Any:
         scores = attention_scores_shape(*shapes(query, key_t, value, bias, keep))
@@ -79,7 +76,7 @@ def attention(node: Node) -> Tuning:
         ]
         arrays = *inputs, bias, keep, _result(launch, (*scores[:-1], value.shape[-1]), dtype)
         is_aligned = not any(x.data.ptr % WIDEST for x in inputs)
-        plan = _plan(dtype, scores, is_aligned, *[((), ()) if x is None else (x.shape, x.strides) for x in arrays])
+        plan = _plan(dtype, bias_type, scores, is_aligned, *[((), ()) if x is None else (x.shape, x.strides) for x in arrays])
         launch(plan.program, plan.blocks, plan.threads, *arrays, plan.problem, scoring)
         return arrays[-1]
 

@@ -1,4 +1,4 @@
-"""How arrays lie in memory: the axes that a kernel walks, and how much one instruction can move. Strides are in bytes."""
+"""How arrays lie in memory: the axes that a kernel walks, and how much it can move at once. Strides are in bytes."""
 
 from math import gcd
 from typing import Any
@@ -16,7 +16,7 @@ def broadcast_strides(shape: Shape, strides: Shape, target: Shape) -> Shape:
 
 
 def merged(shape: Shape, *strides: Shape) -> list[Shape]:
-    """The fewest axes, at least one, that walk all operands alike, innermost first: their sizes, then each's strides."""
+    """The fewest axes, at least one, that walk all operands alike, innermost first: the sizes, then the strides."""
     axes: list[list[int]] = []
     for size, *steps in reversed(list(zip(shape, *strides, strict=True))):
         if axes and all(step == inner * axes[-1][0] for step, inner in zip(steps, axes[-1][1:], strict=True)):

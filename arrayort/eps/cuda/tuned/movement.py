@@ -98,9 +98,10 @@ def tile(node: Node) -> Tuning:
 
 @tunes("Pad")
 def pad(node: Node) -> Tuning:
-    mode, get = choice(node, "mode", _PAD_MODES, "constant"), node.attributes.get
+    mode = choice(node, "mode", _PAD_MODES, "constant")
+    early_pads, early_value = node.attributes.get("pads"), node.attributes.get("value")  # Before opset 11.
 
-    def run(launch: Launcher, x: Any, pads: Any = get("pads"), value: Any = get("value"), axes: Any = None) -> Any:
+    def run(launch: Launcher, x: Any, pads: Any = early_pads, value: Any = early_value, axes: Any = None) -> Any:
         begins, ends = pad_widths(x.shape, pads, axes, mode)
         shape = tuple(map(sum, zip(begins, x.shape, ends, strict=True)))
         rank = max((axis + 1 for axis in range(x.ndim) if begins[axis] or ends[axis]), default=0)

@@ -1,4 +1,4 @@
-"""MatMulNBits with 4-bit weights, which stay packed on the GPU."""
+"""MatMulNBits of 2, 4 or 8 bits, whose weights stay packed on the GPU."""
 
 from math import prod
 from typing import Any
@@ -16,15 +16,16 @@ from arrayort.ops.operands import shapes
 
 # For more rows than this, the weights are unpacked for the call and go to cuBLAS.
 _MOST_DIRECT_ROWS = 8
-_COLUMNS_OF_A_WARP = 2  # As in four_bit_product.cu.
+_COLUMNS_OF_A_WARP = 2  # As in packed_product.cu.
 
 
 @tunes("MatMulNBits", domain=CONTRIB_DOMAIN)
-def matmul_4_bits(node: Node) -> Tuning:
+def matmul_n_bits(node: Node) -> Tuning:
     dtype, attributes = shared_dtype(node, (0, 2, 5)), node.attributes
     shared_dtype(node, (1, 3), [UINT8])
-    if attributes.get("bits", 4) != 4 or attributes.get("weight_prepacked") or node.input(4) is not None:
-        raise Declined("the tuned MatMulNBits takes 4 bits in the plain layout, without g_idx")
+    bits = attributes.get("bits", 4)
+    if bits not in (2, 4, 8) or attributes.get("weight_prepacked") or node.input(4) is not None:
+        raise Declined("the tuned MatMulNBits takes 2, 4 or 8 bits in the plain layout, without g_idx")
     if not {"K", "N", "block_size"} <= attributes.keys():
         raise Declined("the layout of B is not known")
     depth, columns, block_size = attributes["K"], attributes["N"], attributes["block_size"]
@@ -36,19 +37,19 @@ def matmul_4_bits(node: Node) -> Tuning:
         if b.size == 0:
             raise Unsuited
         check_packed_matrix(
-            *shapes(b, scales, zero_points, None), **sizes, bits=4, block_size=block_size, has_packed_zero_points=True
+            *shapes(b, scales, zero_points, None), **sizes, bits=bits, block_size=block_size, has_packed_zero_points=True
         )
         weights = aligned(launch, b), dense(launch, scales), dense(launch, zero_points)
         rows, packing = prod(shape[:-1]), (depth, b.shape[1], block_size.bit_length() - 1)
         if rows <= _MOST_DIRECT_ROWS and depth % 16 == 0:
             y, threads = launch.empty(shape, dtype), 32 * rows * -(-columns // _COLUMNS_OF_A_WARP)
             pointers = aligned(launch, a), *weights, dense(launch, bias), y
-            launch.each(program("four_bit_product", T=dtype), threads, *pointers, rows, columns, packing)
+            launch.each(program("packed_product", T=dtype, BITS=bits), threads, *pointers, rows, columns, packing)
             return y
         matrix = launch.empty((columns, depth), dtype)
         vector = vector_size(depth, matrix)
         packs = matrix.size // vector
-        launch.each(program("four_bit_unpack", T=dtype, VECTOR=vector), packs, *weights, matrix, packs, depth, packing)
+        launch.each(program("unpack", T=dtype, BITS=bits, VECTOR=vector), packs, *weights, matrix, packs, depth, packing)
         return launch.gpu.blas.matmul(dense(launch, a).reshape(rows, depth), matrix.T, bias).reshape(shape)
 
-    return Tuning("4-bit product kernel", run)
+    return Tuning("packed product kernel", run)

@@ -1,0 +1,1 @@
+"""All that needs a GPU, in one command: python -m bench.gpu."""

@@ -1,0 +1,59 @@
+"""Real models and the race's networks through the CUDA provider, with bounds on their copies and waits."""
+
+import json
+
+import numpy as np
+import pytest
+
+from bench.agreement import difference
+from bench.gpu.__main__ import main
+from bench.gpu.networks import NETWORKS, TINY
+from bench.gpu.onnx_layers import INPUT, written
+from bench.models import MODELS, phonemes, tokens
+from tests.cuda.sessions import left_to_cpu, on_gpu, steady_counts
+from tests.support import session
+
+pytestmark = pytest.mark.filterwarnings("error:a CUDA graph")
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("minilm", {}), ("minilm", {"enable_cuda_graph": True}), ("minilm-int8", {"tuned": False})],
+    ids=str,
+)
+def test_minilm(name, options, stand_in):
+    path, feeds = MODELS[name].fetch(), tokens(2, 5, padded=True)
+    ours = on_gpu(path, **options)
+    assert not left_to_cpu(ours)
+    assert stand_in.counts["uploaded bytes"] < 1.05 * path.stat().st_size
+    counts = steady_counts(stand_in, ours, feeds)
+    assert counts["uploaded bytes"] < 2 * sum(feed.nbytes for feed in feeds.values())
+    assert (counts["downloads"], counts["waits"]) == (2, 3)  # For the result and the flag, and for the stream.
+    assert counts["replays"] == ("enable_cuda_graph" in options)
+    assert difference(ours.run(None, feeds)[0], session(path, native=False).run(None, feeds)[0]) < 1e-5
+
+
+def test_piper_waits_only_where_shapes_depend_on_data(stand_in):
+    path, feeds = MODELS["piper"].fetch(), phonemes(1, 4)
+    ours = on_gpu(path, tuned=False)
+    assert not left_to_cpu(ours)
+    (waveform,) = ours.run(None, feeds)
+    assert stand_in.counts["waits"] < 0
+    assert difference(waveform, session(path, native=False).run(None, feeds)[0]) < 1e-3
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_a_network_of_the_race_is_one_graph(name, stand_in):
+    network = NETWORKS[name]
+    ours = on_gpu(written(network, TINY, np.float16).model, enable_cuda_graph=True, prefer_nhwc=True)
+    counts = steady_counts(stand_in, ours, {INPUT: network.example(TINY, 2, np.float16)})
+    assert (counts["replays"], counts["launches"], counts["uploads"]) == (1, 2, 1)
+    assert counts["waits"] <= 3
+
+
+def test_the_command_for_a_gpu(stand_in, tmp_path, capsys):
+    main(["models", "bandwidth", "--tiny", "--rounds", "1", "--output", str(tmp_path)])
+    models, bandwidth = (table["rows"] for table in json.loads((tmp_path / "gpu.json").read_text())["tables"])
+    assert [row["missed"] for row in models] == [[]] * 9
+    assert len(bandwidth) == 12 and all(row["share"] > 0 for row in bandwidth)
+    assert (tmp_path / "gpu.md").read_text() + "\n" == capsys.readouterr().out
