@@ -1,21 +1,9 @@
 """Compares native kernels with the operators' one definitions, on every kind of awkward input."""
 
-import ctypes
-import mmap
-
 import numpy as np
 
+from tests.native.guards import fenced, guarded_buffers
 from tests.support import assert_same, build, session
-
-
-def fenced(x):
-    """A copy that ends at a page which no one may touch, so that reading past the end crashes."""
-    size = -(-x.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
-    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + size), mmap.PAGESIZE, 0) == 0
-    copy = memory[size - x.nbytes : size].view(x.dtype).reshape(x.shape)
-    copy[...] = x
-    return copy
 
 
 def every_other(x):
@@ -26,15 +14,15 @@ def every_other(x):
 
 
 def backwards(x):
-    return np.flip(fenced(np.flip(x))) if x.ndim else x
+    return np.flip(np.flip(x).copy()) if x.ndim else x
 
 
 def fortran(x):
-    return fenced(x.T).T
+    return x.T.copy().T
 
 
 def channels_last(x):
-    return np.moveaxis(fenced(np.moveaxis(x, 1, -1)), -1, 1) if x.ndim > 2 else x
+    return np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1) if x.ndim > 2 else x
 
 
 def repeated(x):
@@ -54,7 +42,7 @@ def with_specials(*specials):
 
 
 VARIANTS = (
-    fenced,
+    np.asarray,
     every_other,
     backwards,
     fortran,
@@ -87,6 +75,8 @@ def assert_native_matches(nodes, feeds, weights=None, *, kernel, opset=20, outpu
     assert f"native {kernel}" in kernels_of(native)
     assert "numpy" not in kernels_of(native)
     for variant in VARIANTS:
-        varied = {name: variant(x) for name, x in feeds.items()}
+        varied = {name: fenced(variant(x)) for name, x in feeds.items()}
         assert_same(native.run(None, varied), oracle.run(None, varied), rtol, atol)
+    with guarded_buffers(at_end=True):
+        assert_same(session(model).run(None, feeds), oracle.run(None, feeds), rtol, atol)
     return native

@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from arrayort.eps.cpu.native.recorder import Settings
 from arrayort.eps.cpu.native.region import Region
 from arrayort.eps.cpu.native.resources import Resources
 from arrayort.eps.cpu.native.stage.target import host_target
@@ -57,7 +59,9 @@ def test_each_task_runs_once_and_steps_run_in_order(threads, tasks):
         return []
 
     counts = np.zeros(tasks, np.int64)
-    region = Region(Script([Step(0, record, [0], [False], [])], [None], [0], []), Resources(host_target(), threads))
+    region = Region(
+        Script([Step(0, record, [0], [False], [])], [None], [0], []), Resources(Settings(host_target(), threads))
+    )
     for _ in range(10):
         counts[:] = 0
         region(counts)
@@ -114,6 +118,61 @@ def test_kernels_are_cached_on_disk_and_damage_costs_only_time(tmp_path):
     files[1].write_bytes(files[2].read_bytes())
     assert python(COUNT_COMPILES, ARRAYORT_CACHE_DIR=str(cache)) == ["2"]
     assert python(COUNT_COMPILES, ARRAYORT_CACHE_DIR=str(files[0] / "not a folder")) == [cold]
+
+
+def test_a_kernel_that_others_could_have_written_is_not_run(tmp_path):
+    python(COUNT_COMPILES, ARRAYORT_CACHE_DIR=str(tmp_path))
+    assert {file.stat().st_mode & 0o777 for file in tmp_path.iterdir()} == {0o600}
+    next(tmp_path.iterdir()).chmod(0o666)
+    assert python(COUNT_COMPILES, ARRAYORT_CACHE_DIR=str(tmp_path)) == ["1"]
+
+
+def test_a_full_disk_leaves_nothing_half_written(tmp_path):
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+    assert int(python(limit + COUNT_COMPILES, ARRAYORT_CACHE_DIR=str(tmp_path))[0]) > 2
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_two_processes_may_fill_the_cache_at_once(tmp_path):
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(lambda _: python("run()", ARRAYORT_CACHE_DIR=str(tmp_path)), range(2)))
+    assert python(COUNT_COMPILES, ARRAYORT_CACHE_DIR=str(tmp_path)) == ["0"]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "import sys; sys.modules['llvmlite.binding'] = None",
+        "import llvmlite.binding as llvm; llvm.check_jit_execution = lambda: os.kill(2**22 + 1, 0)",
+    ],
+)
+def test_without_a_jit_it_warns_once_and_uses_numpy(fault):
+    printed = python(f"""{fault}
+import warnings
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    run(); run()
+print([str(warning.message).count("will use NumPy") for warning in caught], session(model)._assignments[0].kernel)
+""")
+    assert printed == ["[1]", "numpy"]
+
+
+@pytest.mark.parametrize("threads", [1, 0])
+def test_terminate_and_ctrl_c_end_one_long_kernel(threads):
+    """Left alone, this one launch takes many minutes."""
+    printed = python(f"""
+import arrayort, signal
+small = {{"x": floats(1, 1, 2**16)}}
+long = session(build([node("Conv", ["x", "w"], ["y"])], small, {{"w": floats(1, 1, 2**16)}}), threads={threads})
+expected, options = long.run(None, small), arrayort.RunOptions()
+for stop in (lambda: os.kill(os.getpid(), signal.SIGINT), lambda: setattr(options, "terminate", True)):
+    threading.Timer(1, stop).start()
+    try:
+        long.run(None, {{"x": np.zeros((1, 1, 2**25), np.float32)}}, options)
+    except (KeyboardInterrupt, arrayort.errors.Fail) as error:
+        print(type(error).__name__, long.run(None, small) == expected)
+""")
+    assert printed == ["KeyboardInterrupt", "True", "Fail", "True"]
 
 
 def test_pure_numpy_never_loads_llvm():

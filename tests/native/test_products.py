@@ -94,6 +94,23 @@ def test_integer_matmul(a, b, a_type, b_type, constant):
     assert_native_matches([product], *split(constant, feeds, weights), kernel="integer product")
 
 
+@pytest.mark.parametrize("largest", [64, 65, 127])
+@pytest.mark.parametrize(("a", "columns"), [((1, 1), 1), ((2, 13, 64), 24), ((101, 303), 77), ((7,), 5), ((0, 8), 3)])
+def test_weights_that_may_stay_bytes(a, columns, largest):
+    centred = np.clip(integers(np.int8, a[-1], columns), -largest, largest)
+    weights = {"b": (centred.astype(np.int16) + 128).astype(np.uint8), "b_zero": np.full(columns, 128, np.uint8)}
+    feeds = {"a": integers(np.uint8, *a) | 0xC0, "a_zero": np.array(201, np.uint8)}
+    product = node("MatMulInteger", ["a", "b", "a_zero", "b_zero"], ["y"])
+    assert_native_matches([product], feeds, weights, kernel="integer product")
+
+
+def test_equal_integer_products_keep_their_own_arithmetic():
+    nodes = [node("MatMulInteger", ["a", name], [f"{name}_y"]) for name in ("small", "large")]
+    weights = {"small": np.full((8, 3), 64, np.int8), "large": np.full((8, 3), 127, np.int8)}
+    feeds = {"a": np.full((2, 8), 255, np.uint8)}
+    assert_native_matches(nodes, feeds, weights, kernel="integer product", outputs=["small_y", "large_y"])
+
+
 def test_integer_matmul_with_a_zero_point_for_each_row():
     feeds = {"a": integers(np.uint8, 5, 9), "a_zero": integers(np.uint8, 5)}
     product = node("MatMulInteger", ["a", "b", "a_zero"], ["y"])

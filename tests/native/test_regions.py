@@ -9,7 +9,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from arrayort import errors
-from arrayort.eps.cpu.native import region, resources
+from arrayort.eps.cpu.native import region, resources, tracer
 from arrayort.eps.cpu.native.stage import jit
 from tests.support import assert_same, build, floats, node, session
 
@@ -34,6 +34,30 @@ def assert_runs_agree(model, *all_feeds):
 
 def test_equal_layers_use_their_own_weights_at_every_size():
     assert_runs_agree(layers(), *({"x0": floats(rows, 40)} for rows in (1, 300, 7, 0, 1000)))
+
+
+def test_a_new_size_costs_the_same_however_many_layers_repeat(monkeypatch):
+    def calls_for_a_new_size(count):
+        native, calls, pattern = session(layers(count)), [], tracer.Tracer.pattern
+        native.run(None, {"x0": floats(5, 40)})
+        with monkeypatch.context() as patched:
+            patched.setattr(tracer.Tracer, "pattern", lambda *arguments: calls.append(1) or pattern(*arguments))
+            native.run(None, {"x0": floats(6, 40)})
+        return len(calls)
+
+    assert calls_for_a_new_size(3) == calls_for_a_new_size(30)
+
+
+def test_inputs_and_sizes_that_were_equal_may_then_differ():
+    nodes = [
+        *(node("Transpose", [x], [f"{x}_t"]) for x in "ab"),
+        *(node("Reshape", [f"{x}_t", "flat"], [f"{x}_line"]) for x in "ab"),
+        *(node("Softmax", [f"{x}_line"], [f"{x}_soft"]) for x in "ab"),
+        node("Concat", ["a_soft", "b_soft"], ["y"], axis=0),
+    ]
+    shapes = [(3, 3), (1, 9), (9, 1), (2, 4), (0, 2)]
+    all_feeds = [{"a": floats(*a), "b": floats(*b, seed=1)} for a in shapes for b in shapes]
+    assert_runs_agree(build(nodes, all_feeds[0], {"flat": [-1]}), *all_feeds)
 
 
 def test_new_sizes_compile_nothing(monkeypatch):

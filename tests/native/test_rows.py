@@ -123,6 +123,14 @@ def test_masked_attention(masking, guard, mask):
     assert kernels_of(native) == {"native attention"}
 
 
+@pytest.mark.parametrize("guard", [False, True])
+def test_whole_blocks_of_keys_may_be_masked(guard):
+    first, last = np.array([[0, 0, 400, 799, 800], [800, 10, 800, 800, 800]])[..., None]
+    bias = np.where((np.arange(800) >= first) & (np.arange(800) < last), np.linspace(0, 50, 800), -np.inf)
+    feeds = heads((2,), 5, 800, 8, 8) | {"bias": bias.astype(np.float32)}
+    assert_native_matches(attention([("Add", "s", "bias")], guard), feeds, CONSTANTS, kernel="attention")
+
+
 def test_heads_may_share_keys_and_values():
     feeds = heads((2, 1), 5, 9, 8, 8) | {"q": floats(2, 4, 5, 8)}
     assert_native_matches(attention(), feeds, CONSTANTS, kernel="attention")

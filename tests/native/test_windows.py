@@ -20,7 +20,13 @@ CONVOLUTIONS = [
     ((1, 3, 5, 6, 7), (9, 3, 2, 3, 2), {"pads": [1, 0, 1, 0, 1, 1], "strides": [1, 2, 1]}),
     ((1, 3, 5, 6, 7), (3, 1, 2, 3, 2), {"group": 3}),
     ((0, 3, 5, 5), (4, 3, 3, 3), {"pads": [1] * 4}),
+    # Winograd's, with patches of 4 and of 2.
+    ((2, 32, 9, 6), (48, 32, 3, 3), {}),
+    ((1, 48, 1, 1), (32, 48, 3, 3), {"pads": [1, 4, 3, 1]}),
+    ((0, 32, 5, 5), (32, 32, 3, 3), {}),
+    ((1, 144, 7, 5), (240, 144, 3, 3), {"auto_pad": "SAME_LOWER"}),
     # Depthwise.
+    ((1, 9, 50), (9, 1, 35), {"group": 9, "pads": [17, 17]}),
     ((2, 77, 9, 11), (77, 1, 3, 3), {"group": 77, "pads": [1] * 4}),
     ((1, 96, 31, 29), (96, 1, 3, 3), {"group": 96, "pads": [0, 0, 1, 1], "strides": [2, 2]}),
     ((1, 3, 6, 5), (3, 1, 5, 7), {"group": 3, "pads": [6, 3, 2, 8], "dilations": [2, 1]}),
@@ -33,6 +39,15 @@ CONVOLUTIONS = [
 def test_conv(x, w, attributes):
     conv = node("Conv", ["x", "w", "b"], ["y"], **attributes)
     assert_native_matches([conv], {"x": floats(*x)}, {"w": floats(*w) / 4, "b": floats(w[0])}, kernel="convolution")
+
+
+def test_winograd_rounds_about_as_little_as_a_direct_sum():
+    feeds = {"x": floats(1, 64, 28, 28)}
+    weights, conv = {"w": floats(64, 64, 3, 3)}, [node("Conv", ["x", "w"], ["y"], pads=[1] * 4)]
+    wide_feeds, wide_weights = ({name: x.astype(np.float64) for name, x in each.items()} for each in (feeds, weights))
+    (exact,) = session(build(conv, wide_feeds, wide_weights)).run(None, wide_feeds)
+    (result,) = session(build(conv, feeds, weights)).run(None, feeds)
+    assert abs(result - exact).max() < 4e-6 * abs(exact).max()
 
 
 @pytest.mark.parametrize(("w", "group"), [((8, 6, 3, 3), 1), ((6, 1, 3, 3), 6), ((4, 3, 3, 3), 2)])

@@ -41,10 +41,16 @@ class CpuProvider(ExecutionProvider):
         native = options.get("native", "1")
         if native.lower() not in _SWITCH:
             raise InvalidArgument(f"the option 'native' must be '0' or '1', not {native!r}")
+        precision = options.get("precision", "float32")
+        if precision not in ("float32", "bfloat16"):
+            raise InvalidArgument(f"the option 'precision' must be 'float32' or 'bfloat16', not {precision!r}")
         self._threads, self._native = usable_threads(int(options.get("intra_op_num_threads", 0))), None
         self._limits_blas = self._threads < (os.cpu_count() or 1)
         if _SWITCH[native.lower()] and (native_path := _native_path()):
-            self._native, self.preferred_layout = native_path(self._threads), DataLayout.NHWC
+            self._native, self.preferred_layout = (
+                native_path(self._threads, bfloat16=precision == "bfloat16"),
+                DataLayout.NHWC,
+            )
 
     @property
     def unwanted_rewrites(self) -> list[str]:

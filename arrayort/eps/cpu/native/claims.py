@@ -4,6 +4,7 @@ from functools import partial
 
 from arrayort.eps import Claim, Offer, Value
 from arrayort.eps.cpu.native.grouping import Unit, native_regions
+from arrayort.eps.cpu.native.recorder import Settings
 from arrayort.eps.cpu.native.region import Region
 from arrayort.eps.cpu.native.resources import Resources
 from arrayort.eps.cpu.native.stage.target import host_target
@@ -14,8 +15,8 @@ from arrayort.eps.cpu.native.weights import Packer
 class NativePath:
     """One for a session, so that a graph and the bodies within it share their workspaces."""
 
-    def __init__(self, threads: int) -> None:
-        self._shared = Resources(host_target(), threads)
+    def __init__(self, threads: int, *, bfloat16: bool) -> None:
+        self._shared = Resources(Settings(host_target(), threads, bfloat16))
 
     def claims(self, offer: Offer) -> list[Claim]:
         packer, exported, claims = Packer(self._shared), set(offer.boundary(offer.nodes)[1]), []

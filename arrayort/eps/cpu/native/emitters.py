@@ -20,7 +20,7 @@ class Head:
 
     def __init__(self, node: Node, lowering: Lowering, finishes: bool) -> None:
         self._lowering, self._label, self._finishes = lowering, node.label, finishes
-        self.signature = operation_key(node)
+        self.signature = operation_key(node), lowering.variant
 
     def __call__(self, packed: Tensor | None, *inputs: Any) -> Tensor | Unfinished | Sequence[Tensor]:
         emit, pack = self._lowering.emit, self._lowering.pack

@@ -87,7 +87,7 @@ class Program:
         """The inputs must have the forms that were recorded. `clock` gets the time before and after each stretch."""
         blocks, workspace = list(map(Block, self._block_sizes)), workspaces.take(self._workspace_bytes)
         frame = self._frame(
-            *(self._start, self._stop, 0, workspace.address + self._arena_bytes, self._scratch_bytes, 0, 0),
+            *(self._start, self._stop, 0, workspace.address + self._arena_bytes, self._scratch_bytes, 0, 0, 0),
             *(0, workspace.address, *map(address_of, inputs), *[block.address for block in blocks]),
         )
         if clock is not None:

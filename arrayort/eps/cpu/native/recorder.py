@@ -1,16 +1,18 @@
 """Records kernel launches on symbolic tensors. Nothing runs until the recording is part of a Program."""
 
 import struct
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from arrayort.eps.cpu.native.kernels import elementwise
-from arrayort.eps.cpu.native.stage.kernel import ELEMENTS, Stage, kernel_address
+from arrayort.eps.cpu.native.stage.kernel import ELEMENTS, Stage, TaskBuilder, kernel_address
 from arrayort.eps.cpu.native.stage.target import Target
+from arrayort.eps.cpu.native.stage.values import Pointer, Staged, Variable
 from arrayort.eps.cpu.native.tensor import Buffer, Tensor, dense_strides
 from arrayort.limits import check_size
 from arrayort.ops.checks import Shape
@@ -27,10 +29,23 @@ _MOST_TASK_WORK = 1 << 27
 Refusal: TypeAlias = Callable[[int], object]
 
 
+class Settings(NamedTuple):
+    target: Target
+    threads: int
+    bfloat16: bool = False  # Whether the weights of products are rounded to it.
+
+
+def _skip_unless(k: TaskBuilder, flags: Pointer, count: Staged, words: Staged) -> None:
+    is_raised = Variable(k.integer(0, "i1"))
+    for index in k.range(count):
+        is_raised.set(is_raised.get() | (flags[index] != 0))
+    k.skip(is_raised.get().select(0, words))
+
+
 class Recorder:
-    def __init__(self, target: Target, threads: int, offsets: dict[tuple[Shape, Shape], Array]) -> None:
+    def __init__(self, settings: Settings, offsets: dict[tuple[Shape, Shape], Array]) -> None:
         """`offsets` keeps the tables that the recorders of one program share."""
-        self.target, self.threads, self._offsets = target, threads, offsets
+        (self.target, self.threads, self.bfloat16), self._offsets = settings, offsets
         self.words: list[int] = []  # The table of launches, as the pool reads it.
         self.starts: list[int] = []
         self.pointers: list[tuple[int, Buffer, int]] = []  # (position in `words`, buffer, number of the launch)
@@ -90,6 +105,14 @@ class Recorder:
             self.refusals[start] = refusal
         self.scratch_bytes = max(self.scratch_bytes, scratch_bytes)
         self.parallel |= tasks > 1
+
+    @contextmanager
+    def only_if(self, flags: Tensor) -> Iterator[None]:
+        """The launches within run only if one of the dense floats `flags` is not 0."""
+        self.launch(_skip_unless, 1, flags, flags.size, 0)
+        start = len(self.words)
+        yield
+        self.words[start - 1] = len(self.words) - start
 
     def _write(self, argument: Any) -> Hashable:
         """Appends an argument's words and returns its structure."""

@@ -63,7 +63,7 @@ class Region:
         return latest[1]
 
     def _record(self, key: Hashable, inputs: Sequence[Array]) -> Program:
-        tracer, threads = Tracer(self._shared), self._shared.threads
+        tracer, threads = Tracer(self._shared), self._shared.settings.threads
         known = [
             Known.of(x.copy()) if by_value else Known(Form.of(x))
             for x, by_value in zip(inputs, self._by_value, strict=True)

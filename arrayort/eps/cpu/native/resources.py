@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from arrayort.eps.cpu.native.memory import Workspaces
-from arrayort.eps.cpu.native.stage.target import Target
+from arrayort.eps.cpu.native.recorder import Settings
 from arrayort.ops.protocol import Array
 
 _CACHE_BYTES = 16 << 20
@@ -24,8 +24,8 @@ def _memory_owner(array: Any) -> Array:
 
 
 class Resources:
-    def __init__(self, target: Target, threads: int) -> None:
-        self.target, self.threads = target, threads
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
         self.workspaces = Workspaces()
         self.signatures: dict[Hashable, int] = {}  # Numbered, as a number is quicker to hash.
         self.recordings: OrderedDict[Hashable, Any] = OrderedDict()  # Patterns and programs, the oldest first.

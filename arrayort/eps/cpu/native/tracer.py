@@ -56,7 +56,7 @@ class Tracer:
         return pattern
 
     def _record(self, key: Hashable, step: Step, arguments: Sequence[Known | None]) -> Pattern:
-        recorder = Recorder(self._shared.target, self._shared.threads, self._offsets)
+        recorder = Recorder(self._shared.settings, self._offsets)
         given: list[Any] = []
         for number, (x, by_value) in enumerate(zip(arguments, step.by_value, strict=True)):
             if x is None or not by_value:

@@ -1,19 +1,23 @@
-"""Attention, a block of queries at a time, so that the scores never leave the cache."""
+"""Attention, a block of queries and of keys at a time, so that the scores never leave the cache.
+
+The softmax is online: when a later block holds a higher score, what has been summed so far is scaled down to match.
+"""
 
 from typing import Any, NamedTuple
 
 from arrayort.eps.cpu.native.kernels import ceil_div, round_up
 from arrayort.eps.cpu.native.kernels.epilogue import Epilogue, Expressions, Lines, Scalars, finish
 from arrayort.eps.cpu.native.kernels.panels import pack
-from arrayort.eps.cpu.native.kernels.rows import exponentiate
+from arrayort.eps.cpu.native.kernels.rows import store_and_find_peak, store_powers
 from arrayort.eps.cpu.native.kernels.tile import CACHE_LINE, row_tiles, tile_routine
 from arrayort.eps.cpu.native.stage.kernel import TaskBuilder
-from arrayort.eps.cpu.native.stage.math import isnan
+from arrayort.eps.cpu.native.stage.math import exp_of_negative, isnan
 from arrayort.eps.cpu.native.stage.target import Tile
-from arrayort.eps.cpu.native.stage.values import Operand, Pointer, Staged
+from arrayort.eps.cpu.native.stage.values import Operand, Pointer, Staged, Variable
 from arrayort.eps.cpu.native.tensor import Tensor
 
-_SCORE_BYTES = 160 * 1024
+_BLOCK_KEYS = 384  # A multiple of every panel's width.
+_LOWEST = -3.4028234e38  # A peak that is finite keeps a block of masked keys from giving NaN.
 _MOST_BLOCK_ROWS = 96
 _SOFTMAX_WORK = 32
 
@@ -53,8 +57,12 @@ def _attend(
     query, key_panels, value_panels, out = (tensor.at(head) for tensor in tensors)
     masks = tuple(type(mask)(mask.data.at(head), mask.batch_stride, mask.row_stride) for mask in masks)
     rows, scores = (queries - top).at_most(block_rows), k.scratch
-    factors, taps = k.stack("float", _MOST_BLOCK_ROWS), k.stack("i64")
+    peaks, totals, rescales, factors = (k.stack("float", _MOST_BLOCK_ROWS) for _ in range(4))
+    taps = k.stack("i64")
     taps[0] = k.integer(0)
+    for index in k.range(rows, step=k.lanes):
+        peaks.store(index, k.vector(_LOWEST))
+        totals.store(index, k.vector(0))
 
     def multiply(
         routine: Staged,
@@ -69,37 +77,53 @@ def _attend(
         """With one tap, and nothing to prefetch."""
         k.call(routine, a, lines, count, taps, 1, run, b, to, stride, b, 0)
 
-    width = tiles[0].vectors * k.lanes
-    for column in k.range(keys, step=width):
-        panel = key_panels + column * depth
-        for first, count in row_tiles(k, tiles[0], k.integer(0), rows):
-            to = scores + (first * score_stride + column)
-            multiply(routines[0], query, query_rows + (top + first), count, depth, panel, to, score_stride)
+    def score(start: Staged, size: Staged) -> None:
+        for column in k.range(size, step=tiles[0].vectors * k.lanes):
+            panel = key_panels + (start + column) * depth
+            for first, count in row_tiles(k, tiles[0], k.integer(0), rows):
+                to = scores + (first * score_stride + column)
+                multiply(routines[0], query, query_rows + (top + first), count, depth, panel, to, score_stride)
 
-    for row in k.range(rows):
-        line = scores + row * score_stride
+    def weigh(row: Staged, start: Staged, size: Staged) -> None:
+        line, earlier = scores + row * score_stride, peaks[row].splat()
 
-        def score(index: Staged, mask: Staged | None, line: Pointer = line, row: Staged = row) -> Staged:
-            return finish(k, expressions, masks, line.load(index), (0, top + row, index), mask)
+        def masked_score(index: Staged, mask: Staged | None) -> Staged:
+            return finish(k, expressions, masks, line.load(index), (0, top + row, start + index), mask)
 
-        total = exponentiate(k, score, line, keys).first()
-        factors[row] = 1 / total.at_least(1)  # The largest score gives 1, so only a sum of no keys is less.
+        peak = store_and_find_peak(k, masked_score, line, size, earlier)
+        rescale = exp_of_negative(earlier - peak).first()
+        total = rescale.fma(totals[row], store_powers(k, line, size, peak).first())
+        peaks[row], totals[row], rescales[row] = peak.first(), total, rescale
+        # The highest score gives 1, so a total is less only if all keys are masked, or there are none.
+        factor = 1 / total.at_least(1) if nan_to_zero else (keys > 0).select(1 / total, 1)
+        factors[row] = (start + size < keys).select(1, factor)
         if nan_to_zero:
             with k.when(isnan(total)):
-                factors[row] = total.like(1)
-                for index in k.range(keys, step=k.lanes):
+                factors[row], rescales[row] = total.like(1), total.like(0)
+                for index in k.range(size, step=k.lanes):
                     line.store(index, k.vector(0))
 
-    width = tiles[1].vectors * k.lanes
-    sums = k.stack("float", tiles[1].rows * width)
-    for column in k.range(features, step=width):
-        panel = value_panels + column * keys
-        for first, count in row_tiles(k, tiles[1], k.integer(0), rows):
-            multiply(routines[1], scores, score_rows + first, count, keys, panel, sums, width)
-            for row in k.range(count):
-                to = out + ((top + first + row) * out_stride + column)
-                for index, mask in k.vectors((features - column).at_most(width)):
-                    to.store(index, sums.load(row * width + index) * factors[first + row], mask)
+    def mix(start: Staged, size: Staged) -> None:
+        width = tiles[1].vectors * k.lanes
+        sums = k.stack("float", tiles[1].rows * width)
+        for column in k.range(features, step=width):
+            panel = value_panels + (column * keys + start * width)
+            for first, count in row_tiles(k, tiles[1], k.integer(0), rows):
+                multiply(routines[1], scores, score_rows + first, count, size, panel, sums, width)
+                for row in k.range(first + count, start=first):
+                    to = out + ((top + row) * out_stride + column)
+                    for index, mask in k.vectors((features - column).at_most(width)):
+                        mixed = Variable(sums.load((row - first) * width + index))
+                        with k.when(start > 0):
+                            mixed.set(to.load(index, mask).fma(rescales[row], mixed.get()))
+                        to.store(index, mixed.get() * factors[row], mask)
+
+    for start in k.range(keys.at_least(1), step=_BLOCK_KEYS):
+        size = (keys - start).at_most(_BLOCK_KEYS)
+        score(start, size)
+        for row in k.range(rows):
+            weigh(row, start, size)
+        mix(start, size)
 
 
 def attend(query: Tensor, key_t: Tensor, value: Tensor, out: Tensor, scoring: Epilogue, nan_to_zero: bool) -> None:
@@ -111,10 +135,11 @@ def attend(query: Tensor, key_t: Tensor, value: Tensor, out: Tensor, scoring: Ep
     key_panels, value_panels = pack(key_t, fixed_columns=False), pack(value)
     tiles = tuple(recorder.target.tile_of_width(panels.shape[-1]) for panels in (key_panels, value_panels))
     # An odd number of cache lines a row spreads a tile's rows over the cache's sets.
-    score_stride = round_up(key_panels.shape[-3] * key_panels.shape[-1], CACHE_LINE // 2) + CACHE_LINE // 4
+    score_stride = (
+        round_up(min(key_panels.shape[-3] * key_panels.shape[-1], _BLOCK_KEYS), CACHE_LINE // 2) + CACHE_LINE // 4
+    )
     tasks = recorder.task_count(heads * queries * keys * (depth + features + _SOFTMAX_WORK))
-    most_rows = min(max(_SCORE_BYTES // (4 * score_stride), 2 * tiles[0].rows), _MOST_BLOCK_ROWS)
-    blocks = max(ceil_div(queries, most_rows), ceil_div(tasks, heads))
+    blocks = max(ceil_div(queries, _MOST_BLOCK_ROWS), ceil_div(tasks, heads))
     block_rows = min(round_up(ceil_div(queries, blocks), tiles[0].rows), _MOST_BLOCK_ROWS)
     blocks = ceil_div(queries, block_rows)
 

@@ -5,17 +5,29 @@ from math import prod
 from typing import NamedTuple
 
 from arrayort.eps.cpu.native.kernels import ceil_div, round_up
+from arrayort.eps.cpu.native.kernels.arithmetic import BFLOAT16_WEIGHTS, FLOATS, Arithmetic
 from arrayort.eps.cpu.native.kernels.epilogue import Epilogue, Expressions, Lines, Scalars, finish
-from arrayort.eps.cpu.native.kernels.tile import CACHE_LINE, UNROLL, prefetches_per_turn, row_tiles, tile_routine
-from arrayort.eps.cpu.native.stage.kernel import ELEMENTS, TaskBuilder
+from arrayort.eps.cpu.native.kernels.tile import (
+    CACHE_LINE,
+    accumulate,
+    prefetch_steps,
+    row_tiles,
+    tile_routine,
+    zero_sums,
+)
+from arrayort.eps.cpu.native.stage.kernel import TaskBuilder
 from arrayort.eps.cpu.native.stage.target import Tile
 from arrayort.eps.cpu.native.stage.values import Pointer, Staged, Variable
 from arrayort.eps.cpu.native.tensor import Tensor
+from arrayort.ops.dtypes import INT16
 
 # What may stay in a core's second-level cache while the other operand streams through it.
 _CACHED_BYTES = 256 * 1024
 # Fewer rows than this do too little work on a panel to pay for fetching it.
 _LEAST_BLOCK_ROWS = 96
+# Up to this depth a tile takes little longer than the call that multiplies it, so it is multiplied in line.
+_SHALLOW_DEPTH = 160
+_LONGEST_INLINE_EPILOGUE = 16  # Instructions. It is compiled once for each vector of the tile.
 
 
 class Rows(NamedTuple):
@@ -47,7 +59,9 @@ def _product(
     prefetch: tuple[Staged, Staged],
     *,
     tile: Tile,
+    arithmetic: Arithmetic,
     expressions: Expressions,
+    inline: bool,
 ) -> None:
     """A task is a band of rows times a group of panels. Each block of its rows meets each of its panels in turn."""
     a_batches, row_offsets, taps, panel_batches = tables
@@ -58,29 +72,41 @@ def _product(
     batch, band, group = k.task // (bands * groups), k.task // groups % bands, k.task % groups
     bottom, right = ((band + 1) * band_rows).at_most(rows), ((group + 1) * group_columns).at_most(columns)
     a, panels = a + a_batches[batch], panels + panel_batches[batch]
-    sums = k.stack(a.element, tile.rows * width)
+    sums = k.stack(arithmetic.sums, tile.rows * width)
 
-    def store(line: Pointer, row: Staged, column: Staged, offset: Staged | int, mask: Staged | None) -> None:
-        value = finish(k, expressions, operands, line.load(offset), (batch, row, column + offset), mask)
-        output.at(batch, row).store(column + offset, value, mask)
+    def store(value: Staged, row: Staged, column: Staged, mask: Staged | None) -> None:
+        output.at(batch, row).store(column, finish(k, expressions, operands, value, (batch, row, column), mask), mask)
 
-    def store_tile(first: Staged, count: Staged, column: Staged) -> None:
+    def multiply_in_line(first: Staged, column: Staged, panel: Pointer) -> None:
+        totals = zero_sums(k, tile.rows, tile.vectors, arithmetic)
+        for tap in k.range(tap_count):
+            lines = [a + (row_offsets[first + r] + taps[tap]) for r in range(tile.rows)]
+            accumulate(totals, lines, panel + tap * run * width, run, arithmetic)
+        for r, row_totals in enumerate(totals):
+            for v, total in enumerate(row_totals):
+                store(total.get(), first + r, column + v * k.lanes, None)
+
+    def multiply_by_call(first: Staged, count: Staged, column: Staged, panel: Pointer, ahead: Staged) -> None:
+        _prefetch_tile([output, *operands], batch, k.range(first + count, start=first), column, width)
+        left, upcoming = (a, row_offsets + first, count), (panel + width * depth).cast("i8") + ahead
+        k.call(multiply_tile, *left, taps, tap_count, run, panel, sums, width, upcoming, ahead_step)
         for whole in k.cases(column + width <= columns):
             for row in k.range(count):
                 for offset in range(0, width, k.lanes) if whole else k.range(columns - column, step=k.lanes):
                     mask = None if whole else k.first_lanes(columns - column - offset)
-                    store(sums + row * width, first + row, column, offset, mask)
+                    store((sums + row * width).load(offset), first + row, column + offset, mask)
 
     for top in k.range(bottom, start=band * band_rows, step=block_rows):
         for column in k.range(right, start=group * group_columns, step=width):
             panel = panels + column * depth
             ahead = Variable(k.integer(0))  # Bytes of the next panel that earlier tiles have prefetched.
             for first, count in row_tiles(k, tile, top, (top + block_rows).at_most(bottom)):
-                _prefetch_tile([output, *operands], batch, k.range(first + count, start=first), column, width)
-                left, upcoming = (a, row_offsets + first, count), (panel + width * depth).cast("i8") + ahead.get()
-                k.call(multiply_tile, *left, taps, tap_count, run, panel, sums, width, upcoming, ahead_step)
+                for in_line in k.cases((count == tile.rows) & (column + width <= columns)) if inline else [False]:
+                    if in_line:
+                        multiply_in_line(first, column, panel)
+                    else:
+                        multiply_by_call(first, count, column, panel, ahead.get())
                 ahead.add(ahead_per_tile)
-                store_tile(first, count, column)
 
 
 def _cut(tile: Tile, rows: int, panels: int, panel_bytes: int, row_bytes: int, tasks: int) -> tuple[int, int, int]:
@@ -98,16 +124,26 @@ def _cut(tile: Tile, rows: int, panels: int, panel_bytes: int, row_bytes: int, t
     return block_rows, band_rows, ceil_div(panels, ceil_div(tasks, bands))
 
 
-def multiply(a: Rows, panels: Tensor, out: Tensor, epilogue: Epilogue) -> None:
+def multiply(
+    a: Rows,
+    panels: Tensor,
+    out: Tensor,
+    epilogue: Epilogue,
+    arithmetic: Arithmetic = FLOATS,
+    *,
+    fixed_depth: bool = False,
+) -> None:
     """`out` and the epilogue's operands are [batch, rows, columns]; `panels` broadcasts to a's batch axes.
 
-    The operands are float32, or int32 that hold pairs of int16.
+    Panels of int16 hold bfloat16. Only a depth that weights fix gets its own kernel, which is one more compile.
     """
     if not out.size:
         return
     x, recorder, (batches, rows, columns) = a.tensor, out.recorder, out.shape
     panel_count, depth, width = panels.shape[-3:]
+    arithmetic = BFLOAT16_WEIGHTS if panels.dtype == INT16 else arithmetic
     tile = recorder.target.tile_of_width(width)
+    tile = tile._replace(rows=tile.rows - arithmetic.spare_rows)
     batch_axes, row_axes = slice(a.batch_rank), slice(a.batch_rank, a.batch_rank + a.row_rank)
     # The depth's innermost axes form one dense run; its other axes are walked as taps.
     run, last_tap = 1, x.ndim
@@ -121,15 +157,14 @@ def multiply(a: Rows, panels: Tensor, out: Tensor, epilogue: Epilogue) -> None:
 
     # A product with few rows is bound by reading its weights, so it counts as one with more.
     tasks = ceil_div(recorder.task_count(batches * max(rows, tile.rows) * columns * (depth + 8)), batches)
-    element, panel_bytes = ELEMENTS[x.dtype], depth * width * 4
+    panel_bytes = depth * width * panels.dtype.itemsize
     block_rows, band_rows, group_panels = _cut(tile, rows, panel_count, panel_bytes, depth * 4, tasks)
     bands, groups = ceil_div(rows, band_rows), ceil_div(panel_count, group_panels)
-    prefetches = max(1, depth // UNROLL[element] * prefetches_per_turn(tile, recorder.target.lanes, element))
-    ahead_step = min(CACHE_LINE, ceil_div(panel_bytes, prefetches * (block_rows // tile.rows)))
+    instructions = sum(len(expression.instructions) for expression in epilogue.expressions)
     recorder.launch(
         _product,
         batches * bands * groups,
-        tile_routine(recorder.target, tile, element),
+        tile_routine(recorder.target, tile, arithmetic),
         x,
         tuple(tables),
         panels,
@@ -137,7 +172,9 @@ def multiply(a: Rows, panels: Tensor, out: Tensor, epilogue: Epilogue) -> None:
         epilogue.arguments(),
         (rows, columns, prod(x.shape[tap_axes]), run),
         (block_rows, band_rows, bands, group_panels * width, groups),
-        (ahead_step, ahead_step * prefetches),
+        prefetch_steps(tile, recorder.target.lanes, depth, block_rows, arithmetic),
         tile=tile,
+        arithmetic=arithmetic,
         expressions=epilogue.expressions,
+        inline=fixed_depth and depth <= _SHALLOW_DEPTH and instructions <= _LONGEST_INLINE_EPILOGUE,
     )

@@ -31,12 +31,20 @@ def _row_sum(k: Builder, read: Reader, size: Staged) -> Staged:
 
 def exponentiate(k: Builder, read: Reader, out: Pointer, size: Staged) -> Staged:
     """Stores exp(x - max x) for the row that `read` gives. Returns the sum: NaN if softmax is NaN."""
-    largest = Variable(k.vector(-math.inf))
+    return store_powers(k, out, size, store_and_find_peak(k, read, out, size, k.vector(-math.inf)))
+
+
+def store_and_find_peak(k: Builder, read: Reader, out: Pointer, size: Staged, least: Staged) -> Staged:
+    largest = Variable(least)
     for index, mask in k.vectors(size):
         x = read(index, mask)
         out.store(index, x, mask)
         largest.set(largest.get().at_least(masked(x, mask, -math.inf)))
-    peak = across(largest.get(), Staged.at_least)
+    return across(largest.get(), Staged.at_least)
+
+
+def store_powers(k: Builder, out: Pointer, size: Staged, peak: Staged) -> Staged:
+    """Replaces each x by exp(x - peak), and returns their sum."""
 
     def stored_power(index: Staged, mask: Staged | None) -> Staged:
         power = exp_of_negative(out.load(index, mask) - peak)

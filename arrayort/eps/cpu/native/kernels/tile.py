@@ -3,75 +3,89 @@
 It is compiled once for each tile shape, and matrix products, convolutions and attention all call it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
+from arrayort.eps.cpu.native.kernels import ceil_div
+from arrayort.eps.cpu.native.kernels.arithmetic import FLOATS, Arithmetic
 from arrayort.eps.cpu.native.stage.builder import Builder
 from arrayort.eps.cpu.native.stage.kernel import routine_address
 from arrayort.eps.cpu.native.stage.target import Target, Tile
-from arrayort.eps.cpu.native.stage.values import Staged, Variable
+from arrayort.eps.cpu.native.stage.values import Pointer, Staged, Variable
 
 CACHE_LINE = 64
-# Steps of depth in one turn of the loop. With more, LLVM regroups the integer sums and runs out of registers.
-UNROLL = {"float": 4, "i32": 2}
 
 
-def prefetches_per_turn(tile: Tile, lanes: int, element: str) -> int:
+def _prefetches_per_turn(tile: Tile, lanes: int, arithmetic: Arithmetic) -> int:
     """Half the lines that one turn reads, so that two tiles fetch a whole panel."""
-    return max(1, UNROLL[element] * tile.vectors * lanes * 4 // CACHE_LINE // 2)
+    return max(1, arithmetic.unroll * tile.vectors * lanes * 4 // CACHE_LINE // 2)
 
 
-def _multiply_pairs(k: Builder, a: Staged, b: Staged) -> Staged:
-    """Each int32 holds two int16. Gives the sums of their products, exactly."""
-    a, b = a.bitcast("i16"), b.bitcast("i16")
-    if k.target.architecture == "x86_64":  # LLVM joins this and the sum into one instruction where there is VNNI.
-        name = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}[k.lanes]
-        result = k.vector(0, "i32")
-        return result.derive(k.external(f"llvm.x86.{name}", result.type, a, b))
-    products = a.convert("sext", "i32") * b.convert("sext", "i32")
-    return products.shuffle(list(range(0, a.lanes, 2))) + products.shuffle(list(range(1, a.lanes, 2)))
+def prefetch_steps(tile: Tile, lanes: int, depth: int, rows: int, arithmetic: Arithmetic = FLOATS) -> tuple[int, int]:
+    """Bytes between two prefetches, and for each tile, with which the tiles of `rows` fetch the next panel."""
+    panel_bytes = depth * tile.vectors * lanes * (2 if arithmetic.narrow_weights else 4)
+    prefetches = max(1, depth // arithmetic.unroll * _prefetches_per_turn(tile, lanes, arithmetic))
+    step = min(CACHE_LINE, ceil_div(panel_bytes, prefetches * max(1, rows // tile.rows)))
+    return step, step * prefetches
 
 
-def _multiply_tile(k: Builder, *, tile: Tile, element: str) -> None:
+def zero_sums(k: Builder, rows: int, vectors: int, arithmetic: Arithmetic) -> list[list[Variable]]:
+    return [[Variable(k.vector(0, arithmetic.sums)) for _ in range(vectors)] for _ in range(rows)]
+
+
+def accumulate(
+    sums: Sequence[Sequence[Variable]],
+    lines: Sequence[Pointer],
+    weights: Pointer,
+    run: Staged,
+    arithmetic: Arithmetic,
+    each_turn: Callable[[], None] = lambda: None,
+) -> None:
+    """sums[r] += lines[r][:run] @ weights"""
+    k, unrolled = weights.builder, run - run % arithmetic.unroll
+    width = len(sums[0]) * k.lanes
+    for start, stop, step in ((0, unrolled, arithmetic.unroll), (unrolled, run, 1)):
+        for index in k.range(stop, start=start, step=step):
+            if step > 1:
+                each_turn()
+            for i in range(step):
+                vectors = [(weights + index * width).load(i * width + at) for at in range(0, width, k.lanes)]
+                if arithmetic.narrow_weights:
+                    vectors = [(bits.convert("zext", "i32") << 16).bitcast("float") for bits in vectors]
+                for line, row_sums in zip(lines, sums, strict=True):
+                    x = (line + index)[i].splat()
+                    for w, total in zip(vectors, row_sums, strict=True):
+                        total.set(arithmetic.multiply_add(x, w, total.get()))
+
+
+def _multiply_tile(k: Builder, *, tile: Tile, arithmetic: Arithmetic) -> None:
     """out[r, :] = sum over t and i of a[rows[r] + taps[t] + i] * panel[t * run + i, :]
 
     Meanwhile it prefetches from `ahead` on, in steps of `ahead_step` bytes.
     """
-    a, rows, row_count = k.pointer_parameter(element), k.pointer_parameter("i64"), k.integer_parameter()
+    a, rows, row_count = k.pointer_parameter(arithmetic.left), k.pointer_parameter("i64"), k.integer_parameter()
     taps, tap_count, run = k.pointer_parameter("i64"), k.integer_parameter(), k.integer_parameter()
-    panel, out, out_stride = k.pointer_parameter(element), k.pointer_parameter(element), k.integer_parameter()
-    ahead, ahead_step = k.pointer_parameter("i8"), k.integer_parameter()
-    width, unrolled = tile.vectors * k.lanes, run - run % UNROLL[element]
+    panel = k.pointer_parameter("i16" if arithmetic.narrow_weights else arithmetic.left)
+    out, out_stride = k.pointer_parameter(arithmetic.sums), k.integer_parameter()
+    ahead, ahead_step, fetched = k.pointer_parameter("i8"), k.integer_parameter(), Variable(k.integer(0))
 
-    def multiply(height: int) -> None:
-        sums = [[Variable(k.vector(0, element)) for _ in range(tile.vectors)] for _ in range(height)]
-        fetched = Variable(k.integer(0))
-        for tap in k.range(tap_count):
-            lines, weights = [a + (rows[r] + taps[tap]) for r in range(height)], panel + tap * run * width
-            for start, stop, step in ((0, unrolled, UNROLL[element]), (unrolled, run, 1)):
-                for index in k.range(stop, start=start, step=step):
-                    for _ in range(prefetches_per_turn(tile, k.lanes, element) if step > 1 else 0):
-                        (ahead + fetched.get()).prefetch()
-                        fetched.add(ahead_step)
-                    for i in range(step):
-                        vectors = [(weights + index * width).load(i * width + v * k.lanes) for v in range(tile.vectors)]
-                        for line, row_sums in zip(lines, sums, strict=True):
-                            x = (line + index)[i].splat()
-                            for w, total in zip(vectors, row_sums, strict=True):
-                                if element == "float":
-                                    total.set(x.fma(w, total.get()))
-                                else:
-                                    total.add(_multiply_pairs(k, x, w))
-        for r, row_sums in enumerate(sums):
-            for v, total in enumerate(row_sums):
-                out.store(out_stride * r + v * k.lanes, total.get())
+    def prefetch() -> None:
+        for _ in range(_prefetches_per_turn(tile, k.lanes, arithmetic)):
+            (ahead + fetched.get()).prefetch()
+            fetched.add(ahead_step)
 
     for height in range(tile.rows, 0, -1):
         with k.when(row_count == height):
-            multiply(height)
+            sums = zero_sums(k, height, tile.vectors, arithmetic)
+            for tap in k.range(tap_count):
+                lines = [a + (rows[r] + taps[tap]) for r in range(height)]
+                accumulate(sums, lines, panel + tap * run * (tile.vectors * k.lanes), run, arithmetic, prefetch)
+            for r, row_sums in enumerate(sums):
+                for v, total in enumerate(row_sums):
+                    out.store(out_stride * r + v * k.lanes, total.get())
 
 
-def tile_routine(target: Target, tile: Tile, element: str = "float") -> int:
-    return routine_address(_multiply_tile, target, tile=tile, element=element)
+def tile_routine(target: Target, tile: Tile, arithmetic: Arithmetic = FLOATS) -> int:
+    return routine_address(_multiply_tile, target, tile=tile, arithmetic=arithmetic)
 
 
 def row_tiles(k: Builder, tile: Tile, start: Staged, stop: Staged) -> Iterator[tuple[Staged, Staged]]:

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from arrayort.eps.cpu.native.kernels import ceil_div
+from arrayort.eps.cpu.native.kernels.depthwise import WIDEST_WINDOW, slide_rows
 from arrayort.eps.cpu.native.kernels.epilogue import Epilogue, Expressions, Lines, finish
 from arrayort.eps.cpu.native.stage.kernel import TaskBuilder
 from arrayort.eps.cpu.native.stage.math import maximum
@@ -89,12 +90,19 @@ def _axis_table(x: Tensor, windows: Windows, axis: int, weight_stride: int) -> T
     return x.recorder.tensor(np.stack([(starts + first * dilation) * stride, first * weight_stride, stop - first], 1))
 
 
-def _launch(x: Tensor, windows: Windows, reduction: Reduction, weights: Tensor | None, epilogue: Epilogue) -> Tensor:
+def _launch(
+    x: Tensor, windows: Windows, reduction: Reduction, weights: Tensor | None, epilogue: Epilogue, unrolled: bool
+) -> Tensor:
     """`x` and the result are [N, H, W, C], `weights` is dense [kH, kW, C], and operands are [1, pixels, C]."""
     recorder, x, channels = x.recorder, x.with_dense_lines(), x.shape[-1]
     out = recorder.empty((x.shape[0], *windows.output, channels), epilogue.dtype())
-    if out.size:
-        pixels, weight_row = out.size // channels, windows.kernel[1] * channels
+    if not out.size:
+        return out
+    pixels, weight_row = out.size // channels, windows.kernel[1] * channels
+    rows = _axis_table(x, windows, 0, weight_row)
+    if reduction != "sum" and unrolled and windows.kernel[1] <= WIDEST_WINDOW:
+        slide_rows(x, windows, weights, rows, out, epilogue)
+    else:
         per_task = ceil_div(pixels, recorder.task_count(out.size * math.prod(windows.kernel) * _TAP_WORK))
         recorder.launch(
             _slide,
@@ -103,7 +111,7 @@ def _launch(x: Tensor, windows: Windows, reduction: Reduction, weights: Tensor |
             weights,
             out,
             epilogue.arguments(),
-            (_axis_table(x, windows, 0, weight_row), _axis_table(x, windows, 1, channels)),
+            (rows, _axis_table(x, windows, 1, channels)),
             (pixels, *windows.output, channels),
             (x.strides[0], x.strides[1] * windows.dilations[0], x.strides[2] * windows.dilations[1], weight_row),
             per_task,
@@ -114,13 +122,24 @@ def _launch(x: Tensor, windows: Windows, reduction: Reduction, weights: Tensor |
 
 
 def per_channel(
-    x: Tensor, windows: Windows, reduction: Reduction, weights: Tensor | None, epilogue: Epilogue
+    x: Tensor,
+    windows: Windows,
+    reduction: Reduction,
+    weights: Tensor | None,
+    epilogue: Epilogue,
+    *,
+    fixed_window: bool = True,
 ) -> Tensor:
-    """`x`, the epilogue's operands and the result are [N, C, *spatial], whatever their order in memory."""
+    """`x`, the epilogue's operands and the result are [N, C, *spatial], whatever their order in memory.
+
+    A window that is not fixed at load is never compiled in.
+    """
     shape = (*x.shape[:2], *windows.output)
     if x.ndim == 3:
         x = x.reshape((*x.shape[:2], 1, x.shape[2]))
         windows = Windows(*(flat + given for flat, given in zip(_FLAT, astuple(windows), strict=True)))
     pixels = (1, shape[0] * math.prod(shape[2:]), shape[1])
     epilogue = epilogue.viewed(lambda operand: operand.broadcast_to(shape).moveaxis(1, -1).reshape(pixels))
-    return _launch(x.moveaxis(1, -1), windows, reduction, weights, epilogue).moveaxis(-1, 1).reshape(shape)
+    return (
+        _launch(x.moveaxis(1, -1), windows, reduction, weights, epilogue, fixed_window).moveaxis(-1, 1).reshape(shape)
+    )

@@ -1,16 +1,18 @@
 """Conv and ConvTranspose. They compute in NHWC, and hand on their results as NCHW views of that memory."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from math import prod
 from operator import mul
+from typing import Any
 
 import numpy as np
 
-from arrayort.eps.cpu.native.kernels import ceil_div
+from arrayort.eps.cpu.native.kernels import ceil_div, winograd
 from arrayort.eps.cpu.native.kernels.elementwise import assign, map_into, padded
 from arrayort.eps.cpu.native.kernels.epilogue import ADD, Epilogue
+from arrayort.eps.cpu.native.kernels.narrowing import bfloat16_bits
 from arrayort.eps.cpu.native.kernels.panels import pack
 from arrayort.eps.cpu.native.kernels.product import Rows, multiply
 from arrayort.eps.cpu.native.kernels.windows import per_channel
@@ -22,6 +24,9 @@ from arrayort.ops.checks.windows import Windows, conv_transpose_windows, conv_wi
 from arrayort.ops.dtypes import FLOAT32
 from arrayort.ops.operands import shape_of
 from arrayort.ops.protocol import Array
+
+_LEAST_WINOGRAD_CHANNELS = 32
+_WINOGRAD_FILTERS = {4: 128 * 256, 2: 256 * 512}  # By the side of a patch: the most pairs of channels.
 
 
 def _by_group(x: Tensor, groups: int) -> Tensor:
@@ -44,16 +49,44 @@ def _padded_image(x: Tensor, windows: Windows) -> Tensor:
     return padded(x.moveaxis(1, -1), (x.shape[0], *sizes, x.shape[1]), (0, *windows.pads_begin, 0))
 
 
-def _convolve(x: Tensor, panels: Tensor, windows: Windows, shape: Shape, epilogue: Epilogue) -> Tensor:
-    groups = panels.shape[0]
-    patches = _window_view(_by_group(_padded_image(x, windows), groups), windows, windows.output, windows.kernel)
-    out = x.recorder.empty((shape[0], *shape[2:], shape[1]), epilogue.dtype()).moveaxis(-1, 1)
+def _convolve(x: Tensor, panels: Tensor, windows: Windows, shape: Shape, epilogue: Epilogue, side: int) -> Tensor:
+    """With a `side`, the panels are a line that holds those for Winograd's method too."""
+    recorder, groups, pixels = x.recorder, 1 if side else panels.shape[0], shape[0] * prod(shape[2:])
+    out = recorder.empty((shape[0], *shape[2:], shape[1]), epilogue.dtype())
 
     def as_matrices(y: Tensor) -> Tensor:
-        return _by_group(y.broadcast_to(shape).moveaxis(1, -1).reshape((shape[0] * prod(shape[2:]), shape[1])), groups)
+        return _by_group(y.broadcast_to(shape).moveaxis(1, -1).reshape((pixels, shape[1])), groups)
 
-    multiply(Rows(patches, 1, x.ndim - 1), panels, as_matrices(out), epilogue.viewed(as_matrices))
-    return out
+    def directly(panels: Tensor) -> None:
+        patches = _window_view(_by_group(_padded_image(x, windows), groups), windows, windows.output, windows.kernel)
+        multiply(Rows(patches, 1, x.ndim - 1), panels, as_matrices(out.moveaxis(-1, 1)), epilogue, fixed_depth=True)
+
+    epilogue = epilogue.viewed(as_matrices)
+    if not side:
+        directly(panels)
+    elif out.size:
+        direct, transformed = _both_panels(panels, x.shape[1], shape[1], side)
+        spoilt = winograd.convolve(x.moveaxis(1, -1), transformed, side, windows.pads_begin, out, epilogue)
+        with recorder.only_if(spoilt):
+            directly(direct)
+    return out.moveaxis(-1, 1)
+
+
+def _both_panels(line: Tensor, depth: int, columns: int, side: int) -> tuple[Tensor, Tensor]:
+    target = line.recorder.target
+    width = target.tile_for(columns).vectors * target.lanes
+    direct, transformed = ((ceil_div(columns, width), taps * depth, width) for taps in (9, (side + 2) ** 2))
+    return line[(slice(prod(direct)),)].reshape(direct), line[(slice(prod(direct), None),)].reshape(transformed)
+
+
+def _winograd_side(w: Array | None, attributes: Mapping[str, Any]) -> int:
+    """Of the patches that suit these filters, or 0. Larger ones save more products, but their filters are larger."""
+    steps = (*attributes.get("strides", ()), *attributes.get("dilations", ()), attributes.get("group", 1))
+    if w is None or w.shape[2:] != (3, 3) or any(step != 1 for step in steps):
+        return 0
+    if any(size % winograd.CHANNEL_MULTIPLE or size < _LEAST_WINOGRAD_CHANNELS for size in w.shape[:2]):
+        return 0
+    return next((side for side, most in _WINOGRAD_FILTERS.items() if prod(w.shape[:2]) <= most), 0)
 
 
 @lowers("Conv")
@@ -61,7 +94,7 @@ def conv(node: Node) -> Lowering:
     require_dtype(node, [0, 1, 2])
     attributes, groups = node.attributes, node.attributes.get("group", 1)
     constant = node.present_inputs[1].constant
-    is_fed = constant is None
+    is_fed, side = constant is None, _winograd_side(constant, attributes)
 
     def is_depthwise(w: Tensor | Array) -> bool:
         return w.shape[:2] == (groups, 1) and groups > 1 and w.ndim <= 4
@@ -74,7 +107,14 @@ def conv(node: Node) -> Lowering:
         if is_depthwise(w):
             return w.recorder.copy(w.moveaxis(0, -1))
         depth = prod(w.shape[1:])
-        return pack(w.moveaxis(1, -1).reshape((groups, w.shape[0] // groups, depth)).moveaxis(1, 2))
+        direct = pack(w.moveaxis(1, -1).reshape((groups, w.shape[0] // groups, depth)).moveaxis(1, 2))
+        if not side:
+            return bfloat16_bits(direct) if w.recorder.bfloat16 and not is_fed else direct
+        transformed = winograd.pack_filters(w, side)
+        line = w.recorder.empty((direct.size + transformed.size,))
+        for part, panels in zip(_both_panels(line, w.shape[1], w.shape[0], side), (direct, transformed), strict=True):
+            assign(part, panels.reshape(part.shape))
+        return line
 
     def emit(x: Tensor, w: Tensor, bias: Tensor | None = None, *, packed: Callable[[], Tensor]) -> Unfinished:
         windows = conv_windows(x.shape, w.shape, shape_of(bias), **attributes)
@@ -83,7 +123,7 @@ def conv(node: Node) -> Lowering:
         def finish(epilogue: Epilogue) -> Tensor:
             epilogue = epilogue.after_adding(bias and bias.reshape((bias.size, *[1] * (x.ndim - 2))))
             if not is_depthwise(w):
-                return _convolve(x, packed(), windows, shape, epilogue)
+                return _convolve(x, packed(), windows, shape, epilogue, side)
             if is_fed:
                 unpadded = replace(windows, pads_begin=(0,) * (x.ndim - 2), pads_end=(0,) * (x.ndim - 2))
                 return per_channel(_padded_image(x, windows).moveaxis(-1, 1), unpadded, "weighted", packed(), epilogue)
@@ -91,7 +131,7 @@ def conv(node: Node) -> Lowering:
 
         return Unfinished(shape, finish)
 
-    return Lowering("convolution", emit, takes_epilogue=True, weights=(1,), pack=pack_filters)
+    return Lowering("convolution", emit, takes_epilogue=True, weights=(1,), pack=pack_filters, variant=(is_fed, side))
 
 
 def _overlap_add(out: Tensor, patches: Tensor, windows: Windows) -> None:

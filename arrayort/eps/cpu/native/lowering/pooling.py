@@ -42,8 +42,9 @@ def pool(node: Node) -> Lowering:
     attributes, averages = dict(node.attributes), "Average" in node.op_type
     include_pad = bool(attributes.pop("count_include_pad", 0))
     attributes.pop("storage_order", None)
+    is_global = node.op_type.startswith("Global")
     checked_windows: Callable[[Shape], Windows] = (
-        global_pool_windows if node.op_type.startswith("Global") else partial(pool_windows, **attributes)
+        global_pool_windows if is_global else partial(pool_windows, **attributes)
     )
 
     def emit(x: Tensor) -> Unfinished:
@@ -51,7 +52,7 @@ def pool(node: Node) -> Lowering:
 
         def finish(epilogue: Epilogue) -> Tensor:
             if not averages:
-                return per_channel(x, windows, "max", None, epilogue)
+                return per_channel(x, windows, "max", None, epilogue, fixed_window=not is_global)
             return average(x, windows, include_pad, epilogue)
 
         return Unfinished((*x.shape[:2], *windows.output), finish)

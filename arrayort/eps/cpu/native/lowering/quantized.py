@@ -1,20 +1,25 @@
-"""Dynamic quantisation. Products widen both sides to int16, so that they are exact on every CPU."""
+"""Dynamic quantisation. Products are exact: they take bytes only where the CPU cannot saturate, and else int16."""
 
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from arrayort.eps.cpu.native.kernels import ceil_div
-from arrayort.eps.cpu.native.kernels.elementwise import apply, map_into, padded
+from arrayort.eps.cpu.native.kernels.arithmetic import INT16_PAIRS, SMALL_WEIGHT, Arithmetic, byte_arithmetic
+from arrayort.eps.cpu.native.kernels.elementwise import apply, assign, map_into
+from arrayort.eps.cpu.native.kernels.epilogue import Epilogue
 from arrayort.eps.cpu.native.kernels.extremes import extremes_with_zero
-from arrayort.eps.cpu.native.kernels.panels import pack
+from arrayort.eps.cpu.native.kernels.narrowing import as_words, pack_words
+from arrayort.eps.cpu.native.kernels.product import Rows, multiply
 from arrayort.eps.cpu.native.lowering.matmul import as_matrix, product
 from arrayort.eps.cpu.native.lowering.registry import Lowering, Unfinished, lowers, require_dtype
 from arrayort.eps.cpu.native.tensor import Tensor, dense_strides
 from arrayort.graph.ir import Node
 from arrayort.ops.checks.matmul import check_zero_points, matmul_shape
 from arrayort.ops.dtypes import FLOAT32, INT8, INT16, INT32, UINT8
-from arrayort.ops.expression import Expression, record
+from arrayort.ops.expression import Expression, Instruction, record
 from arrayort.ops.operands import shape_of
 from arrayort.ops.protocol import DType
 
@@ -27,6 +32,13 @@ _SCALE = record(lambda xp, low, high: xp.where(high == low, 1, (high - low) / 25
 _ZERO_POINT = record(lambda xp, low, scale: _saturated(xp, xp.rint(-low / scale)), FLOAT32, FLOAT32)
 _QUANTIZE = record(
     lambda xp, x, scale, zero: _saturated(xp, xp.rint(x / scale) + zero.astype(FLOAT32)), FLOAT32, FLOAT32, UINT8
+)
+# sums - column sums * zero point, in int32, which the recorder of operators does not compute in.
+_LESS_ZERO_POINT = Expression(
+    (INT32, INT32, UINT8),
+    (Instruction("cast", INT32, (2,)), Instruction("multiply", INT32, (1, 3)), Instruction("subtract", INT32, (0, 4))),
+    5,
+    INT32,
 )
 
 
@@ -44,32 +56,58 @@ def dynamic_quantize(node: Node) -> Lowering:
 
 
 @cache
-def _centring(*dtypes: DType) -> Expression:
+def _centring(result: DType, *dtypes: DType) -> Expression:
     def centre(xp: Any, x: Any, zero: Any = None) -> Any:
-        return (x.astype(FLOAT32) - (0 if zero is None else zero.astype(FLOAT32))).astype(INT16)
+        return (x.astype(FLOAT32) - (0 if zero is None else zero.astype(FLOAT32))).astype(result)
 
     return record(centre, *dtypes)
 
 
-def _pairs(x: Tensor, zero_point: Tensor | None) -> Tensor:
-    """x - zero_point in int16, two neighbours along the last axis to each int32."""
+def _centred(x: Tensor, zero_point: Tensor | None, dtype: DType) -> Tensor:
     inputs = [x] if zero_point is None else [x, zero_point]
-    wide = map_into(x.recorder.empty(x.shape, INT16), _centring(*[each.dtype for each in inputs]), *inputs)
-    shape = (*x.shape[:-1], ceil_div(x.shape[-1], 2))
-    if x.shape[-1] % 2:
-        wide = padded(wide, (*x.shape[:-1], x.shape[-1] + 1), (0,) * x.ndim)
-    return Tensor(x.recorder, wide.buffer, INT32, shape, dense_strides(shape))
+    return map_into(x.recorder.empty(x.shape, dtype), _centring(dtype, *[each.dtype for each in inputs]), *inputs)
 
 
-def _pack_weights(b: Tensor, zero_point: Tensor | None) -> Tensor:
+def _pack_weights(b: Tensor, zero_point: Tensor | None, dtype: DType) -> Tensor:
     b = as_matrix(b)
     zero_point = zero_point and zero_point.broadcast_to(b.shape).moveaxis(-1, -2)
-    return pack(_pairs(b.moveaxis(-1, -2), zero_point).moveaxis(-1, -2))
+    return pack_words(_centred(b.moveaxis(-1, -2), zero_point, dtype))
+
+
+def _with_column_sums(panels: Tensor, arithmetic: Arithmetic) -> Tensor:
+    """Byte panels in a line, followed by the sum of each column, with which the rows need not be centred."""
+    recorder, (count, depth, width) = panels.recorder, panels.shape
+    line = recorder.empty((panels.size + count * width,), INT32)
+    assign(line[(slice(panels.size),)].reshape(panels.shape), panels)
+    ones, sums = as_words(recorder.tensor(np.ones((1, 4 * depth), UINT8))), line[(slice(panels.size, None),)]
+    multiply(Rows(ones, 0, 1), panels, sums.reshape((1, 1, count * width)), Epilogue(), arithmetic)
+    return line
+
+
+def _weight_range(node: Node) -> tuple[int, int] | None:
+    """Of the centred weights, if they are a constant matrix and multiply unsigned bytes."""
+    a, b, zero = *node.present_inputs[:2], node.input(3)
+    if a.dtype != UINT8 or b.constant is None or b.rank != 2 or not b.constant.size:
+        return None
+    zeros = np.zeros((), INT32) if zero is None else zero.constant
+    if zeros is None or zeros.shape not in ((), (1,), b.constant.shape[1:]):
+        return None
+    return int((b.constant.min(0).astype(INT32) - zeros).min()), int((b.constant.max(0).astype(INT32) - zeros).max())
 
 
 @lowers("MatMulInteger")
 def matmul_integer(node: Node) -> Lowering:
     require_dtype(node, range(4), [INT8, UINT8])
+    low, high = _weight_range(node) or (-256, 256)
+    are_bytes, are_small = low >= -128 and high <= 127, max(-low, high) <= SMALL_WEIGHT
+
+    def in_bytes(x: Tensor) -> Arithmetic | None:
+        return byte_arithmetic(x.recorder.target, are_small) if are_bytes else None
+
+    def pack_weights(b: Tensor, zero_point: Tensor | None) -> Tensor:
+        if arithmetic := in_bytes(b):
+            return _with_column_sums(_pack_weights(b, zero_point, INT8), arithmetic)
+        return _pack_weights(b, zero_point, INT16)
 
     def emit(
         a: Tensor,
@@ -83,6 +121,20 @@ def matmul_integer(node: Node) -> Lowering:
         check_zero_points(a.shape, b.shape, shape_of(a_zero), shape_of(b_zero))
         if a_zero is not None and a_zero.ndim == 1 and a.ndim > 1:
             a_zero = a_zero.reshape((a_zero.size, 1))
-        return Unfinished(shape, lambda epilogue: product(_pairs(a, a_zero), b.shape, packed(), epilogue, shape))
 
-    return Lowering("integer product", emit, takes_epilogue=True, weights=(1, 3), pack=_pack_weights)
+        def finish(epilogue: Epilogue) -> Tensor:
+            if (arithmetic := in_bytes(a)) is None:
+                return product(as_words(_centred(a, a_zero, INT16)), b.shape, packed(), epilogue, shape, INT16_PAIRS)
+            line, words, target = packed(), as_words(a), a.recorder.target
+            width = target.tile_for(b.shape[1]).vectors * target.lanes
+            panel_shape = (ceil_div(b.shape[1], width), words.shape[-1], width)
+            panels = line.restrided(panel_shape, dense_strides(panel_shape))
+            if a_zero is not None:
+                epilogue = epilogue.after(_LESS_ZERO_POINT, line.restrided(b.shape[1:], (1,), panels.size), a_zero)
+            return product(words, b.shape, panels, epilogue, shape, arithmetic)
+
+        return Unfinished(shape, finish)
+
+    return Lowering(
+        "integer product", emit, takes_epilogue=True, weights=(1, 3), pack=pack_weights, variant=(are_bytes, are_small)
+    )

@@ -4,7 +4,7 @@ A rule looks at a node once, at load, and declines it or returns a Lowering that
 Lowering must not hold on to the node, or the weights that it packs could not be freed.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -39,6 +39,8 @@ class Lowering(NamedTuple):
     weights: tuple[int, ...] = ()
     pack: Callable[..., Tensor] | None = None
     on_host: tuple[int, ...] = ()  # Inputs that `emit` takes as Python values, beyond those that the definition does.
+    # Nodes of equal attributes share their recordings. This tells apart those that the rule treats differently.
+    variant: Hashable = None
 
 
 Rule: TypeAlias = Callable[[Node], Lowering]

@@ -29,6 +29,7 @@ _FUNCTIONS: dict[str, Callable[..., Staged]] = {
     "where": Staged.select,
     "maximum": math.maximum,
     "minimum": math.minimum,
+    "bfloat16_bits": math.bfloat16_bits,
     "erf": math.erf,
     "exp": math.exp,
     "log": math.log,
@@ -45,11 +46,13 @@ _FUNCTIONS: dict[str, Callable[..., Staged]] = {
 
 
 def _cast(x: Staged, source: DType, target: DType) -> Staged:
-    """From float to integer only for values in range, which the quantising kernels see to."""
+    """From float to integer only for values in range, and between integers only to a wider one."""
     if target == BOOL:
         return x != 0
     if target == FLOAT32:
         return x.convert("sitofp" if source.kind == "i" else "uitofp", "float")
+    if source != FLOAT32:
+        return x.convert("sext" if source.kind == "i" else "zext", ELEMENTS[target])
     return x.convert("fptosi", "i32").convert("trunc", ELEMENTS[target])
 
 

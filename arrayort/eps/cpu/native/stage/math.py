@@ -46,6 +46,12 @@ def minimum(a: Staged, b: Staged) -> Staged:
     return isnan(b).select(b, a.at_most(b))
 
 
+def bfloat16_bits(x: Staged) -> Staged:
+    """Rounded to the nearest, with ties to even."""
+    bits = x.bitcast("i32")
+    return isnan(x).select(0x7FC0, (bits + (((bits >> 16) & 1) + 0x7FFF)) >> 16).convert("trunc", "i16")
+
+
 def _polynomial(x: Staged, coefficients: Sequence[float]) -> Staged:
     result = x.like(coefficients[0])
     for coefficient in coefficients[1:]:

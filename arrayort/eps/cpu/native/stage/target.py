@@ -54,6 +54,9 @@ class Target:
     def tiles(self) -> tuple[Tile, ...]:
         return INSTRUCTION_SETS[self.name].tiles
 
+    def has(self, feature: str | None) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
     def tile_of_width(self, width: int) -> Tile:
         return next(tile for tile in self.tiles if tile.vectors * self.lanes == width)
 

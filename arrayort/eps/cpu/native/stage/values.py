@@ -11,7 +11,7 @@ import numpy as np
 if TYPE_CHECKING:
     from arrayort.eps.cpu.native.stage.builder import Builder
 
-ELEMENT_BYTES = {"i8": 1, "i16": 2, "i32": 4, "i64": 8, "float": 4}
+ELEMENT_BYTES = {"i8": 1, "i16": 2, "i32": 4, "i64": 8, "bfloat": 2, "float": 4}
 _FLOATS = ("float", "double")  # A double is only ever a sum or an angle.
 
 
@@ -155,6 +155,9 @@ class Pointer:
 
     def __setitem__(self, index: Operand, value: Staged) -> None:
         self.builder.emit(f"store {value}, {self + index}")
+
+    def unless(self, condition: Staged, other: Pointer) -> Pointer:
+        return Pointer(self.builder, self.builder.assign(f"select {condition}, {other}, {self}"), self.element)
 
     def cast(self, element: str) -> Pointer:
         return Pointer(self.builder, self.name, element)

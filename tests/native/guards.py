@@ -1,0 +1,71 @@
+"""Memory between pages that no one may touch, so that one byte read or written out of bounds crashes."""
+
+import ctypes
+import mmap
+from contextlib import contextmanager
+from itertools import count
+from unittest.mock import patch
+
+import numpy as np
+
+from arrayort.eps.cpu.native import pool, program
+from arrayort.eps.cpu.native.pattern import address_of
+from arrayort.eps.cpu.native.recorder import Recorder
+from arrayort.eps.cpu.native.region import Region
+from arrayort.eps.cpu.native.steps import ScriptWriter
+
+PAGE = mmap.PAGESIZE
+
+
+def fenced_bytes(nbytes, at_end=True):
+    """They touch the guard after them, or else the one before, and start as NaN in every float."""
+    size = -(-nbytes // PAGE) * PAGE
+    memory = np.frombuffer(mmap.mmap(-1, size + 2 * PAGE), np.uint8)
+    memory[:] = 0xFF
+    for guard in (0, size + PAGE):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(address_of(memory) + guard), PAGE, 0) == 0
+    start = PAGE + (size - nbytes) * at_end
+    return memory[start : start + nbytes]
+
+
+def fenced(x, at_end=True):
+    """With x's strides, over exactly the bytes that it spans."""
+    if not x.size or x.dtype.hasobject:
+        return x
+    low, high = np.lib.array_utils.byte_bounds(x)
+    memory = fenced_bytes(high - low, at_end)
+    ctypes.memmove(address_of(memory), low, high - low)
+    return np.ndarray(x.shape, x.dtype, memory, address_of(x) - low, x.strides)
+
+
+@contextmanager
+def guarded_buffers(at_end):
+    """In sessions made and run meanwhile, every input, weight, table, result and scratch has a fence of its own."""
+    empty, tensor, start, call, run = Recorder.empty, Recorder.tensor, Region.__init__, Region.__call__, pool.POOL.run
+    numbers = count()
+
+    def fenced_empty(*arguments, **keywords):
+        result = empty(*arguments, **keywords)
+        result.buffer.constant = fenced_bytes(result.buffer.nbytes, at_end)
+        return result
+
+    def fenced_start(region, script, shared):
+        constants = [None if x is None else fenced(x, at_end) for x in script.constants]
+        start(region, script._replace(constants=constants), shared)
+
+    def fenced_run(frame, threads):
+        scratch = fenced_bytes(frame[pool._SCRATCH_BYTES], at_end)
+        frame[pool._SCRATCH] = address_of(scratch)
+        run(frame, 1)
+
+    with (
+        patch.object(Recorder, "empty", fenced_empty),
+        patch.object(Recorder, "tensor", lambda recorder, x: tensor(recorder, fenced(x, at_end))),
+        patch.object(Region, "__init__", fenced_start),
+        patch.object(Region, "__call__", lambda region, *inputs: call(region, *[fenced(x, at_end) for x in inputs])),
+        patch.object(pool.POOL, "run", fenced_run),
+        patch.object(program, "ALIGNMENT", 1),
+        # A recording now owns its results, so no two steps may share one.
+        patch.object(ScriptWriter, "_number", lambda writer, signature: next(numbers)),
+    ):
+        yield
