@@ -5,6 +5,7 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
 from threadpoolctl import threadpool_info
 
@@ -138,9 +139,10 @@ def allocated():
     gc.enable()
 
 
-def test_only_the_packed_weights_are_kept(allocated):
+def test_only_the_packed_weights_are_kept(allocated, tmp_path):
     weight_bytes = 4 * 512 * 512 * 4
-    native = session(layers(4, 512))
+    onnx.save(layers(4, 512), tmp_path / "model.onnx")
+    native = session(tmp_path / "model.onnx")
     assert weight_bytes < allocated() < 1.25 * weight_bytes
     del native
     assert allocated() < 0.25 * weight_bytes
@@ -182,9 +184,10 @@ def test_a_run_too_large_for_the_cache_is_recorded_once(monkeypatch):
     assert_same(native.run(None, feeds), first, 0, 0)
 
 
-def test_a_shared_weight_is_packed_once(allocated):
+def test_a_shared_weight_is_packed_once(allocated, tmp_path):
     nodes = [node("MatMul", [f"x{i}", "w"], [f"x{i + 1}"]) for i in range(6)]
-    native = session(build(nodes, {"x0": floats(1, 512)}, {"w": floats(512, 512)}))
+    onnx.save(build(nodes, {"x0": floats(1, 512)}, {"w": floats(512, 512)}), tmp_path / "model.onnx")
+    native = session(tmp_path / "model.onnx")
     assert allocated() < 1.5 * 512 * 512 * 4
     del native
 
