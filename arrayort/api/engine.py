@@ -10,7 +10,6 @@ from arrayort.api.names import did_you_mean
 from arrayort.api.options import SessionOptions
 from arrayort.api.providers import NO_CPU_FALLBACK
 from arrayort.api.stored import StoredModel
-from arrayort.eps.cpu.provider import CpuProvider
 from arrayort.eps.devices import CPU, HOST_MEMORY
 from arrayort.eps.registry import ActiveProvider
 from arrayort.errors import Fail, InvalidArgument
@@ -140,8 +139,7 @@ class Engine:
         return model.graph
 
     def _compiled(self, graph: Graph, *, forbid_cpu: bool = False) -> Executable:
-        preferred = self.providers[0].provider
-        unwanted = preferred.unwanted_rewrites if isinstance(preferred, CpuProvider) else []
+        unwanted = self.providers[0].provider.unwanted_rewrites
         optimize(graph, self._options.graph_optimization_level.value, [*self._disabled, *unwanted])
         executable = Executable(graph, self.providers)
         if forbid_cpu:

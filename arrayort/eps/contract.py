@@ -72,6 +72,11 @@ class ExecutionProvider(ABC):
 
     preferred_layout = DataLayout.DEFAULT
 
+    @property
+    def unwanted_rewrites(self) -> Sequence[str]:
+        """The optimiser's rules to leave out when this provider comes first, as it has kernels for what they undo."""
+        return ()
+
     @abstractmethod
     def capability(self, offer: Offer) -> Iterable[Claim]:
         """Claims any of the offered nodes. It is asked once more if their layout then changes."""

@@ -9,6 +9,7 @@ from arrayort.eps.cuda.gpu import Gpu
 from arrayort.eps.cuda.options import parsed
 from arrayort.eps.cuda.planning import planned_steps
 from arrayort.eps.cuda.steps import Step
+from arrayort.eps.cuda.tuned import UNWANTED_REWRITES
 from arrayort.errors import InvalidArgument
 from arrayort.ops.protocol import Array
 
@@ -41,6 +42,10 @@ class CudaProvider(ExecutionProvider):
         if number not in self._gpus:
             self._gpus[number] = Gpu(self._cupy, self._options._replace(device_id=number, user_compute_stream=0))
         return self._gpus[number]
+
+    @property
+    def unwanted_rewrites(self) -> Sequence[str]:
+        return UNWANTED_REWRITES if self._options.tuned else ()
 
     def capability(self, offer: Offer) -> Iterator[Claim]:
         return map(self._claim, planned_steps(offer, self._options))
