@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from arrayort.eps.devices import HOST_DEVICE, HOST_MEMORY, OrtEpDevice
-from arrayort.eps.interruption import CURRENT, Terminated
 from arrayort.eps.registry import ActiveProvider
 from arrayort.errors import Fail
 from arrayort.graph.ir import Graph
+from arrayort.interruption import CURRENT, Terminated
 from arrayort.partition.copies import Copier
 from arrayort.partition.partitioner import partition
 from arrayort.runtime.ownership import lent, owned_by_caller
