@@ -1,5 +1,6 @@
 """From a new process to MiniLM's first result."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+import arrayort
 from bench.models import MINILM
 from bench.race import speed
 from bench.results import Table
@@ -32,6 +34,7 @@ def _seconds(library: str, model: Path, kernels: Path) -> float:
 def first_result(rounds: int) -> list[Table]:
     columns = {"kernel cache": "", "arrayort s": ".2f", "ONNX Runtime s": ".2f", "ratio": ".2f", "target": ".1f"}
     table, model, times = Table("From a new process to MiniLM's first result", columns), MINILM(), []
+    compileall.compile_dir(Path(arrayort.__file__).parent, quiet=1)  # As pip does, except for an editable install.
     with tempfile.TemporaryDirectory() as folder:
         for number in range(rounds):  # The cold start fills the cache for the warm one.
             kernels = Path(folder, str(number))
