@@ -62,11 +62,11 @@ class Description:
         return [self._engine.executable.input_devices[port.name] for port in self._inputs]
 
     def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
-        return [device.memory for device in self.get_input_epdevices()]
+        return [device.memory_info() for device in self.get_input_epdevices()]
 
     def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
         """Where each of `get_outputs()` is computed."""
-        return [self._engine.executable.output_devices[port.name].memory for port in self._outputs]
+        return [self._engine.executable.output_devices[port.name].memory_info() for port in self._outputs]
 
     def get_provider_graph_assignment_info(self) -> list[OrtEpAssignedSubgraph]:
         if self._options._config.get(_RECORD_ASSIGNMENT) != "1":

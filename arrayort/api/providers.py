@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from arrayort.eps.devices import CPU, OrtEpDevice
 from arrayort.eps.hardware import OrtHardwareDeviceType
 from arrayort.eps.libraries import Registered
-from arrayort.eps.registry import ActiveProvider, activate, all_registered, as_strings, find_registered
+from arrayort.eps.registry import ActiveProvider, activate, all_registered, as_strings, find_registered, full_name
 from arrayort.errors import Fail, InvalidArgument
 
 ProviderOptions: TypeAlias = Mapping[Any, Any]
@@ -39,9 +39,13 @@ class Request(NamedTuple):
 _SHORT_NAMES = {"cpu": Request(CPU), "numpy": Request(CPU, {"native": "0"}), "cuda": Request("CUDAExecutionProvider")}
 
 
-def request_named(name: str) -> Request:
-    """From a name as a shell takes it: `cpu`, `numpy`, `cuda`, or a provider's own."""
-    return _SHORT_NAMES.get(name.lower()) or Request(name)
+def request_named(text: str) -> Request:
+    """From NAME or NAME:KEY=VALUE:KEY=VALUE, as a shell takes it. A name is `cpu`, `numpy`, `cuda`, or a plugin's."""
+    name, *settings = text.split(":")
+    if not all("=" in setting for setting in settings):
+        raise InvalidArgument(f"a provider's options are written NAME:KEY=VALUE, not {text!r}")
+    request = _SHORT_NAMES.get(name.lower()) or Request(name if name == PEER else full_name(name))
+    return request._replace(options={**request.options, **dict(setting.split("=", 1) for setting in settings)})
 
 
 def default_provider_names() -> list[str]:

@@ -15,6 +15,7 @@ from arrayort.api.session import InferenceSession
 from arrayort.comparison.peer import PeerSession, peer_unavailable_reason
 from arrayort.eps.devices import CPU
 from arrayort.eps.registry import as_strings, find_registered
+from arrayort.errors import InvalidArgument, message_of
 from arrayort.graph.source import ModelSource
 from arrayort.samples import UsageError
 
@@ -31,18 +32,15 @@ class Contestant:
     @staticmethod
     def named(provider: Named) -> Contestant:
         """From NAME, NAME:KEY=VALUE:KEY=VALUE, or a name with a dict of options."""
-        if not isinstance(provider, str):
-            name, options = provider[0], as_strings(provider[1])
-        else:
-            name, *settings = provider.split(":")
-            if not all("=" in setting for setting in settings):
-                raise UsageError(f"a provider's options are written NAME:KEY=VALUE, not {provider!r}")
-            options = dict(setting.split("=", 1) for setting in settings)
-        if name == PEER and options:
+        text, options = (provider, {}) if isinstance(provider, str) else (provider[0], as_strings(provider[1]))
+        try:
+            request = request_named(text)
+        except InvalidArgument as error:
+            raise UsageError(message_of(error)) from None
+        request = request._replace(options={**request.options, **options})
+        if request.name == PEER and request.options:
             raise UsageError(f"{PEER} takes no options")
-        request = request_named(name)
-        label = ":".join([name, *map("=".join, options.items())])
-        return Contestant(label, request._replace(options={**request.options, **options}))
+        return Contestant(":".join([text, *map("=".join, options.items())]), request)
 
     @property
     def is_peer(self) -> bool:

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from types import ModuleType
 from typing import Any, cast
+
+import numpy as np
 
 from arrayort.eps.contract import Claim, ExecutionProvider, Offer
 from arrayort.eps.devices import HOST_DEVICE, OrtEpDevice
@@ -74,7 +75,7 @@ class ArrayProvider(ExecutionProvider):
     """Inherits every operator from an array module. A library with NumPy's names is completed by `NumPyModule`."""
 
     def __init__(self, xp: Any) -> None:
-        self.xp = cast(ArrayModule, NumPyModule(xp) if isinstance(xp, ModuleType) else xp)
+        self.xp = cast(ArrayModule, xp if hasattr(xp, "to_host") else NumPyModule(xp))
 
     def refusal(self, node: Node) -> str | None:
         """Why this provider leaves the node to others, if it does."""
@@ -91,3 +92,8 @@ class ArrayProvider(ExecutionProvider):
                 offer.decline(node, reason)
             else:
                 yield claim_definition(node, self.xp)
+
+    def copy(self, tensor: Any, source: OrtEpDevice, target: OrtEpDevice) -> Any:
+        """For arrays that lie in a memory of their own. A module knows one device, so all go through the host."""
+        on_host = np.array(tensor if source == HOST_DEVICE else self.xp.to_host(tensor))
+        return on_host if target == HOST_DEVICE else self.xp.asarray(on_host)

@@ -1,8 +1,9 @@
 """Where a provider computes, and where it keeps values."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from typing import NoReturn
 
 from arrayort.eps.hardware import OrtHardwareDevice, processor
 from arrayort.version import __version__
@@ -36,6 +37,15 @@ class OrtMemoryInfo:
     allocator_type: OrtAllocatorType = field(default=OrtAllocatorType.ORT_DEVICE_ALLOCATOR, compare=False)
     device_id: int = 0
     mem_type: OrtMemType = field(default=OrtMemType.DEFAULT, compare=False)
+    device_vendor_id: int = field(default=0, compare=False, kw_only=True)  # `memory_info()` gives the hardware's.
+    device_mem_type = OrtDeviceMemoryType.DEFAULT
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.allocator_type, OrtAllocatorType):  # Or OrtMemoryInfo("Npu", 1) would be device 0.
+            raise TypeError(
+                f"the second argument is an OrtAllocatorType, not {self.allocator_type!r}; "
+                "for a device's number write OrtMemoryInfo(name, device_id=number)"
+            )
 
     def __str__(self) -> str:
         return f"{self.name.lower()}:{self.device_id}"
@@ -59,7 +69,12 @@ class OrtEpDevice:
     ep_vendor: str = ""
 
     def memory_info(self, memory_type: OrtDeviceMemoryType = OrtDeviceMemoryType.DEFAULT) -> OrtMemoryInfo:
-        return self.memory if memory_type == OrtDeviceMemoryType.DEFAULT else HOST_MEMORY
+        if memory_type != OrtDeviceMemoryType.DEFAULT or self.memory == HOST_MEMORY:
+            return HOST_MEMORY
+        return replace(self.memory, device_vendor_id=self.device.vendor_id)
+
+    def create_sync_stream(self) -> NoReturn:
+        raise RuntimeError(f"{self.ep_name} has no streams to wait on: a copy or a run has ended when it returns")
 
 
 HOST_DEVICE = OrtEpDevice(processor(), HOST_MEMORY, {"version": __version__}, ep_name=CPU, ep_vendor="arrayort")

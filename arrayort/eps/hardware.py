@@ -27,7 +27,7 @@ class OrtHardwareDevice:
     @property
     def is_virtual(self) -> bool:
         """Whether it only stands for hardware that is elsewhere."""
-        return self.metadata.get("is_virtual") == "1"
+        return self.metadata.get("is_virtual") in ("1", True)
 
 
 _VENDORS = {

@@ -1,28 +1,24 @@
 """Loading a provider library, and asking its factories what they have."""
 
-import importlib
-import importlib.util
 import os
-import sys
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from itertools import count
-from pathlib import Path
-from types import ModuleType
 
 from arrayort.eps.contract import CONTRACT_VERSION, EpFactory
-from arrayort.eps.devices import OrtEpDevice
-from arrayort.eps.hardware import OrtHardwareDevice, discovered_hardware
+from arrayort.eps.devices import OrtEpDevice, OrtMemoryInfo
+from arrayort.eps.hardware import OrtHardwareDevice, OrtHardwareDeviceType, discovered_hardware
+from arrayort.eps.importing import imported
 from arrayort.errors import Fail
 
 ALLOW_VIRTUAL = "allow_virtual_devices"
-_numbers = count()
 
 
 @dataclass(frozen=True, eq=False)
 class Registered:
     """A factory, with what it declared at registration."""
 
+    library: str  # Its registration name.
     factory: EpFactory
     devices: tuple[OrtEpDevice, ...]
     unavailable_reason: str | None
@@ -37,42 +33,21 @@ class Registered:
 
 
 def load_library(name: str, path: str | os.PathLike[str], options: Mapping[str, str]) -> list[Registered]:
-    create = getattr(_imported(path), "create_ep_factories", None)
+    create = getattr(imported(path), "create_ep_factories", None)
     if create is None:
         raise Fail("it does not define create_ep_factories(registration_name)")
     created = create(name)
-    factories = [created] if isinstance(created, EpFactory) else list(created)
+    factories = list(created) if isinstance(created, Iterable) else [created]
     if not factories:
         raise Fail("create_ep_factories returned no factory")
-    defaults = {ALLOW_VIRTUAL: "1"} if name.endswith(".virtual") else {}
     for factory in factories:
         _check(factory)
+    if repeated := [each for each, times in Counter(factory.name for factory in factories).items() if times > 1]:
+        raise Fail(f"several of its factories have the name {repeated[0]}")
+    defaults = {ALLOW_VIRTUAL: "1"} if name.endswith(".virtual") else {}
+    for factory in factories:
         factory.set_environment_options({**defaults, **options})
-    return list(map(_registered, factories))
-
-
-def _imported(path: str | os.PathLike[str]) -> ModuleType:
-    source = Path(path) / "__init__.py" if Path(path).is_dir() else Path(path)
-    if source.is_file():
-        return _executed(source.resolve())
-    if isinstance(path, str) and not path.endswith(".py") and all(map(str.isidentifier, path.split("."))):
-        return importlib.import_module(path)
-    raise Fail(f"there is no file {source}")
-
-
-def _executed(source: Path) -> ModuleType:
-    """Afresh and under a name of its own, so that an edited file is read again and hides no installed module."""
-    spec = importlib.util.spec_from_file_location(f"_arrayort_provider_{next(_numbers)}", source)
-    if source.suffix != ".py" or spec is None:
-        raise Fail("a library is a .py file, a package folder or a module name")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    try:
-        # Not through the loader, whose cached bytecode hides an edit that is made within a second.
-        exec(compile(source.read_bytes(), source, "exec", dont_inherit=True), vars(module))
-    except BaseException:
-        del sys.modules[spec.name]
-        raise
-    return module
+    return [_registered(name, factory) for factory in factories]
 
 
 def _check(factory: object) -> None:
@@ -80,6 +55,8 @@ def _check(factory: object) -> None:
         raise Fail(f"create_ep_factories must return instances of arrayort.eps.EpFactory, not {factory!r}")
     if not isinstance(name := getattr(factory, "name", None), str) or not name:
         raise Fail(f"its factory {type(factory).__name__} needs a `name`, which is a string")
+    if not isinstance(factory.contract_version, int):
+        raise Fail(f"the contract_version of {name} must be an integer, not {factory.contract_version!r}")
     if factory.contract_version > CONTRACT_VERSION:
         raise Fail(
             f"{name} needs version {factory.contract_version} of the provider contract, "
@@ -87,11 +64,17 @@ def _check(factory: object) -> None:
         )
 
 
-def _registered(factory: EpFactory) -> Registered:
-    devices = []
-    for entry in factory.get_supported_devices(list(discovered_hardware())):
+def _registered(library: str, factory: EpFactory) -> Registered:
+    devices, listed = [], factory.get_supported_devices(list(discovered_hardware()))
+    if not isinstance(listed, Iterable):
+        raise Fail(f"get_supported_devices of {factory.name} must return a list of devices, not {listed!r}")
+    for entry in listed:
         device = OrtEpDevice(entry) if isinstance(entry, OrtHardwareDevice) else entry
         if not isinstance(device, OrtEpDevice):
             raise Fail(f"{factory.name} listed {entry!r}, which is neither an OrtEpDevice nor an OrtHardwareDevice")
+        if not isinstance(device.device, OrtHardwareDevice) or not isinstance(device.memory, OrtMemoryInfo):
+            raise Fail(f"{factory.name} listed {device}; write OrtEpDevice(OrtHardwareDevice(...), OrtMemoryInfo(...))")
+        if not isinstance(device.device.type, OrtHardwareDeviceType):
+            raise Fail(f"{factory.name} listed {device.device}, whose type must be an OrtHardwareDeviceType")
         devices.append(replace(device, ep_name=factory.name, ep_vendor=factory.vendor))
-    return Registered(factory, tuple(devices), factory.unavailable_reason())
+    return Registered(library, factory, tuple(devices), factory.unavailable_reason())

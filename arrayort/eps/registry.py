@@ -14,6 +14,7 @@ from arrayort.eps.devices import CPU, HOST_DEVICE, OrtEpDevice
 from arrayort.eps.hardware import OrtHardwareDevice, discovered_hardware
 from arrayort.eps.libraries import Registered, load_library
 from arrayort.errors import ERRORS, EPFail, Fail, blaming, message_of
+from arrayort.graph.ir import DataLayout
 
 ENTRY_POINT_GROUP = "arrayort.providers"
 BUILT_IN = {CPU: "arrayort.eps.cpu", "CUDAExecutionProvider": "arrayort.eps.cuda"}
@@ -56,7 +57,8 @@ def register_execution_provider_library(
     with _changing, blaming(f"cannot register the provider library '{name}' from {os.fspath(path)}"):
         if name in _libraries:
             raise Fail("a library is already registered under that name")
-        _libraries = {**_libraries, name: _third_party(name, path, as_strings(options or {}))}
+        switched = {key: int(value) if isinstance(value, bool) else value for key, value in (options or {}).items()}
+        _libraries = {**_libraries, name: _third_party(name, path, as_strings(switched))}
 
 
 def unregister_execution_provider_library(name: str) -> None:
@@ -122,6 +124,20 @@ def find_registered(name: str) -> Registered | None:
     return latest
 
 
+def full_name(name: str) -> str:
+    """A plugin's provider also goes by its name without the suffix, in any case, or by its library's if it is alone."""
+    if name in BUILT_IN or find_registered(name) is not None:
+        return name
+    plugins = [*_installed(), *(registered for found in _libraries.values() for registered in found)]
+    by_stem = {each.factory.name for each in plugins if _stem(each.factory.name) == _stem(name)}
+    by_library = {each.factory.name for each in plugins if each.library == name}
+    return next((names.pop() for names in (by_stem, by_library) if len(names) == 1), name)
+
+
+def _stem(name: str) -> str:
+    return name.lower().removesuffix("executionprovider")
+
+
 def activate(
     registered: Registered, devices: Sequence[OrtEpDevice], options: Mapping[str, str], of_session: Mapping[str, str]
 ) -> ActiveProvider:
@@ -131,6 +147,8 @@ def activate(
         provider = registered.factory.create_provider(list(devices), {**of_session, **settings})
         if not isinstance(provider, ExecutionProvider):
             raise EPFail(f"create_provider must return an arrayort.eps.ExecutionProvider, not {provider!r}")
+        if not isinstance(layout := provider.preferred_layout, DataLayout):
+            raise EPFail(f"its preferred_layout must be an arrayort.DataLayout, not {layout!r}")
     active = ActiveProvider(registered, provider, tuple(devices), settings)
     with _changing:
         _active.add(active)

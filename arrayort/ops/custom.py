@@ -8,6 +8,7 @@ from typing import Any
 from onnx import defs
 
 from arrayort.errors import Fail
+from arrayort.ops.host import NumPyModule
 from arrayort.ops.registry import FUSED_DOMAIN, Definition, F, Inference, Kernel, Kind, Type, define, versions_of
 
 
@@ -46,20 +47,28 @@ def custom_op(
         if isinstance(host, str) or not set(host) <= set(inputs):
             raise ValueError(f"host must be a list of some of the inputs {inputs}, not {host!r}")
         on_host, keywords = frozenset(map(inputs.index, host)), frozenset(parameters)
-        definition = Definition(_tupled(function), since, kind, on_host, keywords, host_only, None, infer, True)
+        definition = Definition(_adapted(function), since, kind, on_host, keywords, host_only, None, infer, True)
         define(domain, op_type, definition)
         return function
 
     return register
 
 
-def _tupled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A list, as from `split`, is several outputs too."""
+class _WholeLibrary:
+    """The built-in operators keep to the protocol, but users expect all of NumPy's or CuPy's names of an `xp`."""
 
+    def __init__(self, module: NumPyModule) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._module if hasattr(self._module, name) else self._module._library, name)
+
+
+def _adapted(function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
-    def definition(*inputs: Any, **attributes: Any) -> Any:
-        result = function(*inputs, **attributes)
-        return tuple(result) if isinstance(result, list) else result
+    def definition(xp: Any, *inputs: Any, **attributes: Any) -> Any:
+        result = function(_WholeLibrary(xp) if isinstance(xp, NumPyModule) else xp, *inputs, **attributes)
+        return tuple(result) if isinstance(result, list) else result  # A list, as from `split`, is several outputs.
 
     return definition
 

@@ -1,7 +1,7 @@
 """Offers one graph's nodes to the providers in priority order, and grants the claims that keep the contract."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import chain, count, zip_longest
 from typing import cast
 
@@ -84,7 +84,10 @@ class Claiming:
                     withheld[node] = "it is in an earlier provider's layout"
         offer = GraphOffer(self._graph, [node for node in self._free() if node not in withheld], self._owners)
         offer.shape_arithmetic = [node for node in withheld if node in self.shape_arithmetic]
-        available, claims = {*offer.nodes, *offer.shape_arithmetic}, list(active.provider.capability(offer))
+        available, answer = {*offer.nodes, *offer.shape_arithmetic}, active.provider.capability(offer)
+        if not isinstance(answer, Iterable):
+            raise EPFail(f"capability must return or yield claims, not {answer!r}")
+        claims = list(answer)
         for claim in claims:
             _check(claim, available, offer, active)
         return claims, offer.reasons | withheld

@@ -14,7 +14,10 @@ from arrayort.partition.schedule import Copy, Placed, Schedule
 
 def partition(graph: Graph, providers: Sequence[ActiveProvider]) -> tuple[Schedule, Records]:
     records = Records(origins=graph.origins)
-    return _schedule(graph, providers, None, records), records
+    schedule = _schedule(graph, providers, None, records)
+    records.inputs = {name: schedule.home(value) for name, value in graph.inputs.items()}
+    records.outputs = {name: schedule.home(value) for name, value in graph.outputs.items()}
+    return schedule, records
 
 
 def _schedule(

@@ -44,6 +44,8 @@ class Records:
     assignments: list[Assignment] = field(default_factory=list)
     transfers: list[Transfer] = field(default_factory=list)
     origins: list[Origin] = field(default_factory=list)  # Every node of the model, in the model's order.
+    inputs: dict[str, OrtEpDevice] = field(default_factory=dict)  # Where each is read.
+    outputs: dict[str, OrtEpDevice] = field(default_factory=dict)  # Where each is computed.
 
     def principals(self) -> dict[Origin, Assignment]:
         """Where each node of the model runs, if it does. Of several parts, the last one that computes counts."""

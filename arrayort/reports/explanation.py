@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, fields
 from typing import Any, NamedTuple
 
-from arrayort.eps.devices import OrtEpDevice
+from arrayort.eps.devices import HOST_MEMORY, OrtEpDevice
 from arrayort.graph.provenance import Fate
 from arrayort.partition.records import Records
 from arrayort.reports import html, text
@@ -16,6 +16,7 @@ from arrayort.reports.text import Bar, Cell, counted
 
 _FORMAT_VERSION = 1
 _NAMED_OPERATORS = 4
+_HOST = str(HOST_MEMORY)
 
 
 class _Section(NamedTuple):
@@ -38,6 +39,8 @@ class Explanation:
             "nodes": list(map(_node_entry, self._account.nodes)),
             "added": list(map(asdict, self._account.added)),
             "copies": list(map(asdict, self._account.copies)),
+            "device_inputs": dict(self._account.device_inputs),
+            "device_outputs": dict(self._account.device_outputs),
         }
 
     def to_json(self) -> str:
@@ -62,13 +65,14 @@ class Explanation:
         steps = len({operation.step for operation in account.operations})
         transposes = sum(operation.op_type == "Transpose" for operation in account.added)
         at_load = sum(copy.at_load for copy in account.copies)
+        ends = f"{counted(len(account.device_inputs), 'input')} and {counted(len(account.device_outputs), 'output')}"
         return (
             f"{counted(len(account.nodes), 'node')}"
             f"{':' * bool(fates)}{','.join(f' {fates[fate]:,} {fate}' for fate in Fate if fates[fate])}. "
             f"{counted(len(account.operations), 'operation')} in {counted(steps, 'step')}, "
             f"with {counted(transposes, 'added transpose')}, "
             f"{counted(len(account.copies) - at_load, 'copy', 'copies')} in a run and {at_load:,} at load."
-        )
+        ) + f" A run from the host also copies {ends}." * bool(account.device_inputs or account.device_outputs)
 
     def _summaries(self) -> list[_Section]:
         operations = self._account.operations
@@ -105,6 +109,10 @@ class Explanation:
         copies: list[list[Cell]] = [
             [copy.value, copy.source, copy.target, "at load" if copy.at_load else f"before step {copy.before_step}"]
             for copy in sorted(account.copies, key=lambda copy: copy.at_load)
+        ]
+        copies[:0] = [
+            *([name, _HOST, device, "when fed from the host"] for name, device in account.device_inputs.items()),
+            *([name, device, _HOST, "when fetched to the host"] for name, device in account.device_outputs.items()),
         ]
         return [
             _Section("Nodes", ["node", "operator", *place, "remarks"], nodes),

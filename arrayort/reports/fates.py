@@ -72,6 +72,10 @@ class Account:
             ExplainedCopy(t.value, self._label(t.source), self._label(t.target), t.at_load, t.before_claim)
             for t in records.transfers
         ]
+        self.device_inputs, self.device_outputs = (
+            {name: self._label(device) for name, device in ports.items() if device.memory != HOST_MEMORY}
+            for ports in (records.inputs, records.outputs)
+        )
 
     def _operation(self, a: Assignment) -> Operation:
         earlier = {provider: reason for provider, reason in a.declined.items() if provider != a.provider}

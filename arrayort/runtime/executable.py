@@ -41,8 +41,7 @@ class Executable:
     def __init__(self, graph: Graph, providers: Sequence[ActiveProvider]) -> None:
         self._providers, self._copier = providers, Copier(providers)
         schedule, self.records = partition(graph, providers)
-        self.input_devices = {name: schedule.home(value) for name, value in graph.inputs.items()}
-        self.output_devices = {name: schedule.home(value) for name, value in graph.outputs.items()}
+        self.input_devices, self.output_devices = self.records.inputs, self.records.outputs
         devices = (*self.input_devices.values(), *self.output_devices.values())
         self._ends_on_host = all(device.memory == HOST_MEMORY for device in devices)
         self._virtual = next((a for a in self.records.assignments if a.device and a.device.device.is_virtual), None)

@@ -49,8 +49,17 @@ def test_it_runs_on_every_provider_with_that_providers_module():
     ):
         assert_same(opened.run(None, FEEDS), expected)
         assert by_name(opened)["ours"]["provider"] == opened.get_providers()[0]
-    assert modules[-1] is provider.xp
+    assert modules[-1].matmul == provider.xp.matmul
     assert_same([centre(np, X, axis=1)], expected)
+
+
+@pytest.mark.parametrize("elementwise", [False, True])
+def test_its_module_has_all_the_names_of_its_library(elementwise):
+    @custom_op("Bowl", domain=DOMAIN, elementwise=elementwise)
+    def bowl(xp, x):
+        return xp.clip(xp.square(x), 0, 1) + xp.ones_like(x, dtype=xp.float32)
+
+    assert_same(run(ours("Bowl")), [bowl(np, X)])
 
 
 def test_an_elementwise_one_fuses_and_is_blind_to_layout():

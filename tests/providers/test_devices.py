@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import arrayort
-from arrayort.eps import HOST_DEVICE, HOST_MEMORY, ArrayProvider
+from arrayort.eps import HOST_DEVICE, HOST_MEMORY, ArrayProvider, ExecutionProvider, claim_definition
 from arrayort.errors import EPFail
 from tests.flow.models import assert_same_values, parsed
-from tests.providers.lab import CPU, Lab, by_name, claim, copies, open_session, taking
+from tests.providers.lab import CPU, XP, Lab, by_name, claim, copies, open_session, taking
 from tests.support import floats, session
 
 FEEDS = {"x": floats(3)}
@@ -153,7 +153,40 @@ def test_each_run_is_in_the_providers_scope_and_threads_may_share_a_session():
             assert_same_values(results, opened.run(None, fed))
 
 
+def test_an_array_module_with_arrays_of_its_own_needs_nothing_more():
+    class Marked(np.ndarray):
+        pass
+
+    class Library:
+        """It is no module, and has only NumPy's names."""
+
+        def __getattr__(self, name):
+            return getattr(np, name)
+
+        def asarray(self, x, dtype=None):
+            return np.asarray(x, dtype).view(Marked)
+
+        def tanh(self, x):
+            assert type(x) is Marked
+            return np.tanh(x)
+
+    (lab := Lab()).create_provider = lambda devices, options: ArrayProvider(Library())
+    model = parsed("(float[3] x) => (y) <float w = {2}> { t = Tanh(x) e = Erf(t) y = Add(e, w) }")
+    opened, feeds = open_session(model, lab), {"x": floats(3)}
+    results = opened.run(None, feeds)
+    assert_same_values(results, open_session(model).run(None, feeds))
+    assert type(results[0]) is np.ndarray
+    explained = opened.explain().to_dict()
+    assert (explained["device_inputs"], explained["device_outputs"]) == ({"x": "lab:0"}, {"y": "lab:0"})
+    assert str(opened.explain()).endswith("A run from the host also copies 1 input and 1 output.")
+    assert opened.get_input_memory_infos()[0].device_vendor_id == 0x1234
+
+
 def test_memory_of_its_own_needs_a_copy_method():
-    (lab := Lab()).create_provider = lambda devices, options: ArrayProvider(np)
+    class Copyless(ExecutionProvider):
+        def capability(self, offer):
+            return [claim_definition(each, XP) for each in offer.nodes]
+
+    (lab := Lab()).create_provider = lambda devices, options: Copyless()
     with pytest.raises(EPFail, match=r"Lab, copying from cpu:0 to lab:0: .* no `copy`"):
         open_session(parsed("(float[3] x) => (y) <float w = {2}> { y = Add(x, w) }"), lab)

@@ -3,15 +3,18 @@
 import shutil
 import sys
 import textwrap
+from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import arrayort
 from arrayort import register_execution_provider_library as register_library
 from arrayort import unregister_execution_provider_library as unregister_library
-from arrayort.eps import CONTRACT_VERSION, registry
-from arrayort.errors import Fail
+from arrayort.eps import CONTRACT_VERSION, ArrayProvider, registry
+from arrayort.errors import EPFail, Fail
+from arrayort.testing import compare_providers
 from tests.providers.lab import CPU, Lab, by_name, open_session, register
 from tests.support import assert_same, build, floats, node, session
 
@@ -33,6 +36,7 @@ def create_ep_factories(registration_name):
     factory.name = "Of " + registration_name
     return [factory]
 """
+LISTING = "from arrayort import eps\nFactory.get_supported_devices = lambda self, found: [{}]"
 
 
 def state():
@@ -81,6 +85,23 @@ def test_a_library_is_a_file_a_package_or_a_module(site, locate):
     assert state() == before
 
 
+def test_a_package_folder_may_import_its_parts_by_its_name(site):
+    for word in ("Of", "By"):  # Two folders of one name, neither of them on sys.path.
+        folder = site / word / "acme_package"
+        folder.parent.mkdir()
+        written(folder / "inner.py", LIBRARY.replace('"Of', f'"{word}'))
+        written(folder / "__init__.py", "from acme_package.inner import create_ep_factories")
+        register_library("acme", folder)
+        assert f"{word} acme" in arrayort.get_all_providers()
+        unregister_library("acme")
+
+
+@pytest.mark.parametrize("name", ["textwrap", "wave"], ids=["imported", "importable"])
+def test_a_package_folder_hides_no_other_module(tmp_path, name):
+    register_library("acme", written(tmp_path / name / "__init__.py").parent)
+    assert not hasattr(import_module(name), "create_ep_factories")
+
+
 def test_an_edited_file_is_read_again(tmp_path):
     for word in ("Of", "By"):
         register_library("acme", written(tmp_path / "library.py", LIBRARY.replace('"Of', f'"{word}')))
@@ -109,6 +130,7 @@ def test_installed_packages_offer_providers_and_a_broken_one_only_warns(site):
         ("lab.virtual", {"level": "3"}, {"allow_virtual_devices": "1", "level": "3"}),
         ("lab.virtual", {"allow_virtual_devices": "0"}, {"allow_virtual_devices": "0"}),
         ("lab", {"allow_virtual_devices": "1"}, {"allow_virtual_devices": "1"}),
+        ("lab", {"allow_virtual_devices": True, "fast": False}, {"allow_virtual_devices": "1", "fast": "0"}),
         ("lab.virtually", None, {}),
     ],
 )
@@ -156,6 +178,15 @@ def test_a_library_for_version_1_of_the_contract_still_works(tmp_path):
     [
         ("def broken(:", "SyntaxError"),
         ("import acme_absent", "No module named 'acme_absent'"),
+        ("import sys; sys.exit('no driver')", "no driver"),
+        ("def create_ep_factories(name): pass", "instances of arrayort.eps.EpFactory, not None"),
+        ("Factory.name = 'Twin'\ndef create_ep_factories(name): return [Factory(), Factory()]", "several.* Twin"),
+        ("Factory.contract_version = '1'", "must be an integer"),
+        ("Factory.get_supported_devices = lambda self, found: found[0]", "must return a list"),
+        (LISTING.format("eps.OrtEpDevice('gpu')"), "write OrtEpDevice"),
+        (LISTING.format("eps.OrtEpDevice(found[0], 'Npu')"), "write OrtEpDevice"),
+        (LISTING.format("eps.OrtHardwareDevice('GPU')"), "must be an OrtHardwareDeviceType"),
+        (LISTING.format("eps.OrtEpDevice(found[0], eps.OrtMemoryInfo('Npu', 1))"), "device_id=number"),
         ("del create_ep_factories", "does not define create_ep_factories"),
         ("def create_ep_factories(name): raise ValueError('no licence')", "ValueError: no licence"),
         ("def create_ep_factories(name): return []", "returned no factory"),
@@ -195,6 +226,7 @@ def test_bad_names_and_paths_leave_the_registry_as_it_was(tmp_path):
         ("acme", tmp_path, "there is no file .*__init__.py"),
         ("acme", "acme_absent", "No module named"),
         ("acme", written(tmp_path / "provider.so"), r"a \.py file"),
+        ("acme", "provider.dll", "compiled ones cannot be loaded"),
     ]:
         with pytest.raises(Fail, match=message):
             register_library(name, where)
@@ -228,6 +260,26 @@ def test_a_session_that_failed_to_load_does_not_hold_its_libraries(stage):
     unregister_library("First")
     assert first.events[-1] == ("close",)
     assert kept_as_a_notebook_would.value
+
+
+def test_a_layout_that_is_no_data_layout_is_refused():
+    provider = ArrayProvider(np)
+    provider.preferred_layout, (lab := Lab()).create_provider = "NHWC", lambda devices, options: provider
+    with pytest.raises(EPFail, match=r"must be an arrayort\.DataLayout, not 'NHWC'"):
+        open_session(MODEL, lab)
+
+
+@pytest.mark.parametrize("name", ["AcmeExecutionProvider", "acme", "ACME", "library"])
+def test_a_plugin_has_short_names_in_the_list_of_default_providers(name, monkeypatch):
+    register(Lab(name="AcmeExecutionProvider"), name="library")
+    monkeypatch.setenv("ARRAYORT_PROVIDERS", f"{name}:level=3")
+    assert arrayort.InferenceSession(MODEL).get_provider_options()["AcmeExecutionProvider"] == {"level": "3"}
+    assert compare_providers(MODEL, providers=["numpy", name])
+
+
+def test_a_short_name_of_several_providers_means_none():
+    register(Lab(name="First"), Lab(name="Second"), name="library")
+    assert compare_providers(MODEL, providers=["numpy", "library"]).results[1].status == "unavailable"
 
 
 def test_an_unavailable_provider_says_why_and_the_cpu_stands_in():

@@ -109,7 +109,7 @@ def altered(**changes):
     ("claims", "error", "message"),
     [
         (lambda offer, devices: offer.nodes, EPFail, "must give claims"),
-        (lambda offer, devices: None, Fail, "Lab: TypeError"),
+        (lambda offer, devices: None, EPFail, "must return or yield claims"),
         (lambda offer, devices: taking()(offer, devices) * 2, EPFail, "Abs node 'a', which was not offered or is"),
         (altered(nodes=[]), EPFail, "one or more nodes"),
         (altered(nodes=["a"]), EPFail, "must be from `offer.nodes`"),
