@@ -11,20 +11,39 @@ _REARRANGING = frozenset(("Cast", "CastLike", "Concat", "Gather", "ReduceProd"))
 
 
 def shape_arithmetic(graph: Graph) -> set[Node]:
-    found: set[Node] = set()
+    found = _giving_arguments(graph)
     for node in graph.nodes:
-        if node.definition.kind is Kind.SHAPE or _continues(node, found):
+        if node.definition.kind is Kind.SHAPE or (_reads_only(node, found) and _stays_small(node)):
             found.add(node)
     return found
 
 
-def _continues(node: Node, found: set[Node]) -> bool:
+def _giving_arguments(graph: Graph) -> set[Node]:
+    """The nodes that lead from sizes to a shape, pads or the like. Load may not know how small their results are."""
+    from_sizes: set[Node] = set()
+    for node in graph.nodes:
+        if node.definition.kind is Kind.SHAPE or _reads_only(node, from_sizes):
+            from_sizes.add(node)
+    read: set[Value | None] = set()
+    found = set()
+    for node in reversed(list(graph.nodes)):
+        read.update(map(node.input, node.definition.host_inputs))
+        if node in from_sizes and node.definition.kind is not Kind.SHAPE and not read.isdisjoint(node.outputs):
+            found.add(node)
+            read.update(node.inputs)
+    return found
+
+
+def _reads_only(node: Node, sources: set[Node]) -> bool:
+    """Whether its results are tensors that follow from those of `sources`, with or without constants."""
     variables = [value for value in node.present_inputs if value.constant is None]
-    if not variables or any(value.producer not in found for value in variables):
+    if not variables or any(value.producer not in sources for value in variables):
         return False
+    return not (node.bodies or node.definition.kind is Kind.RANDOM or any(value.container for value in node.outputs))
+
+
+def _stays_small(node: Node) -> bool:
     kind = node.definition.kind
-    if node.bodies or kind is Kind.RANDOM or any(value.container for value in node.outputs):
-        return False
     if not all(_is_small(value) for value in node.present_inputs if value.constant is not None):
         return False
     if all(map(_is_small, node.outputs)):
