@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -78,7 +79,7 @@ class _Judge:
             return ProviderResult(contestant.label, Status.UNAVAILABLE if reason else Status.NOT_COMPARED, reason or "")
         attempt = self._subject.attempt(contestant, [self._first.feeds])
         if attempt.outputs is None:
-            return attempt.result
+            return self._with_culprit(attempt.result, contestant) if attempt.kernels else attempt.result
         both_on_cpu = self._leader is not None and contestant.request.name == self._leader.request.name == CPU
         if both_on_cpu and attempt.kernels == self._first.kernels:
             self.notes.append("No native kernel took a node, so cpu and numpy ran the same code.")
@@ -90,6 +91,16 @@ class _Judge:
             return self._traced(result, contestant, attempt)
         except _FAILURES as error:
             return replace(result, reason=f"The search for the first node that diverges failed: {message_of(error)}")
+
+    def _with_culprit(self, failed: ProviderResult, contestant: Contestant) -> ProviderResult:
+        """The node that ended a run may only have been given another's wrong shape or index."""
+        subject, feeds = self._subject, self._first.feeds
+        with suppress(*_FAILURES):  # A node that fails alone too is named in the reason already.
+            if leader := self._leader or self._stand_in():
+                pieces = subject.pieces(feeds, list(self._first.outputs or ()))
+                diagnosis = Diagnosis(pieces, leader, contestant, feeds, self._tolerance, subject.options)
+                return replace(failed, divergence=diagnosis.faulty_node())
+        return failed
 
     def _differences(self, outputs: Values) -> list[Difference]:
         expected = self._first.outputs or {}

@@ -43,8 +43,8 @@ class Diagnosis:
         outputs = [name for name in outputs if name in _written(steps)]
         traced = self._ask(steps, _written(steps)) if steps else {}
         first = next(iter(self._wrong(traced, self._tolerance)), None)
-        if faults := self._wrong_alone():
-            return self._found(Cause.FAULTY_NODE, faults[0], [pieces.producers[f.name] for f in faults], first)
+        if faulty := self.faulty_node(first):
+            return faulty
         if fused := self._fused_fault(outputs):
             return fused
         at_outputs = self._wrong(self._ask(steps, outputs), self._tolerance) if outputs else []
@@ -53,6 +53,12 @@ class Diagnosis:
         if drawing := next((step for step in pieces.steps if step.is_random), None):
             return Divergence(Cause.RANDOM, self._suspect.label, drawing.proto.name, drawing.proto.op_type)
         return None
+
+    def faulty_node(self, first: Difference | None = None) -> Divergence | None:
+        """It needs no run of the whole model. `first` is the earliest difference in one, if that is known."""
+        faults = self._wrong_alone()
+        culprits = [self._pieces.producers[fault.name] for fault in faults]
+        return self._found(Cause.FAULTY_NODE, faults[0], culprits, first) if faults else None
 
     def _found(
         self, cause: Cause, difference: Difference, nodes: Iterable[Step], first: Difference | None

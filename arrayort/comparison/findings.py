@@ -71,7 +71,7 @@ class ProviderResult:
 
     @property
     def explanation(self) -> str:
-        return str(self.divergence or self.reason)
+        return ". ".join(map(str, filter(None, (self.reason, self.divergence))))
 
 
 def _listed(names: list[str]) -> str:

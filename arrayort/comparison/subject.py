@@ -33,7 +33,7 @@ class Attempt:
     result: ProviderResult
     outputs: Values | None = None
     feeds: Values = field(default_factory=dict)
-    kernels: Mapping[str, str] = field(default_factory=dict)  # By the names of the model's nodes.
+    kernels: Mapping[str, str] = field(default_factory=dict)  # By the names of the model's nodes, once it has loaded.
 
 
 class Subject:
@@ -64,10 +64,9 @@ class Subject:
     def attempt(self, contestant: Contestant, choices: Iterable[Values]) -> Attempt:
         if reason := contestant.unavailable_reason():
             return Attempt(ProviderResult(contestant.label, Status.UNAVAILABLE, reason))
-        result = ProviderResult(contestant.label, Status.REFERENCE)
+        result, kernels = ProviderResult(contestant.label, Status.REFERENCE), {}
         try:
             with closing(contestant.open(self._source, self.options)) as session:
-                kernels = {}
                 if isinstance(session, InferenceSession):
                     taken, total = contestant.share(session)
                     result = replace(result, nodes_taken=taken, nodes_total=total)
@@ -76,7 +75,8 @@ class Subject:
                     return Attempt(replace(result, status=Status.IDLE, reason=reason))
                 return Attempt(result, *_first_telling(session, choices), kernels)
         except ERRORS as error:
-            return Attempt(replace(result, status=Status.FAILED, reason=f"{type(error).__name__}: {message_of(error)}"))
+            reason = f"{type(error).__name__}: {message_of(error)}"
+            return Attempt(replace(result, status=Status.FAILED, reason=reason), kernels=kernels)
 
     def pieces(self, feeds: Values, outputs: list[str]) -> Pieces:
         stored = self.session._engine.stored

@@ -8,11 +8,12 @@ from typing import cast
 from arrayort import errors
 from arrayort.eps.contract import Claim
 from arrayort.eps.devices import CPU, HOST_DEVICE
-from arrayort.eps.registry import ActiveProvider
+from arrayort.eps.registry import BUILT_IN, ActiveProvider
 from arrayort.errors import EPFail, blaming
 from arrayort.graph.ir import CycleError, DataLayout, Graph, Node
 from arrayort.partition.layout import convert_to_channels_last, wants_channels_last
 from arrayort.partition.offer import GraphOffer, in_running_order
+from arrayort.partition.results import with_checked_results
 from arrayort.partition.shape_arithmetic import shape_arithmetic
 
 _UNCLAIMED = "it was not claimed"
@@ -90,6 +91,8 @@ class Claiming:
         claims = list(answer)
         for claim in claims:
             _check(claim, available, offer, active)
+        if active.name not in BUILT_IN:
+            claims = [with_checked_results(claim, set(offer.boundary(claim.nodes)[1]), active) for claim in claims]
         return claims, offer.reasons | withheld
 
     def _revoke_cycles(self, active: ActiveProvider) -> list[Node]:

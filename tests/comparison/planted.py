@@ -6,6 +6,7 @@ fused=A+B     the two nodes become one kernel, whose results are 2% too large, i
 grouped=A+B   the same, even if something does
 rounding=N    every float result is N units in the last place too large
 crash=NODE    its kernel raises EPFail
+short=NODE    its results lack their last column
 only=OP       it takes no other operator
 """
 
@@ -39,6 +40,11 @@ def scaled(claim, factor):
     return replace(claim, compile=build)
 
 
+def shortened(build):
+    kernel = build()
+    return lambda *inputs: [y[..., :-1] for y in kernel(*inputs)]
+
+
 def crash(*inputs):
     raise EPFail("the device is lost")
 
@@ -62,6 +68,8 @@ class Planted(ExecutionProvider):
                 offer.decline(node, f"it has only {self.options['only']}")
             elif self.options.get("crash") in origins:
                 yield replace(claim, compile=lambda: crash)
+            elif self.options.get("short") in origins:
+                yield replace(claim, compile=partial(shortened, claim.compile))
             elif self.options.get("wrong") in origins or (self.options.get("merged") in origins and len(origins) > 1):
                 yield scaled(claim, 1.02)
             else:

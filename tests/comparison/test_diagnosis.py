@@ -32,6 +32,12 @@ def test_a_faulty_node_is_named(reference, culprit):
     assert (found.cause, found.node, found.nodes, found.first_diverging) == ("faulty node", culprit, [culprit], culprit)
 
 
+def test_a_faulty_node_that_makes_a_later_one_fail_is_named():
+    result = compare_providers(layers(), providers=["numpy", "Planted:short=squash1"]).results[1]
+    assert (result.status, result.divergence.cause, result.divergence.node) == ("failed", "faulty node", "squash1")
+    assert "'product2'" in result.reason
+
+
 @pytest.mark.parametrize("option", ["fused", "grouped"])
 @pytest.mark.parametrize("pair", [["product0", "shift0"], ["squash1", "product2"], ["shift3", "squash3"]])
 def test_a_fault_that_only_a_fused_kernel_has(option, pair):

@@ -119,6 +119,13 @@ def altered(**changes):
         (altered(input_devices={"x": HOST_DEVICE}), EPFail, r"\['x'\], which are not among its positions"),
         (altered(compile=lambda: 1 / 0), Fail, "compiling Abs node 'a': ZeroDivisionError"),
         (altered(compile=lambda: lambda x: 1 / 0), Fail, "Abs node 'a': ZeroDivisionError"),
+        (altered(compile=lambda: None), Fail, "`compile` must return a function"),
+        (
+            altered(compile=lambda: lambda x: [x.contents.astype(float)]),
+            EPFail,
+            "node 'a' must be float32, not float64",
+        ),
+        (altered(output_devices={0: HOST_DEVICE}), EPFail, "'a' of Abs node 'a' must be a NumPy array, not Tensor"),
         (altered(compile=lambda: lambda x: x), EPFail, "Abs node 'a': its kernel must return a list of 1"),
     ],
 )
@@ -127,6 +134,15 @@ def test_a_broken_claim_is_named(claims, error, message):
         opened = open_session(DIAMOND, Lab(claims))
         opened.disable_fallback()
         opened.run(None, FEEDS)
+
+
+def test_a_kernel_may_return_a_numpy_scalar():
+    def claims(offer, devices):
+        return [Claim([each], each.inputs, each.outputs, lambda: lambda x: [np.abs(x)]) for each in offer.nodes]
+
+    opened = open_session(parsed("(float x) => (y) { y = Abs(x) }"), Lab(claims, count=0))
+    (y,) = opened.run(None, {"x": np.array(-2, np.float32)})
+    assert (type(y), y) == (np.ndarray, 2)
 
 
 def test_a_node_with_bodies_cannot_be_in_a_group():
