@@ -17,7 +17,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         metafunc.parametrize("arrayort_provider", names, indirect=True)
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")  # So that a fixture of any scope can load a model with it.
 def arrayort_provider(request: pytest.FixtureRequest) -> tuple[str, dict[str, str]]:
     """Each provider in ARRAYORT_PROVIDERS, or else each available one, as an entry for a session's `providers`."""
     from arrayort.comparison.contestants import Contestant

@@ -22,8 +22,12 @@ WORKFLOW = Path(__file__).parents[2] / "examples" / "github-actions.yml"
 USES_THE_FIXTURE = """
 import pytest
 
-def test_each(arrayort_provider):
-    print("\\nran on", arrayort_provider)
+@pytest.fixture(scope="module")
+def loaded_once(arrayort_provider):
+    return arrayort_provider
+
+def test_each(loaded_once):
+    print("\\nran on", loaded_once)
 
 @pytest.mark.parametrize("arrayort_provider", ["numpy"], indirect=True)
 def test_chosen(arrayort_provider):
