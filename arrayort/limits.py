@@ -1,7 +1,8 @@
 """Every bound on what a model may ask for. docs/reliability.md explains each."""
 
 import os
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -17,6 +18,8 @@ CALL_DEPTH = 100
 INLINED_NODES = 2_000_000
 # NumPy's limit on the axes of an array.
 RANK = 64
+# NumPy counts the bytes that an empty array's other axes span, in 63 bits and at up to 16 for an element.
+_EMPTY_EXTENT = 2**59 - 1
 # The model's nodes that rewrites may merge into one. Each rewrite lists them anew, so a long chain would be quadratic.
 MERGED_NODES = 500
 
@@ -33,14 +36,16 @@ _TENSOR_BYTES_VARIABLE = "ARRAYORT_MAX_TENSOR_BYTES"
 _lowered: ContextVar[int] = ContextVar("lowered")
 
 
+def _machine_bytes() -> int:
+    """A kernel that overcommits would grant more than this, and then kill the process. Windows does not."""
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if os.name == "posix" else sys.maxsize
+
+
 @cache
 def largest_tensor() -> int:
-    """In bytes. A kernel that overcommits would grant more than the machine has, and then kill the process."""
-    given = os.environ.get(_TENSOR_BYTES_VARIABLE)
-    if not given and os.name != "posix":  # Windows grants no memory that it lacks.
-        return _TENSOR_BYTES
-    if not given:
-        return min(_TENSOR_BYTES, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    """In bytes."""
+    if not (given := os.environ.get(_TENSOR_BYTES_VARIABLE)):
+        return min(_TENSOR_BYTES, _machine_bytes())
     if not given.isdecimal():
         raise InvalidArgument(f"{_TENSOR_BYTES_VARIABLE} must be a whole number of bytes, not {given!r}")
     return int(given)
@@ -56,10 +61,26 @@ def tensors_limited_to(nbytes: int) -> Iterator[None]:
         _lowered.reset(token)
 
 
+def check_shape(shape: Sequence[int]) -> None:
+    """Refuses what no array can have for a shape, though it would take no memory."""
+    if len(shape) > RANK:
+        raise Fail(f"a tensor would have {len(shape):,} axes, but the limit is {RANK}")
+    if 0 in shape and prod(filter(None, shape)) > _EMPTY_EXTENT:
+        raise Fail(f"the sizes of shape {tuple(shape)} are too large, even for an empty tensor")
+
+
 def check_size(shape: Sequence[int], itemsize: int) -> None:
     """Call it before a tensor is made, even as a broadcast view: whatever reads that would build it."""
+    check_shape(shape)
     if (nbytes := prod(shape) * itemsize) > (limit := _lowered.get(largest_tensor())):
         raise Fail(
             f"a tensor of shape {tuple(shape)} would need {nbytes:,} bytes, but the limit is {limit:,} "
             f"({_TENSOR_BYTES_VARIABLE})"
         )
+
+
+def check_weights(sizes: Iterable[int]) -> None:
+    """For the bytes of weights that a file only describes. One that is too large by itself is refused by its name."""
+    limit = max(_machine_bytes(), largest_tensor())
+    if (total := sum(size for size in sizes if size <= limit)) > limit:
+        raise Fail(f"its weights would need {total:,} bytes, but the limit is {limit:,} ({_TENSOR_BYTES_VARIABLE})")

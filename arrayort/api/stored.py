@@ -7,7 +7,7 @@ from math import prod
 from pathlib import Path
 
 from google.protobuf.message import EncodeError
-from onnx import GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
 
 from arrayort.api.blobs import Blob, snapshot
 from arrayort.api.options import SessionOptions
@@ -106,7 +106,8 @@ def _read_into(tensor: TensorProto, blob: Blob, offset: int) -> None:
 
 def _external_tensors(model: ModelProto) -> Iterator[tuple[TensorProto, dict[str, str]]]:
     in_functions = _node_tensors(node for function in model.functions for node in function.node)
-    for tensor in (*_graph_tensors(model.graph), *in_functions):
+    defaults = _attribute_tensors(default for function in model.functions for default in function.attribute_proto)
+    for tensor in (*_graph_tensors(model.graph), *in_functions, *defaults):
         if tensor.data_location == TensorProto.EXTERNAL:
             yield tensor, {entry.key: entry.value for entry in tensor.external_data}
 
@@ -118,7 +119,11 @@ def _graph_tensors(graph: GraphProto) -> Iterator[TensorProto]:
 
 
 def _node_tensors(nodes: Iterable[NodeProto]) -> Iterator[TensorProto]:
-    for attribute in (attribute for node in nodes for attribute in node.attribute):
+    return _attribute_tensors(attribute for node in nodes for attribute in node.attribute)
+
+
+def _attribute_tensors(attributes: Iterable[AttributeProto]) -> Iterator[TensorProto]:
+    for attribute in attributes:
         match attribute.type:
             case attribute.TENSOR:
                 yield attribute.t

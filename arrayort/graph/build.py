@@ -1,8 +1,10 @@
 """From NodeProtos to checked and sorted nodes, with calls of functions inlined."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto
 
@@ -26,6 +28,9 @@ from arrayort.graph.signatures import check_after_inference, check_before_infere
 from arrayort.graph.tensors import constant_value, read_attribute, read_initializers
 from arrayort.graph.types import read_type
 
+M = TypeVar("M")
+T = TypeVar("T")
+
 
 def add_nodes(graph: Graph, model: ModelProto, values: Mapping[str, Value], path: Path | None) -> dict[str, Value]:
     """Given the inputs and initializers, returns all the main graph's values by name."""
@@ -48,6 +53,9 @@ class _Builder:
     origins: list[Origin] = field(default_factory=list)
     # Nodes that their schema's function will replace. Its body may depend on types, so it waits for inference.
     deferred: dict[Node, tuple[Mapping[str, Attribute], Scope]] = field(default_factory=dict)
+    # What was read from each message, by its identity, so that all calls of a function share one copy of each weight.
+    # A message keeps its identity while it is held.
+    shared: dict[int, tuple[object, Any]] = field(default_factory=dict)
 
     def add_all(self, protos: Sequence[NodeProto], scope: Scope) -> None:
         # All outputs are declared first, since the nodes may come in any order.
@@ -92,7 +100,8 @@ class _Builder:
             if (domain, op_type) == ("", "Constant"):
                 if inputs or len(outputs) != 1:
                     raise errors.InvalidGraph(f"it has {len(inputs)} inputs and {len(outputs)} outputs, not 0 and 1")
-                outputs[0].set_constant(constant_value({k: a.proto for k, a in attributes.items()}, self.path))
+                read = partial(self._read, read_attribute)
+                outputs[0].set_constant(constant_value({k: a.proto for k, a in attributes.items()}, read))
                 note(origins, Rewrite(Fate.FOLDED, "ConstantToInitializer", outputs[0].name))
                 return
             while inputs and inputs[-1] is None:
@@ -106,13 +115,18 @@ class _Builder:
                 node.bodies = {name: self._body(attribute, node) for name, attribute in graphs.items()}
             if defined or node in self.deferred:
                 node.attributes = {
-                    k: read_attribute(a.proto, self.path) for k, a in attributes.items() if k not in graphs
+                    k: self._read(read_attribute, a.proto) for k, a in attributes.items() if k not in graphs
                 }
                 if is_gradient(node):
                     link_gradient(node, lambda source: scope.look_up(source, "an attribute"))
                 scope.graph.add(node)
             else:
                 self.undefined.append(node)
+
+    def _read(self, read: Callable[[M, Path | None], T], message: M) -> T:
+        if id(message) not in self.shared:
+            self.shared[id(message)] = message, read(message, self.path)
+        return cast(T, self.shared[id(message)][1])
 
     def _origin(self, name: str, domain: str, proto: NodeProto, scope: Scope) -> Origin:
         if scope.owner is not None and scope.is_expansion:
@@ -123,7 +137,7 @@ class _Builder:
     def _body(self, attribute: Attribute, owner: Node) -> Graph:
         """Also appends the values that the body captures to the inputs of its `owner`."""
         proto, body = attribute.proto.g, Graph()
-        weights = read_initializers(proto, self.path)
+        weights = self._read(read_initializers, proto)
         values: dict[str, Value | None] = {name: Value.of(name, weight) for name, weight in weights.items()}
         for info in proto.input:
             if info.name not in weights:

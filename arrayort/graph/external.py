@@ -7,8 +7,12 @@ import numpy as np
 from onnx import TensorProto
 
 from arrayort.errors import Fail
+from arrayort.graph.source import OPENING_BYTES, lookalike
 from arrayort.limits import check_size
 from arrayort.ops.protocol import Array
+
+_SHARED_BLOBS_MARKER = ".huggingface-shared-blobs"
+_MOST_DIGITS = 64
 
 
 def read_external(tensor: TensorProto, size: int, model_path: Path | None) -> Array:
@@ -23,7 +27,9 @@ def read_external(tensor: TensorProto, size: int, model_path: Path | None) -> Ar
     try:
         file = locate(location, model_path)
         if (available := file.stat().st_size) < offset + size:
-            raise Fail(f"it needs {size} bytes at offset {offset}, but {location!r} has only {available}")
+            shortage = f"it needs {size} bytes at offset {offset}, but {location!r} has only {available}"
+            with file.open("rb") as opened:
+                raise Fail(f"{shortage}: it is {lookalike(opened.read(OPENING_BYTES)) or 'truncated, or another file'}")
         check_size((size,), 1)
         return np.fromfile(file, np.uint8, size, offset=offset)
     except OSError as error:
@@ -32,7 +38,7 @@ def read_external(tensor: TensorProto, size: int, model_path: Path | None) -> Ar
 
 def _count(entries: dict[str, str], key: str) -> int:
     text = entries.get(key) or "0"
-    if not text.isdecimal():
+    if not text.isdecimal() or len(text) > _MOST_DIGITS:
         raise Fail(f"the {key} of its external data must be a whole number of bytes, not {text!r}")
     return int(text)
 
@@ -44,10 +50,22 @@ def locate(location: str, model_path: Path) -> Path:
         raise Fail(f"the external data path {location!r} is absolute; it must be relative to the model's folder")
     folder = model_path.parent.resolve()
     file = Path(os.path.realpath(folder / location))
-    # In a model hub's cache the model and its data are both links into one folder of blobs.
-    beside_model = file.parent == model_path.resolve().parent and os.pardir not in Path(location).parts
-    if not (file.is_relative_to(folder) or beside_model):
+    if not file.is_relative_to(folder) and (os.pardir in Path(location).parts or not _is_blob(file, model_path)):
         raise Fail(f"the external data path {location!r} leads outside the model's folder, {folder}")
     if not file.is_file():
         raise Fail(f"the external data file {location!r} does not exist in {folder}")
     return file
+
+
+def _is_blob(file: Path, model_path: Path) -> bool:
+    """In a model hub's cache the model and its data are both links into one folder of blobs.
+
+    Hugging Face links some blobs on, from `cache/repository/blobs/name` to `cache/blobs/prefix/name`.
+    """
+    if not model_path.is_symlink():
+        return False
+    blobs = (model_path.parent / model_path.readlink()).parent.resolve()
+    shared = blobs.parent.parent / "blobs"
+    if file.parent.parent == shared:
+        return (shared / _SHARED_BLOBS_MARKER).is_file()
+    return file.parent in (blobs, model_path.resolve().parent)

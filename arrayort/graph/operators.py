@@ -34,7 +34,7 @@ class _Refusal(Enum):
 @lru_cache(maxsize=4096)
 def find_schema(domain: str, op_type: str, opset: int) -> defs.OpSchema | None:
     """A deprecated schema refuses every node, so the nearest other one stands in: an older one, if there is one."""
-    opset = min(max(opset, NO_OPSET), NEWEST_OPSET)  # Other domains may be imported at any version.
+    opset = min(max(opset, NO_OPSET), NEWEST_OPSET)  # Custom domains may be imported at any version.
     if not defs.has(op_type, opset, domain):
         return None
     versions = (*range(opset, 0, -1), *range(opset + 1, NEWEST_OPSET + 1))

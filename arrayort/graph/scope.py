@@ -10,7 +10,7 @@ from onnx import AttributeProto, NodeProto, OperatorSetIdProto
 
 from arrayort import errors
 from arrayort.graph.ir import Graph, Value
-from arrayort.graph.operators import NEWEST_OPSET
+from arrayort.graph.operators import IMPLICIT_OPSETS, NEWEST_OPSET
 from arrayort.graph.provenance import Origin
 
 FunctionKey: TypeAlias = tuple[str, str, str]  # Domain, name and overload.
@@ -67,6 +67,7 @@ def domain_name(name: str) -> str:
 
 def imported_opsets(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
     opsets = {domain_name(entry.domain): entry.version for entry in imports}
-    if opsets.get("", 0) > NEWEST_OPSET:
-        raise errors.Fail(f"opset {opsets['']} is not supported; the newest is {NEWEST_OPSET}")
+    for domain, newest in ({"": NEWEST_OPSET} | IMPLICIT_OPSETS).items():
+        if opsets.get(domain, 0) > newest:
+            raise errors.Fail(f"{domain} opset {opsets[domain]} is not supported; the newest is {newest}".lstrip())
     return opsets

@@ -11,6 +11,9 @@ import numpy as np
 from arrayort import errors
 from arrayort.graph.ir import Node
 from arrayort.graph.operators import find_schema
+from arrayort.graph.types import type_name
+from arrayort.ops import registry
+from arrayort.ops.contrib.input_types import check_input_types
 
 _SINGLE = {int: (int,), float: (int, float), str: (str,), np.ndarray: (np.ndarray,)}
 # The type of an attribute, and for a list that of its items.
@@ -23,6 +26,10 @@ def check_before_inference(node: Node) -> None:
         _check(node)
     elif find_schema(node.domain, node.op_type, node.opset) is None:
         check_after_inference(node)
+        if not node.definition.is_custom:
+            _check_types(node)
+    elif None in node.inputs and (found := registry.find(node.domain, node.op_type, node.opset)) and found.infer:
+        _check(node)  # A schema lets any of a list of inputs be omitted.
 
 
 def check_after_inference(node: Node) -> None:
@@ -42,6 +49,13 @@ def _check(node: Node) -> None:
     )
     if fault:
         raise errors.InvalidGraph(f"{node.label}: {fault}")
+
+
+def _check_types(node: Node) -> None:
+    with errors.blaming(node.label):
+        if containers := [value.container for value in node.present_inputs if value.container]:
+            raise errors.InvalidGraph(f"it takes tensors, not {type_name(containers[0])}")
+        check_input_types(node.domain, node.op_type, [value and value.dtype for value in node.inputs])
 
 
 def _form(value: Any) -> _Form:

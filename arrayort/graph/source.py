@@ -1,6 +1,7 @@
 """From what the user passes as a model to a ModelProto."""
 
 import os
+from codecs import BOM_UTF8
 from pathlib import Path
 from typing import TypeAlias
 
@@ -13,11 +14,14 @@ ModelSource: TypeAlias = str | os.PathLike[str] | bytes | ModelProto
 
 # What often stands in a model's place after a download, by its first bytes in lower case.
 _LOOKALIKES = {
-    (b"version https://git-lfs",): "a Git LFS pointer; `git lfs pull` fetches the model itself",
-    (b"<!doctype html", b"<html"): "an HTML page, not an ONNX model",
-    (b"pk\x03\x04",): "a zip archive, such as a PyTorch checkpoint, not an ONNX model",
+    b"version https://git-lfs": "a Git LFS pointer; `git lfs pull` fetches the file itself",
+    b"<?xml": "an XML document, such as a server's error, not an ONNX model",
+    b"<": "an HTML page, not an ONNX model",
+    b"{": "JSON, not a binary ONNX model",
+    b"pk\x03\x04": "a zip archive, such as a PyTorch checkpoint, not an ONNX model",
+    b"\x1f\x8b": "compressed with gzip; unpack it first",
 }
-_OPENING_BYTES = 256
+OPENING_BYTES = 256
 _ORT_IDENTIFIER, _ORT_IDENTIFIER_AT = b"ORTM", 4
 _LARGEST_MESSAGE = 2**31
 
@@ -49,28 +53,36 @@ def _decode(data: bytes) -> ModelProto:
                 f"protobuf parsing failed: its subgraphs or types are nested deeper than the limit of "
                 f"{limits.BODY_DEPTH} levels"
             ) from error
-        raise _not_a_model(data[:_OPENING_BYTES], len(data)) from error
+        raise _not_a_model(data[:OPENING_BYTES], len(data)) from error
+
+
+def lookalike(opening: bytes) -> str | None:
+    """What a file that begins so is, if that can be told."""
+    text = opening.removeprefix(BOM_UTF8).lstrip().lower()
+    return next((kind for start, kind in _LOOKALIKES.items() if text.startswith(start)), None)
 
 
 def _not_a_model(opening: bytes, size: int) -> Exception:
     if opening.startswith(_ORT_IDENTIFIER, _ORT_IDENTIFIER_AT):
         cause = "it is in ONNX Runtime's own .ort format; load the .onnx file that it was converted from"
-    elif kinds := [kind for starts, kind in _LOOKALIKES.items() if opening.lstrip().lower().startswith(starts)]:
-        cause = f"it is {kinds[0]}"
+    elif kind := lookalike(opening):
+        cause = f"it is {kind}"
     elif size > _LARGEST_MESSAGE:
         cause = f"it has {size:,} bytes, but a model over 2 GB must keep its weights as external data"
     else:
-        cause = f"its {size} bytes are not an ONNX model, or are a truncated one"
+        cause = f"its {size} bytes are not an ONNX model, or are a truncated one; they begin with {opening[:24]!r}"
     return errors.InvalidProtobuf(f"protobuf parsing failed: {cause}")
 
 
 def _read(path: Path) -> bytes:
     try:
+        if path.is_char_device():  # It may never end.
+            raise errors.InvalidProtobuf("it is a device, not an ONNX file")
         with path.open("rb") as file:
             if (size := os.fstat(file.fileno()).st_size) > _LARGEST_MESSAGE:
-                raise _not_a_model(file.read(_OPENING_BYTES), size)
+                raise _not_a_model(file.read(OPENING_BYTES), size)
             return file.read()
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError, ValueError):  # The last is for a null in the name.
         raise errors.NoSuchFile("the file does not exist") from None
     except IsADirectoryError:
         raise errors.InvalidProtobuf("it is a directory, not an ONNX file") from None

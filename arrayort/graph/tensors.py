@@ -1,7 +1,9 @@
 """Tensors and attributes, from protobuf to arrays and plain values that share no memory with it."""
 
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from itertools import chain
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,7 @@ from onnx import AttributeProto, GraphProto, SparseTensorProto, TensorProto, num
 from arrayort import errors
 from arrayort.graph.external import read_external
 from arrayort.graph.types import read_type
-from arrayort.limits import check_size
+from arrayort.limits import RANK, check_shape, check_size, check_weights
 from arrayort.ops.checks.arguments import sizes
 from arrayort.ops.dtypes import PACKED_BITS, from_onnx
 from arrayort.ops.protocol import Array, DType
@@ -32,6 +34,7 @@ _CONSTANT_FORMS = {
 
 def read_initializers(proto: GraphProto, model_path: Path | None) -> dict[str, Array]:
     weights = {}
+    check_weights(_described_bytes(proto))
     for tensor in proto.initializer:
         with errors.blaming(f"initializer '{tensor.name}'"):
             weights[tensor.name] = read_tensor(tensor, model_path)
@@ -41,12 +44,20 @@ def read_initializers(proto: GraphProto, model_path: Path | None) -> dict[str, A
     return weights
 
 
-def constant_value(attributes: Mapping[str, AttributeProto], model_path: Path | None) -> Array:
+def _described_bytes(proto: GraphProto) -> Iterator[int]:
+    """Many sparse tensors, or many that name the same external bytes, make a small file into a large model."""
+    described = [(tensor, tensor) for tensor in proto.initializer if tensor.data_location == TensorProto.EXTERNAL]
+    for shaped, typed in chain(described, ((sparse, sparse.values) for sparse in proto.sparse_initializer)):
+        with suppress(errors.InvalidArgument):  # Reading it names the tensor.
+            yield prod(shaped.dims[:RANK]) * from_onnx(typed.data_type).itemsize
+
+
+def constant_value(attributes: Mapping[str, AttributeProto], read: Callable[[AttributeProto], Any]) -> Array:
     """What a Constant node gives."""
     if len(attributes) != 1 or not attributes.keys() <= _CONSTANT_FORMS.keys():
         raise errors.Fail(f"it needs one of the attributes {list(_CONSTANT_FORMS)}, not {list(attributes)}")
     [(form, attribute)] = attributes.items()
-    return np.asarray(read_attribute(attribute, model_path), _CONSTANT_FORMS[form])
+    return np.asarray(read(attribute), _CONSTANT_FORMS[form])
 
 
 def read_tensor(tensor: TensorProto, model_path: Path | None) -> Array:
@@ -55,6 +66,7 @@ def read_tensor(tensor: TensorProto, model_path: Path | None) -> Array:
     dtype, shape = from_onnx(tensor.data_type), list(tensor.dims)
     if min(shape, default=0) < 0:
         raise errors.Fail(f"its shape {shape} has a negative size")
+    check_shape(shape)
     if tensor.data_location != TensorProto.EXTERNAL:
         return _embedded(tensor, dtype, shape)
     if dtype.hasobject:

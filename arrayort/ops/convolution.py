@@ -3,6 +3,8 @@
 from itertools import product
 from math import prod
 
+from arrayort.interruption import stop_if_terminated
+from arrayort.limits import check_size
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.windows import conv_transpose_windows, conv_windows
 from arrayort.ops.dtypes import accumulator
@@ -41,6 +43,7 @@ def conv(
         strides=strides,
     )
     wide, rank, batch, depth = accumulator(x.dtype), x.ndim - 2, x.shape[0], prod(w.shape[1:])
+    check_size((batch, w.shape[0], *windows.output), wide.itemsize)
     padded = padded_for_windows(xp, x.astype(wide, copy=False), windows, 0)
     patches = xp.windows(padded, windows.kernel, windows.strides, windows.dilations)
     taps_first = (0, 1, *range(2 + rank, 2 + 2 * rank), *range(2, 2 + rank))
@@ -48,7 +51,9 @@ def conv(
     rows = max(_BAND_ELEMENTS * windows.output[0] // max(patches.size, 1), 1)
     bands = []
     for start in range(0, windows.output[0], rows):
+        stop_if_terminated()
         band = patches[:, :, start : start + rows]
+        check_size(band.shape, wide.itemsize)
         columns = band.transpose(taps_first).reshape(batch, group, depth, prod(band.shape[2 : 2 + rank]))
         bands.append(xp.matmul(filters, columns))
     y = (bands[0] if len(bands) == 1 else xp.concatenate(bands, -1)).reshape(batch, w.shape[0], *windows.output)
@@ -101,6 +106,7 @@ def conv_transpose(
         )
     ]
     for tap, target in enumerate(product(*targets)):
+        stop_if_terminated()
         uncropped[:, :, *target] += taps[:, :, tap]
     y = uncropped[:, :, *kept]
     if bias is not None:

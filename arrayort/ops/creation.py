@@ -60,4 +60,5 @@ def one_hot(xp: ArrayModule, indices: Array, depth: float, values: Array, *, axi
 
 def diagonal_numbers(xp: ArrayModule, rows: int, columns: int) -> Array:
     """The diagonal that each element of a matrix lies on: 0 for the main one, and positive above it."""
+    check_size((rows, columns), INT64.itemsize)
     return xp.arange(columns) - xp.arange(rows)[:, None]

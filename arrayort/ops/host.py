@@ -2,11 +2,13 @@
 
 import inspect
 from collections.abc import Sequence
+from math import prod
 from types import ModuleType
 from typing import cast
 
 import numpy as np
 
+from arrayort.interruption import stop_if_terminated
 from arrayort.limits import check_size
 from arrayort.ops.checks.arguments import check_divisor
 from arrayort.ops.checks.indices import check_index_range
@@ -15,6 +17,10 @@ from arrayort.ops.dtypes import accumulator
 from arrayort.ops.operands import check_positions
 from arrayort.ops.protocol import Array, ArrayModule, DType
 from arrayort.ops.sizes import size_checked
+
+# Nothing interrupts one call of NumPy, so a large product is made in bands of about this many multiplications.
+# Integers have no BLAS.
+_BAND_PRODUCTS, _BAND_INTEGER_PRODUCTS = 2**32, 2**26
 
 
 class NumPyModule:
@@ -34,9 +40,16 @@ class NumPyModule:
 
     def matmul(self, a: Array, b: Array) -> Array:
         wide = accumulator(a.dtype)
-        check_size(matmul_shape(a.shape, b.shape), wide.itemsize)
-        product = self._library.matmul(a.astype(wide, copy=False), b.astype(wide, copy=False))
-        return product.astype(a.dtype, copy=False)
+        check_size(shape := matmul_shape(a.shape, b.shape), wide.itemsize)
+        left, right = a.astype(wide, copy=False), b.astype(wide, copy=False)
+        bands = prod(shape) * a.shape[-1] // (_BAND_PRODUCTS if wide.kind == "f" else _BAND_INTEGER_PRODUCTS)
+        if bands < 2 or min(a.ndim, b.ndim) < 2:
+            return self._library.matmul(left, right).astype(a.dtype, copy=False)
+        rows, parts = max(a.shape[-2] // bands, 1), []
+        for start in range(0, a.shape[-2], rows):
+            stop_if_terminated()
+            parts.append(self._library.matmul(left[..., start : start + rows, :], right))
+        return self._library.concatenate(parts, -2).astype(a.dtype, copy=False)
 
     def random_normal(self, shape: Sequence[int], dtype: DType, seed: int | None) -> Array:
         check_size(shape, dtype.itemsize)

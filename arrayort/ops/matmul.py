@@ -84,7 +84,7 @@ def einsum(xp: ArrayModule, *operands: Array, equation: str) -> Array:
 def determinant(xp: ArrayModule, x: Array) -> Array:
     if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
         raise InvalidArgument(f"the input must end in square matrices, but has shape {list(x.shape)}")
-    return xp.linalg.det(x)
+    return xp.linalg.det(x) if x.size else xp.full(x.shape[:-2], 1, x.dtype)
 
 
 def _scaled(x: Array, factor: float) -> Array:

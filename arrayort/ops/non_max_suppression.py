@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from arrayort.interruption import stop_if_terminated
 from arrayort.ops.checks.detection import Suppression, checked_suppression
 from arrayort.ops.dtypes import INT64
 from arrayort.ops.protocol import Array, ArrayModule
@@ -40,6 +41,7 @@ def _kept(measures: Array, scores: Array, plan: Suppression) -> list[int]:
     candidates = candidates[np.argsort(-scores[candidates], kind="stable")]
     measures, kept = measures[:, candidates], list[int]()
     while candidates.size and len(kept) < plan.limit:
+        stop_if_terminated()
         kept.append(candidates[0])
         best, rest = measures[:, :1], measures[:, 1:]
         height, width = np.maximum(np.minimum(best[2:4], rest[2:4]) - np.maximum(best[:2], rest[:2]), 0)

@@ -7,6 +7,7 @@ from math import inf, prod
 from operator import add
 
 from arrayort.errors import InvalidArgument
+from arrayort.interruption import stop_if_terminated
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.windows import Windows, global_pool_windows, pool_windows, window_counts
 from arrayort.ops.dtypes import INT64, accumulator, is_integer, limits
@@ -129,6 +130,7 @@ def tap_slices(windows: Windows, axis: int) -> Iterator[slice]:
     """For each tap along a spatial axis, where all the windows have it in the padded input."""
     stride, dilation = windows.strides[axis], windows.dilations[axis]
     for tap in range(windows.kernel[axis]):
+        stop_if_terminated()
         yield slice(tap * dilation, tap * dilation + windows.output[axis] * stride, stride)
 
 
@@ -150,6 +152,7 @@ def _positions_of(xp: ArrayModule, maxima: Array, x: Array, windows: Windows, co
     values, numbers = padded_for_windows(xp, x, windows, 0), padded_for_windows(xp, numbers, windows, -1)
     found = xp.full(maxima.shape, -1, dtype=INT64)
     for tap in product(*(tap_slices(windows, axis) for axis in range(x.ndim - 2))):
+        stop_if_terminated()
         value = values[:, :, *tap]
         found = xp.where((found < 0) & ((value == maxima) | xp.isnan(value)), numbers[:, :, *tap], found)
     return found

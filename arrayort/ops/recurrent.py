@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
+from arrayort.interruption import stop_if_terminated
 from arrayort.ops import activation
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.recurrent import (
@@ -221,6 +222,7 @@ def _unrolled(
             given += bias[direction]
         states = [xp.zeros((batch, hidden), wide) if s is None else widen(time_major(s)[direction]) for s in initial]
         for time in range(max(lengths, default=0))[:: -1 if backward else 1]:
+            stop_if_terminated()
             stepped = step(given[time], *states)
             if time < shortest:
                 states, y[time, direction] = list(stepped), stepped[0]

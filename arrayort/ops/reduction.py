@@ -54,18 +54,23 @@ def _extremes(dtype: DType) -> tuple[float, float]:
 
 @_reduction("ReduceSum", axes_input_since=13)
 def sum_over(xp: ArrayModule, x: Array, axes: Axes) -> Array:
+    if x.size == 0:
+        return xp.zeros(reduced_shape(x.shape, axes, keepdims=1), x.dtype)
     return x.sum(axes, dtype=x.dtype, keepdims=True)
 
 
 @_reduction("ReduceProd")
 def product_over(xp: ArrayModule, x: Array, axes: Axes) -> Array:
+    if x.size == 0:
+        return xp.full(reduced_shape(x.shape, axes, keepdims=1), 1, x.dtype)
     return x.prod(axes, dtype=x.dtype, keepdims=True)
 
 
 @_reduction("ReduceMean")
 def mean_over(xp: ArrayModule, x: Array, axes: Axes) -> Array:
-    # The specification leaves the mean of nothing undefined. ONNX Runtime gives 0.
-    count = max(prod(x.shape[axis] for axis in axes), 1)
+    if x.size == 0:  # The specification leaves the mean of nothing undefined. ONNX Runtime gives 0.
+        return sum_over(xp, x, axes)
+    count = prod(x.shape[axis] for axis in axes)
     total = x.sum(axes, keepdims=True)  # 64 bits wide for integers.
     return div(xp, total, xp.full((), count, total.dtype)) if is_integer(x.dtype) else total / count
 

@@ -7,6 +7,8 @@ from math import prod
 from operator import iadd, mul
 from typing import Any, NamedTuple
 
+from arrayort.interruption import stop_if_terminated
+from arrayort.limits import check_size
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.sampling import affine_grid_sizes, check_deformation, checked_grid_mode
 from arrayort.ops.checks.windows import conv_windows
@@ -37,6 +39,7 @@ def weighted_corners(pixels: Array, images: Array, taps: Sequence[Sequence[Tap]]
     `pixels` is [batch, *spatial, channels], and `images` tells which of the batch each point lies in.
     """
     for corner in product(*taps):
+        stop_if_terminated()
         yield pixels[images, *(tap.pixel for tap in corner)] * reduce(mul, (tap.weight for tap in corner))[..., None]
 
 
@@ -49,6 +52,7 @@ def _sampled(
     xp: ArrayModule, x: Array, coordinates: Sequence[Array], mode: str, padding_mode: str, align_corners: bool
 ) -> Array:
     """`x` at points [batch, *points] in pixels, one array for each spatial axis, as [batch, *points, channels]."""
+    check_size((*coordinates[0].shape, x.shape[1]), x.dtype.itemsize)
     margins = [int(padding_mode == "zeros")] * len(coordinates)
     pixels = channels_last(pad(xp, x, [0, 0, *margins] * 2))
     images = along(xp.arange(len(x)), 0, coordinates[0].ndim)
@@ -101,6 +105,7 @@ def grid_sample(
 @in_accumulator
 def affine_grid(xp: ArrayModule, theta: Array, size: Sequence[int], *, align_corners: int = 0) -> Array:
     sizes = affine_grid_sizes(theta.shape, size)
+    check_size((len(theta), *sizes, len(sizes)), theta.dtype.itemsize)
     columns = theta.reshape(len(theta), *[1] * len(sizes), *theta.shape[1:])
     grid = columns[..., -1]
     for axis, count in enumerate(sizes, 1):

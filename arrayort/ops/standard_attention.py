@@ -5,6 +5,7 @@ from math import inf, prod, sqrt
 from typing import Any
 
 from arrayort.errors import Fail
+from arrayort.limits import check_size
 from arrayort.ops.activation import softmax
 from arrayort.ops.attention_steps import capped, head_scores, join_heads, split_heads, weighted_values
 from arrayort.ops.checks.arguments import scalar
@@ -112,6 +113,8 @@ def attention_bias(
     if valid_lengths is not None:
         ends = valid_lengths.reshape(batch, 1, 1, 1)
         bias, positions = xp.where(key_positions < ends, bias, -inf), positions + ends - queries
+    if window.before is not None or window.after is not None:
+        check_size((*positions.shape[:-1], keys), positions.dtype.itemsize)
     if window.before is not None:
         bias = xp.where(positions - key_positions <= window.before, bias, -inf)
     if window.after is not None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from arrayort.errors import Fail
+from arrayort.limits import OBJECT_BYTES, check_size
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.arguments import check_choice
 from arrayort.ops.checks.broadcast import broadcast_shapes
@@ -27,19 +28,28 @@ def compiled_pattern(pattern: str, *, longest_match: bool = False) -> Any:
         raise Fail(f"{pattern!r} is not a valid RE2 expression: {error.args[0].decode()}") from None
 
 
+def character_count(x: Array) -> int:
+    """What a tensor of strings takes beyond its `nbytes`, at the least."""
+    return sum(map(len, x.flat))
+
+
 def padded(rows: Sequence[list[str]], shape: Shape, padding: str) -> Array:
     """A tensor with one of `rows` along a new last axis for each element of `shape`."""
     width = max(map(len, rows), default=0)
+    check_size((*shape, width), STRING.itemsize)
     return np.array([row + [padding] * (width - len(row)) for row in rows], STRING).reshape(*shape, width)
 
 
 @op("StringConcat", since=20, host_only=True)
 def string_concat(xp: ArrayModule, a: Array, b: Array) -> Array:
-    return np.add(a, b, out=np.empty(broadcast_shapes(a.shape, b.shape), STRING))
+    shape = broadcast_shapes(a.shape, b.shape)
+    check_size(shape, STRING.itemsize + sum(character_count(x) // max(x.size, 1) for x in (a, b)))
+    return np.add(a, b, out=np.empty(shape, STRING))
 
 
 @op("StringSplit", since=20, host_only=True)
 def string_split(xp: ArrayModule, x: Array, *, delimiter: str = "", maxsplit: int = -1) -> tuple[Array, Array]:
+    check_size(x.shape, OBJECT_BYTES)
     rows: list[list[str]]
     if delimiter:
         rows = [text.split(delimiter, maxsplit) if text else [] for text in x.flat]

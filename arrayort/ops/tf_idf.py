@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from arrayort.errors import Fail
+from arrayort.interruption import stop_if_terminated
 from arrayort.ops.checks.arguments import check_choice, sizes
 from arrayort.ops.checks.features import check_length, only_one, rows_shape
 from arrayort.ops.checks.text import check_gram_range, pooled_grams
@@ -31,6 +32,7 @@ class _Pool:
         for length in self.lengths:
             # Skips mean nothing to a single token, which counts once.
             for skip in range(1 if length == 1 else min(self.max_skip_count + 1, len(tokens))):
+                stop_if_terminated()
                 yield zip(*[tokens[place * (skip + 1) :] for place in range(length)], strict=False)
 
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from math import sqrt
 from typing import Any
+
+import numpy as np
 
 from arrayort.ops.checks.arguments import check_choice, scalar
 from arrayort.ops.checks.broadcast import broadcast_shapes
@@ -45,7 +46,7 @@ def adagrad(
     epsilon: float = _EPSILON,
     norm_coefficient: float = 0.0,
 ) -> tuple[Array, ...]:
-    rate = scalar("R", rate) / (1 + scalar("T", step) * decay_factor)
+    rate = float(np.divide(scalar("R", rate), 1 + scalar("T", step) * decay_factor))  # Python would raise at 0.
 
     def update(x: Array, gradient: Array, squares: Array) -> tuple[Array, ...]:
         squares = squares + gradient * gradient
@@ -89,7 +90,7 @@ def adam(
 ) -> tuple[Array, ...]:
     rate, step = scalar("R", rate), scalar("T", step)
     if step > 0:
-        rate *= sqrt(1 - beta**step) / (1 - alpha**step)
+        rate *= float(np.sqrt(1 - np.power(beta, step)) / (1 - np.power(alpha, step)))  # It may be NaN or infinite.
 
     def update(x: Array, gradient: Array, mean: Array, mean_square: Array) -> tuple[Array, ...]:
         mean = alpha * mean + (1 - alpha) * gradient

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from arrayort.limits import check_size
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.dtypes import INT64
 from arrayort.ops.precision import widen
@@ -16,6 +17,7 @@ def unique(
     if axis is None:
         x, axis = x.reshape(-1), 0
     axis = checked_axis(axis, x.ndim)
+    check_size((x.shape[axis],), INT64.itemsize)  # The inverse, however empty the slices are.
     # NumPy compares slices only of numbers, so each element first becomes its rank among all.
     keys = widen(x) if x.ndim == 1 else np.unique(widen(x), return_inverse=True)[1].reshape(x.shape)
     _, firsts, inverse, counts = np.unique(keys, True, True, True, None if x.ndim == 1 else axis)

@@ -11,6 +11,7 @@ from arrayort.graph.provenance import Fate, Rewrite
 from arrayort.ops.host import HOST
 from arrayort.ops.protocol import Array
 from arrayort.ops.registry import Kind
+from arrayort.ops.strings import character_count
 from arrayort.optimize.branches import inline_decided_branch
 from arrayort.optimize.editor import Editor
 
@@ -43,7 +44,7 @@ class Folder:
         if results is None:
             return
         source = node.present_inputs[0].constant if node.definition.kind is Kind.VIEW else None
-        self._allowance -= sum(y.nbytes for y in results if source is None or not np.may_share_memory(y, source))
+        self._allowance -= sum(_bytes(y) for y in results if source is None or not np.may_share_memory(y, source))
         editor.remove(node, Rewrite(Fate.FOLDED, "ConstantFolding", node.outputs[0].name))
         for value, result in zip(node.outputs, results, strict=False):
             value.set_constant(result)
@@ -78,7 +79,11 @@ def _evaluate(node: Node, byte_limit: int) -> Sequence[Array] | None:
         return None
     if not all(isinstance(result, np.ndarray) for result in results):
         return None
-    return results if sum(result.nbytes for result in results) <= byte_limit else None
+    return results if sum(map(_bytes, results)) <= byte_limit else None
+
+
+def _bytes(result: Array) -> int:
+    return int(result.nbytes) + (character_count(result) if result.dtype.hasobject else 0)
 
 
 def _known_bytes(values: Iterable[Value]) -> int:

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from arrayort.graph.ir import Graph
+from arrayort.graph.provenance import Origin
 from arrayort.optimize.editor import Admits, Editor
 from arrayort.optimize.folding import Folder
 from arrayort.optimize.rewriting import apply_rules
@@ -13,23 +14,33 @@ from arrayort.optimize.rules import fusion, simplification
 from arrayort.optimize.subexpressions import merge_subexpressions
 
 
-def optimize(graph: Graph, level: int, disabled: Collection[str] = (), admits: Admits = None) -> None:
+def optimize(
+    graph: Graph, level: int, disabled: Collection[str] = (), admits: Admits = None, spared: Collection[Origin] = ()
+) -> None:
     """Rewrite a sorted graph and its bodies in place, and leave it sorted.
 
-    Level 0 does nothing, 1 folds and simplifies, and higher levels also fuse. `disabled` names passes or rules.
+    Level 0 does nothing, 1 folds and simplifies, and higher levels also fuse. `disabled` names passes or rules,
+    and no fusion touches the model's nodes that are `spared`.
     """
     if level >= 1:
-        _optimize(graph, level, disabled, Folder(graph), admits)
+        _optimize(graph, level, disabled, Folder(graph), admits, spared)
 
 
-def _optimize(graph: Graph, level: int, disabled: Collection[str], fold_constants: Folder, admits: Admits) -> None:
+def _optimize(
+    graph: Graph,
+    level: int,
+    disabled: Collection[str],
+    fold_constants: Folder,
+    admits: Admits,
+    spared: Collection[Origin],
+) -> None:
     simplify = partial(apply_rules, simplification.without(disabled))
     passes: list[tuple[int, str, Callable[[Editor], None]]] = [
         (1, "DeadCodeElimination", remove_dead_code),
         (1, "ConstantFolding", fold_constants),
         (1, "Simplification", simplify),
         (1, "CommonSubexpressionElimination", merge_subexpressions),
-        (2, "Fusion", partial(apply_rules, fusion.without(disabled))),
+        (2, "Fusion", partial(apply_rules, fusion.without(disabled), spared=spared)),
         (2, "Simplification", simplify),
     ]
     editor = Editor(graph, admits)
@@ -41,7 +52,7 @@ def _optimize(graph: Graph, level: int, disabled: Collection[str], fold_constant
     for node in editor.sweep():
         if node.bodies:
             for body in node.bodies.values():
-                _optimize(body, level, disabled, fold_constants, admits)
+                _optimize(body, level, disabled, fold_constants, admits, spared)
             producers = node.producers
             graph.release_captures(node)
             editor.prune(producers, "DeadCodeElimination")

@@ -86,20 +86,22 @@ class RuleSet:
         return index
 
 
-def apply_rules(rules: Mapping[str, Sequence[Rule]], editor: Editor) -> None:
+def apply_rules(rules: Mapping[str, Sequence[Rule]], editor: Editor, spared: Collection[Origin] = ()) -> None:
     """One sweep from the inputs. New nodes are offered to the rules at once, so small rules add up to large ones."""
     for node in editor.sweep():
         pending = [node]
         while pending:
             root = pending.pop()
-            pending += reversed(_rewrite(editor, root, rules.get(root.op_type, ())))
+            pending += reversed(_rewrite(editor, root, rules.get(root.op_type, ()), spared))
     editor.graph.sort()
 
 
-def _rewrite(editor: Editor, root: Node, rules: Sequence[Rule]) -> list[Node]:
+def _rewrite(editor: Editor, root: Node, rules: Sequence[Rule], spared: Collection[Origin]) -> list[Node]:
     """Apply the first rule that holds, and return the nodes that it added, producers first."""
     for rule in rules:
         for match in rule.pattern.matches(root.outputs[0], Match({}, ())):
+            if spared and any(origin in spared for node in match.nodes for origin in node.origins):
+                continue
             outcome = rule.decide(**match.bindings)
             if not isinstance(outcome, Declined):
                 outcome = _objection(editor, match.nodes, outcome) or outcome

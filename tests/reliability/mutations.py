@@ -7,6 +7,7 @@ from onnx import AttributeProto, TensorProto, defs, helper, numpy_helper
 
 _INTEGERS = [0, 0, 1, -1, -1, 2, -2, 3, 5, -7, 64, 1000, 2**31 - 1, 2**31, -(2**31), 2**40, 2**62, 2**63 - 1, -(2**63)]
 _FLOATS = [0.0, -1.0, 0.5, 1e-30, 1e6, 1e12, 3e38, np.inf, -np.inf, np.nan]
+_DTYPES = ["bool", "uint8", "int8", "int32", "int64", "float16", "float32", "float64"]
 _WORDS = [b"", b"NOTSET", b"SAME_UPPER", b"VALID", b"linear", b"none", b"Relu", b"\xff", b"%s{}'\n"]
 _OPERATORS = sorted({schema.name for schema in defs.get_all_schemas()})
 
@@ -52,6 +53,8 @@ def _changed_array(random, x):
             return x
         case 2 if x.ndim and random.random() < 0.5:
             return np.flip(np.asfortranarray(x))
+        case 3 if x.dtype.kind in "biuf" and random.random() < 0.3:
+            return x.astype(random.choice(_DTYPES))
     _edit_list(random, shape, lambda: random.choice([0, 0, 1, 1, 2, 3, 7, 33]))
     if shape and random.random() < 0.1:  # Long enough that its square is too much.
         shape[random.randrange(len(shape))] = 15_000

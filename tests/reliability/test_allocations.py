@@ -50,6 +50,20 @@ REQUESTS = {
     "HannWindow": ([np.int64(M * M)], {}),
     "MelWeightMatrix": ([*np.int64([M, 2 * M, 8000]), *np.float32([0, 4000])], {}),
     "SplitToSequence": ([wide(M * M, 0)], {}),
+    "ReduceSum of nothing": ([wide(M, M, 0), np.int64([2])], {}),
+    "ReduceMean of nothing": ([wide(M, M, 0), np.int64([2])], {}),
+    "ReduceProd of nothing": ([wide(M, M, 0), np.int64([2])], {}),
+    "LpNormalization of nothing": ([wide(M, M, 0)], {}),
+    "Det of nothing": ([wide(M, M, 0, 0)], {}),
+    "Trilu of nothing": ([wide(0, M, M)], {}),
+    "Unique of nothing": ([wide(M * M, 0)], {"axis": 0}),
+    "RNN of nothing": ([wide(1, M * M, 0), wide(1, 1, 0), wide(1, 1, 1)], {"hidden_size": 1}),
+    "Conv with many filters": ([wide(1, 1, M), wide(M, 1, 1)], {}),
+    "AffineGrid": ([floats(1, 2, 3), np.int64([1, 1, M, M])], {}),
+    "GridSample": ([wide(1, M, 1, 1), wide(1, M, 1, 2)], {}),
+    "StringConcat": ([np.array(["a" * M], object), np.full(M // 2, "", object)], {}),
+    "ArrayFeatureExtractor": ([wide(M, 1), wide(M, dtype=np.int64)], {"domain": "ai.onnx.ml"}),
+    "OneHotEncoder": ([wide(M, dtype=np.int64)], {"domain": "ai.onnx.ml", "cats_int64s": range(M // 8)}),
 }
 
 
@@ -79,6 +93,34 @@ def test_a_broadcast_view_counts_in_full(reader, native, memory_cap):
     with pytest.raises(errors.Fail, match=f"input 'x'.*{REFUSAL}"):
         loaded.run(None, feeds | {"x": wide(M, M)})
     assert_same(loaded.run(None, feeds), expected)
+
+
+def test_a_causal_mask_is_not_built_for_scores_that_are_too_large(memory_cap):
+    feeds = {"x": wide(1, 1, M, 1)}
+    proto = build([node("Attention", ["x", "x", "x"], ["y"], is_causal=1)], feeds, opset=23)
+    with pytest.raises(errors.Fail, match=REFUSAL):
+        session(proto, native=False).run(None, feeds)
+
+
+@ON_BOTH_PATHS
+@pytest.mark.parametrize("op_type", ["ConstantOfShape", "Expand", "Reshape"])
+@pytest.mark.parametrize(
+    ("shape", "cause"), [([0] + [3] * 15_000, "15,001 axes, but the limit is 64"), ([0, 2**62, 4], "even for an empty")]
+)
+def test_a_shape_that_no_array_can_have(op_type, shape, cause, native):
+    feeds = {"x": floats(0, 1, 1), "shape": np.int64(shape)}
+    only = node(op_type, ["shape"] if op_type == "ConstantOfShape" else ["x", "shape"], ["y"])
+    with pytest.raises(errors.Fail, match=f"{op_type} node.*{cause}"):
+        session(build([only], feeds), native=native).run(None, feeds)
+
+
+def test_sparse_weights_count_together(memory_cap):
+    proto, indices = model(), numpy_helper.from_array(np.int64([0]))
+    for number in range(4000):
+        values = numpy_helper.from_array(floats(1), f"w{number}")
+        proto.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [128 * M]))
+    with pytest.raises(errors.Fail, match=f"its weights {REFUSAL}"):
+        arrayort.InferenceSession(proto)
 
 
 def test_a_sparse_weight_counts_in_full(memory_cap):
@@ -139,6 +181,12 @@ def test_folding_builds_nothing_large_that_inference_cannot_size(memory_cap):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < limits.FOLDED_NODE_BYTES
+
+
+def test_folding_counts_the_characters_of_strings(memory_cap):
+    nodes = [node("StringConcat", [f"s{i}", f"s{i}"], [f"s{i + 1}"]) for i in range(40)]
+    optimize(graph := load_model(model(nodes, [], ["s40"], {"s0": np.array(["a"], object)})).graph, level=1)
+    assert len(next(iter(graph.nodes)).inputs[0].constant.item()) == limits.FOLDED_NODE_BYTES
 
 
 def test_bodies_share_the_allowance_for_folding(monkeypatch):

@@ -1,18 +1,19 @@
 """Odd and damaged files. tests/graph has the plainer cases."""
 
+import gzip
 import os
 import pickle
 
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 import arrayort
 from arrayort import errors
 from arrayort.eps.cpu.native.stage import jit
 from arrayort.files import atomic_write
-from tests.declared import FLOAT, INT64, model, tensor
+from tests.declared import FLOAT, INT64, assert_both_raise, load, model, tensor
 from tests.support import assert_same, floats, node, onnxruntime, session
 
 X = {"x": floats(3, 2)}
@@ -35,6 +36,35 @@ def test_an_empty_file(tmp_path):
     (tmp_path / "m.onnx").touch()
     with pytest.raises(errors.InvalidArgument, match=r"m\.onnx.*empty"):
         arrayort.InferenceSession(tmp_path / "m.onnx")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("<!-- Sign in -->\r\n<html>".encode("utf-8-sig"), "an HTML page"),
+        (b'<?xml version="1.0"?><Error>AccessDenied</Error>', "an XML document"),
+        (b'{"error": "Not found"}', "JSON"),
+        (gzip.compress(model().SerializeToString(), mtime=0), "gzip"),
+        (b"Entry not found", "begin with b'Entry not found'"),
+    ],
+    ids=["html", "xml", "json", "gzip", "text"],
+)
+def test_what_a_download_left_in_the_models_place(content, cause):
+    with pytest.raises(errors.InvalidProtobuf, match=cause):
+        arrayort.InferenceSession(content)
+
+
+def test_paths_that_name_no_file(memory_cap):
+    with pytest.raises(errors.NoSuchFile):
+        arrayort.InferenceSession("a\0b")
+    with pytest.raises(errors.InvalidProtobuf, match="a device"):
+        arrayort.InferenceSession("/dev/zero")
+
+
+@pytest.mark.parametrize("domain", ["", "ai.onnx.ml", "com.microsoft"])
+def test_an_opset_from_the_future(domain):
+    proto = model(opsets={"": 20} | {domain: 99})
+    assert_both_raise("Fail", [domain, "opset 99 is not supported"], lambda runtime: load(runtime, proto))
 
 
 def test_every_truncation_is_refused():
@@ -89,13 +119,21 @@ def in_a_function(weight):
     return model([node("F", [], ["y"], domain="local")], [], opsets={"": 20, "local": 1}, functions=[function])
 
 
+def in_a_default_attribute(weight):
+    proto = in_a_function(weight)
+    [function], kind = proto.functions, AttributeProto.TENSOR
+    function.node[0].attribute[0].CopyFrom(AttributeProto(name="value", ref_attr_name="given", type=kind))
+    function.attribute_proto.append(helper.make_attribute("given", weight))
+    return proto
+
+
 def in_a_sparse_tensor(weight):
     proto = model([node("Neg", ["w"], ["y"])], [])
     proto.graph.sparse_initializer.add(values=weight, indices=numpy_helper.from_array(np.int64([0, 1])), dims=[2])
     return proto
 
 
-@pytest.mark.parametrize("holder", [in_a_branch, in_a_function, in_a_sparse_tensor])
+@pytest.mark.parametrize("holder", [in_a_branch, in_a_function, in_a_default_attribute, in_a_sparse_tensor])
 @pytest.mark.parametrize("is_bare", [False, True], ids=["path", "bare name"])
 def test_external_data_stays_in_the_folder_wherever_it_is_named(tmp_path, monkeypatch, holder, is_bare):
     (folder := tmp_path / "model").mkdir()
@@ -108,7 +146,9 @@ def test_external_data_stays_in_the_folder_wherever_it_is_named(tmp_path, monkey
         path = saved(holder(external("w", location)), folder / "m.onnx")
         return arrayort.InferenceSession(path.name if is_bare else path)
 
-    assert_same(load("w.bin").run(None, {}), [-floats(2)])
+    loaded = load("w.bin")
+    for again in (loaded, pickle.loads(pickle.dumps(loaded))):
+        assert_same(again.run(None, {}), [-floats(2)])
     for location in ("../outside.bin", tmp_path / "outside.bin", "link.bin"):
         with pytest.raises(errors.Fail, match=r"outside the model's folder|is absolute"):
             load(location)
@@ -120,6 +160,51 @@ def test_external_data_that_is_no_file(tmp_path, location):
     (tmp_path / "loop").symlink_to("loop")
     with pytest.raises(errors.Fail, match="initializer 'w': the external data"):
         arrayort.InferenceSession(saved(model([], [], ["w"], {"w": external("w", location)}), tmp_path / "m.onnx"))
+
+
+@pytest.mark.parametrize("shared", [["m.onnx"], ["w.bin"], ["m.onnx", "w.bin"]], ids=" and ".join)
+def test_a_hub_cache_that_shares_blobs_between_repositories(tmp_path, shared):
+    snapshot, blobs, store = (tmp_path / name for name in ("repository/snapshots/main", "repository/blobs", "blobs"))
+    proto = model([], [], ["w"], {"w": external("w", "w.bin")})
+    for name, content in ("m.onnx", proto.SerializeToString()), ("w.bin", floats(2).tobytes()):
+        for folder in (snapshot, blobs, store / name[0]):
+            folder.mkdir(parents=True, exist_ok=True)
+        (snapshot / name).symlink_to(f"../../blobs/{name}")
+        if name in shared:
+            (blobs / name).symlink_to(f"../../blobs/{name[0]}/{name}")
+        (blobs / name).write_bytes(content)
+    (store / ".huggingface-shared-blobs").write_text("1\n")
+    assert_same(arrayort.InferenceSession(snapshot / "m.onnx").run(None, {}), [floats(2)])
+
+    floats(2).tofile(tmp_path / "outside.bin")
+    (blobs / "w.bin").unlink()
+    (blobs / "w.bin").symlink_to(tmp_path / "outside.bin")
+    with pytest.raises(errors.Fail, match="outside the model's folder"):
+        arrayort.InferenceSession(snapshot / "m.onnx")
+
+
+@pytest.mark.parametrize(
+    ("weight", "cause"),
+    [
+        (external("w", "w.bin", [1000]), "has only 43: it is a Git LFS pointer"),
+        (external("w", "w.bin", [1] * 70), "70 axes"),
+        (external("w", "w.bin", [0, 2**62, 4]), "even for an empty tensor"),
+        (external("w", "w.bin", offset="9" * 5000), "the offset of its external data"),
+    ],
+    ids=["pointer", "rank", "empty", "offset"],
+)
+def test_external_data_that_cannot_be_the_tensor(tmp_path, weight, cause):
+    (tmp_path / "w.bin").write_bytes(b"version https://git-lfs.github.com/spec/v1\n")
+    with pytest.raises(errors.Fail, match=f"initializer 'w': .*{cause}"):
+        arrayort.InferenceSession(saved(model([], [], ["w"], {"w": weight}), tmp_path / "m.onnx"))
+
+
+def test_external_weights_beyond_the_machines_memory_are_not_read(tmp_path, memory_cap):
+    (tmp_path / "w.bin").touch()
+    os.truncate(tmp_path / "w.bin", 1 << 29)
+    weights = {f"w{i}": external(f"w{i}", "w.bin", [1 << 27]) for i in range(4000)}
+    with pytest.raises(errors.Fail, match="its weights would need 2,147,483,648,000 bytes"):
+        arrayort.InferenceSession(saved(model(weights=weights), tmp_path / "m.onnx"))
 
 
 def test_a_domain_imported_twice():

@@ -5,11 +5,12 @@ import sys
 
 import numpy as np
 import pytest
-from onnx import AttributeProto, TensorProto, helper
+from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 import arrayort
 from arrayort import errors, limits
 from arrayort.graph import inference
+from arrayort.graph.load import load_model
 from tests.declared import FLOAT, INT64, model, tensor
 from tests.support import assert_same, floats, node, session
 
@@ -106,6 +107,14 @@ def test_functions_that_double_at_each_level(memory_cap):
     assert_same(session(calling(8, twice)).run(None, X), [X["x"]])
     with pytest.raises(errors.InvalidGraph, match="expand to more than the limit of 2,000,000 nodes"):
         arrayort.InferenceSession(calling(60, twice))
+
+
+def test_the_calls_of_a_function_share_its_weights(memory_cap):
+    proto = calling(9, lambda below: [call(below, "a", "t"), call(below, "t", "b")])
+    weight = node("Constant", [], ["w"], value=numpy_helper.from_array(np.ones((2 << 20, 1, 1), np.float32)))
+    proto.functions[0].node[0].CopyFrom(node("Add", ["a", "w"], ["b"]))
+    proto.functions[0].node.append(weight)
+    assert len({add.inputs[1].constant.ctypes.data for add in load_model(proto).graph.nodes}) == 1
 
 
 def test_a_graph_that_is_passed_on_and_doubled(memory_cap):

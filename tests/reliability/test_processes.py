@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,6 +17,7 @@ import pytest
 import arrayort
 from arrayort import errors
 from arrayort.eps.cpu.native import resources
+from arrayort.ops.host import HOST
 from tests.flow.models import parsed
 from tests.reliability.harness import LINUX_ONLY, ON_BOTH_PATHS, python
 from tests.support import assert_same, build, floats, node, session
@@ -151,6 +153,40 @@ def test_ctrl_c_stops_an_endless_loop(native, request):
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     stopped_by(lambda _: signal.raise_signal(signal.SIGINT), KeyboardInterrupt, native)
+
+
+def zeros(*shape, dtype=np.float32):
+    return np.zeros(shape, dtype)
+
+
+# Left alone, each takes from many seconds to hours on NumPy.
+LONG_OPERATORS = {
+    "MatMul": ([zeros(2500, 2500, dtype=np.int32)] * 2, {}),
+    "Conv": ([zeros(1, 1, 2**21), zeros(1, 1, 2**20)], {}),
+    "ConvTranspose": ([zeros(1, 1, 1, 1), zeros(1, 1, 3000, 3000)], {}),
+    "MaxPool": ([zeros(1, 1, 2**21)], {"kernel_shape": [2**20]}),
+    "RNN": ([zeros(2**23, 1, 1), zeros(1, 1, 1), zeros(1, 1, 1)], {"hidden_size": 1}),
+    "NonMaxSuppression": ([zeros(1, 2**17, 4), zeros(1, 1, 2**17), np.int64([2**17])], {}),
+}
+
+
+@pytest.mark.parametrize("op_type", LONG_OPERATORS)
+def test_terminate_stops_one_long_operator(op_type):
+    (operands, attributes), options = LONG_OPERATORS[op_type], arrayort.RunOptions()
+    feeds = {f"x{position}": x for position, x in enumerate(operands)}
+    loaded = session(build([node(op_type, list(feeds), ["y"], **attributes)], feeds), native=False)
+    started = time.thread_time()
+    threading.Timer(0.2, setattr, [options, "terminate", True]).start()
+    with pytest.raises(errors.Fail, match="terminate flag"):
+        loaded.run(None, feeds, options)
+    assert time.thread_time() - started < 3
+
+
+@pytest.mark.parametrize("shapes", [[(7, 5), (5, 3)], [(2, 1, 7, 5), (3, 5, 4)], [(5,), (5, 9)], [(9, 5), (5,)]])
+def test_a_product_in_bands_is_the_whole_product(shapes, monkeypatch):
+    monkeypatch.setattr("arrayort.ops.host._BAND_PRODUCTS", 20)
+    a, b = (floats(*shape) for shape in shapes)
+    assert_same([HOST.matmul(a, b)], [a @ b])
 
 
 def test_a_long_loop_keeps_nothing_of_its_iterations():

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from arrayort.errors import Fail, InvalidArgument
+from arrayort.limits import check_size
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.arguments import check_choice
 
+_STATE_ITEMSIZE = 4
 # Whether each direction runs from the end of the sequence.
 _DIRECTIONS = {"forward": (False,), "reverse": (True,), "bidirectional": (False, True)}
 # The parameters that each activation takes, with their defaults.
@@ -97,6 +99,7 @@ def checked_hidden_size(
     ):
         if shape not in (None, expected):
             raise InvalidArgument(f"{name} must have shape {list(expected)}, not {list(shape or ())}")
+    check_size(state, _STATE_ITEMSIZE)
     return hidden
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from arrayort.errors import Fail
+from arrayort.limits import check_size
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.arguments import vector
 from arrayort.ops.checks.axes import checked_axis
@@ -17,7 +18,10 @@ def reduced_axes(axes: Sequence[int] | None, rank: int, noop_with_empty_axes: in
 
 def reduced_shape(shape: Shape, axes: Sequence[int], keepdims: int) -> Shape:
     """The result's shape, for axes from `reduced_axes`."""
-    return tuple(1 if axis in axes else size for axis, size in enumerate(shape) if keepdims or axis not in axes)
+    result = tuple(1 if axis in axes else size for axis, size in enumerate(shape) if keepdims or axis not in axes)
+    if 0 in shape:  # Only then can it outgrow the input.
+        check_size(result, 1)
+    return result
 
 
 def checked_search_axis(axis: int, shape: Shape) -> int:

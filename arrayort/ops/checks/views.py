@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from math import prod
 
 from arrayort.errors import Fail, InvalidArgument
+from arrayort.limits import check_shape
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.arguments import refusing_as, sizes, vector
 from arrayort.ops.checks.axes import checked_axes
@@ -17,6 +18,7 @@ def reshaped(shape: Shape, requested: Sequence[int], allow_zero: bool) -> Shape:
         return Fail(f"cannot reshape {list(shape)} to {list(requested)}: {cause}")
 
     result = list(vector("shape", requested))
+    check_shape(result)
     if 0 in result and not allow_zero:
         if 0 in result[len(shape) :]:
             raise refusal("a 0 copies an axis that the input lacks")
@@ -56,12 +58,13 @@ def unsqueezed(shape: Shape, axes: Sequence[int] | int) -> Shape:
     result = list(shape)
     for axis in sorted(checked_axes(added, len(shape) + len(added))):
         result.insert(axis, 1)
+    check_shape(result)
     return tuple(result)
 
 
 def expanded(shape: Shape, requested: Sequence[int]) -> Shape:
     """Expand's result. Either shape may stretch the other."""
-    target = sizes("shape", requested)
+    check_shape(target := sizes("shape", requested))
     with refusing_as(InvalidArgument):
         return broadcast_shapes(shape, target)
 

@@ -8,7 +8,7 @@ from arrayort.ops.checks.arguments import scalar
 from arrayort.ops.checks.multi_head import AttentionPlan, attention_plan, check_stackable, multi_head_plan
 from arrayort.ops.checks.quantization import check_single
 from arrayort.ops.checks.rotary import checked_rotary_size
-from arrayort.ops.contrib.domain import Attributes, Types, contrib, float_type, given, size
+from arrayort.ops.contrib.domain import Attributes, Types, contrib, given, size
 from arrayort.ops.contrib.heads import MASK_FILTER_VALUE, attend_with_mask, cached
 from arrayort.ops.contrib.integer import matmul_integer_to_float
 from arrayort.ops.dtypes import FLOAT32
@@ -32,7 +32,7 @@ def _self_attention_types(dtype: DType | None, inputs: Types, attributes: Attrib
 @contrib(
     "Attention",
     host=("past_length",),
-    infer=lambda inputs, attributes: _self_attention_types(float_type(inputs[0]), inputs, attributes),
+    infer=lambda inputs, attributes: _self_attention_types(inputs[0].dtype, inputs, attributes),
 )
 def attention(
     xp: ArrayModule,
@@ -70,9 +70,7 @@ def attention(
     return tuple(y.astype(x.dtype, copy=False) for y in results)
 
 
-@contrib(
-    "QAttention", infer=lambda inputs, attributes: _self_attention_types(float_type(inputs[2]), inputs, attributes)
-)
+@contrib("QAttention", infer=lambda inputs, attributes: _self_attention_types(inputs[2].dtype, inputs, attributes))
 def quantized_attention(
     xp: ArrayModule,
     x: Array,
@@ -139,7 +137,7 @@ def _thirds(merged: Array, plan: AttentionPlan) -> tuple[Array, Array, Array]:
 
 def _infer_multi_head(inputs: Types, attributes: Attributes) -> list[Type]:
     query, value, heads = inputs[0], given(inputs, 2), attributes.get("num_heads")
-    dtype, batch, length = float_type(query), size(query, 0), size(query, 1)
+    dtype, batch, length = query.dtype, size(query, 0), size(query, 1)
     hidden = size(value, 2) if value is not None and len(value.shape or ()) == 3 else None
     present = Type(dtype, (batch, heads, None, None))
     return [Type(dtype, (batch, length, hidden)), present, present, Type(dtype, (batch, heads, length, None))]

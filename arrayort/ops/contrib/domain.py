@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any, TypeAlias
 
-from arrayort.errors import InvalidGraph
-from arrayort.ops.dtypes import FLOAT_TYPES
 from arrayort.ops.protocol import DType
 from arrayort.ops.registry import Dimension, PartialShape, Type, op
 
@@ -21,19 +19,12 @@ def given(inputs: Types, position: int) -> Type | None:
     return inputs[position] if position < len(inputs) else None
 
 
-def float_type(x: Type) -> DType | None:
-    """No schema refuses other types for these operators, so their rules do."""
-    if x.dtype is not None and x.dtype not in FLOAT_TYPES:
-        raise InvalidGraph(f"it takes floats, not {x.dtype}")
-    return x.dtype
-
-
 def size(x: Type, axis: int) -> Dimension:
     return x.shape[axis] if x.shape is not None and -len(x.shape) <= axis < len(x.shape) else None
 
 
 def same_as_input(inputs: Types, attributes: Attributes) -> list[Type]:
-    return [Type(float_type(inputs[0]), inputs[0].shape)]
+    return [Type(inputs[0].dtype, inputs[0].shape)]
 
 
 def broadcast(a: PartialShape, b: PartialShape) -> PartialShape:

@@ -9,7 +9,6 @@ from arrayort.ops.contrib.domain import (
     Attributes,
     Types,
     contrib,
-    float_type,
     gemm_result,
     product_shape,
     size,
@@ -39,7 +38,7 @@ def _infer_matmul(inputs: Types, attributes: Attributes) -> list[Type]:
         return shape and tuple(shape[axis] for axis in order_of(operand, len(shape), attributes))
 
     a, b = inputs
-    return [Type(float_type(a), product_shape(permuted("A", a.shape), permuted("B", b.shape)))]
+    return [Type(a.dtype, product_shape(permuted("A", a.shape), permuted("B", b.shape)))]
 
 
 @contrib("FusedMatMul", infer=_infer_matmul)
@@ -85,7 +84,7 @@ def fused_gemm(
 def _infer_conv(inputs: Types, attributes: Attributes) -> list[Type]:
     x, w = inputs[:2]
     known = w.shape or x.shape
-    return [Type(float_type(x), known and (size(x, 0), size(w, 0), *[None] * (len(known) - 2)))]
+    return [Type(x.dtype, known and (size(x, 0), size(w, 0), *[None] * (len(known) - 2)))]
 
 
 @contrib("FusedConv", infer=_infer_conv)

@@ -8,7 +8,7 @@ from arrayort.ops.checks.grouped_query import CachePlan, cache_plan, grouped_hea
 from arrayort.ops.checks.layouts import check_count, check_layout
 from arrayort.ops.checks.multi_head import check_attention_bias
 from arrayort.ops.checks.rotary import check_rotary_tables
-from arrayort.ops.contrib.domain import Attributes, Types, contrib, float_type, given, size
+from arrayort.ops.contrib.domain import Attributes, Types, contrib, given, size
 from arrayort.ops.contrib.heads import attend
 from arrayort.ops.contrib.rotary import turned_heads
 from arrayort.ops.dtypes import INT64
@@ -22,7 +22,7 @@ def _infer_grouped(inputs: Types, attributes: Attributes) -> list[Type]:
     query, heads, kv_heads = inputs[0], attributes["num_heads"], attributes["kv_num_heads"]
     if min(heads, kv_heads) < 1:
         raise InvalidGraph(f"num_heads {heads} and kv_num_heads {kv_heads} must be positive")
-    dtype, batch, length, hidden = float_type(query), size(query, 0), size(query, 1), size(query, 2)
+    dtype, batch, length, hidden = query.dtype, size(query, 0), size(query, 1), size(query, 2)
     head_size = hidden // (heads if given(inputs, 1) else heads + 2 * kv_heads) if isinstance(hidden, int) else None
     present = Type(dtype, (batch, kv_heads, None, head_size))
     output = Type(dtype, (batch, length, head_size and heads * head_size))
@@ -93,7 +93,7 @@ def group_query_attention(
 
     keys = max(plan.ends, default=0)
     if attention_bias is not None:
-        check_attention_bias(attention_bias.shape, batch, num_heads, length, max(keys, *attention_bias.shape[3:]))
+        check_attention_bias(attention_bias.shape, batch, num_heads, length, max([keys, *attention_bias.shape[3:]]))
         attention_bias = attention_bias[..., :keys]
     check_layout("head_sink", shape_of(head_sink), (num_heads,))
     sink = xp.zeros((num_heads,), query.dtype) if head_sink is None and smooth_softmax == 1 else head_sink

@@ -3,6 +3,7 @@
 from math import inf
 from typing import NamedTuple
 
+from arrayort.limits import check_size
 from arrayort.ops.activation import softmax
 from arrayort.ops.attention_steps import capped, head_scores, join_heads, weighted_values
 from arrayort.ops.checks.multi_head import AttentionPlan, MaskForm
@@ -63,6 +64,7 @@ def attend_with_mask(
     mask_filter_value: float,
 ) -> Attended:
     """A masked key's score is lowered by `mask_filter_value`, so a query whose keys are all masked still attends."""
+    check_size((plan.batch, plan.heads, plan.queries, plan.keys), query.dtype.itemsize)  # Before any mask is built.
     penalty = visible = None
     if mask is not None:
         penalty = xp.where(_unmasked(xp, mask, plan), 0.0, xp.full((), mask_filter_value, accumulator(query.dtype)))

@@ -13,7 +13,6 @@ from arrayort.ops.contrib.domain import (
     Types,
     broadcast,
     contrib,
-    float_type,
     gemm_result,
     given,
     product_shape,
@@ -31,7 +30,7 @@ from arrayort.ops.registry import Type
 
 def _infer_product(inputs: Types, attributes: Attributes) -> list[Type]:
     a, b, scale = inputs[:3]
-    return [Type(float_type(scale), product_shape(a.shape, b.shape))]
+    return [Type(scale.dtype, product_shape(a.shape, b.shape))]
 
 
 @contrib("MatMulIntegerToFloat", infer=_infer_product)
@@ -135,7 +134,7 @@ _define_binary("QLinearMul", mul)
 def _infer_lstm(inputs: Types, attributes: Attributes) -> list[Type]:
     x, _, r = inputs[:3]
     state = (size(r, 0), size(x, 1), size(r, 1))
-    return [Type(float_type(x), (size(x, 0), *state)), Type(x.dtype, state), Type(x.dtype, state)]
+    return [Type(x.dtype, (size(x, 0), *state)), Type(x.dtype, state), Type(x.dtype, state)]
 
 
 @contrib("DynamicQuantizeLSTM", host=("sequence_lens",), prepare=lstm_attributes, infer=_infer_lstm)

@@ -1,7 +1,7 @@
 """Layer normalisations that are fused with the sum before them."""
 
 from arrayort.ops.checks.encoder_layers import check_skip_layer_norm, embed_layer_norm_shape
-from arrayort.ops.contrib.domain import Attributes, Types, contrib, float_type, same_as_input, size
+from arrayort.ops.contrib.domain import Attributes, Types, contrib, same_as_input, size
 from arrayort.ops.dtypes import FLOAT32, INT32, from_onnx
 from arrayort.ops.normalization import layer_norm, rms_norm_and_divisor
 from arrayort.ops.operands import shapes
@@ -19,7 +19,7 @@ def _rows_of(xp: ArrayModule, name: str, table: Array, ids: Array) -> Array:
 
 def _infer_simplified(inputs: Types, attributes: Attributes) -> list[Type]:
     x, scale = inputs
-    return [Type(float_type(scale), x.shape), Type(from_onnx(attributes.get("stash_type", 1)))]
+    return [Type(scale.dtype, x.shape), Type(from_onnx(attributes.get("stash_type", 1)))]
 
 
 @op("SimplifiedLayerNormalization", since=1, infer=_infer_simplified)
@@ -41,7 +41,7 @@ op("LayerNormalization", since=1, infer=_infer_layer_norm)(layer_norm)
 
 
 def _infer_skip(inputs: Types, attributes: Attributes) -> list[Type]:
-    x = Type(float_type(inputs[0]), inputs[0].shape)
+    x = Type(inputs[0].dtype, inputs[0].shape)
     statistic = Type(FLOAT32, x.shape and (*x.shape[:-1], 1))
     return [x, statistic, statistic, x]
 
@@ -81,7 +81,7 @@ def skip_simplified_layer_norm(
 
 def _infer_embedding(inputs: Types, attributes: Attributes) -> list[Type]:
     ids, _, words = inputs[:3]
-    embedded = Type(float_type(words), (size(ids, 0), size(ids, 1), size(words, 1)))
+    embedded = Type(words.dtype, (size(ids, 0), size(ids, 1), size(words, 1)))
     return [embedded, Type(INT32, (size(ids, 0),)), embedded]
 
 

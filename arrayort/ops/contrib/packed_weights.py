@@ -10,7 +10,7 @@ from arrayort.ops.checks.packed_weights import (
     packed_product_shape,
     values_per_byte,
 )
-from arrayort.ops.contrib.domain import Attributes, Types, contrib, float_type
+from arrayort.ops.contrib.domain import Attributes, Types, contrib
 from arrayort.ops.dtypes import FLOAT32, INT64, UINT8
 from arrayort.ops.matmul import matmul
 from arrayort.ops.operands import shapes
@@ -67,7 +67,7 @@ def dequantized_matrix(
 
 def _infer_product(inputs: Types, attributes: Attributes) -> list[Type]:
     a = inputs[0]
-    return [Type(float_type(a), a.shape and (*a.shape[:-1], attributes.get("N")))]
+    return [Type(a.dtype, a.shape and (*a.shape[:-1], attributes.get("N")))]
 
 
 @contrib("MatMulNBits", infer=_infer_product)
@@ -103,11 +103,11 @@ def matmul_n_bits(
 def _infer_gather(inputs: Types, attributes: Attributes) -> list[Type]:
     data, indices, scales = inputs[:3]
     if data.dtype is None or data.shape is None or indices.shape is None:
-        return [Type(float_type(scales))]
+        return [Type(scales.dtype)]
     axis, sizes = checked_axis(attributes.get("gather_axis", 0), len(data.shape)), list(data.shape)
     if data.dtype == UINT8:
         sizes[-1] = sizes[-1] * values_per_byte(attributes.get("bits", 4)) if isinstance(sizes[-1], int) else None
-    return [Type(float_type(scales), (*sizes[:axis], *indices.shape, *sizes[axis + 1 :]))]
+    return [Type(scales.dtype, (*sizes[:axis], *indices.shape, *sizes[axis + 1 :]))]
 
 
 @contrib("GatherBlockQuantized", host_only=True, infer=_infer_gather)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from arrayort.errors import Fail
+from arrayort.limits import check_size
 from arrayort.ops.checks.features import check_length, common_length
 from arrayort.ops.dtypes import FLOAT32, INT64, STRING
 from arrayort.ops.ml.rows import ml_op
@@ -94,4 +95,5 @@ def one_hot_encoder(xp: ArrayModule, x: Array, *, categories: Lookup, zeros: int
     positions = categories.find(np.trunc(x) if x.dtype.kind == "f" else x)
     if not zeros and (unknown := x[positions == categories.missing]).size:
         raise Fail(f"{unknown.item(0)!r} is not one of the categories, and `zeros` is 0")
+    check_size((*x.shape, categories.missing), FLOAT32.itemsize)
     return (positions[..., None] == np.arange(categories.missing)).astype(FLOAT32)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from arrayort.errors import Fail
+from arrayort.interruption import stop_if_terminated
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.arguments import refusing_as
 from arrayort.ops.checks.features import check_features
@@ -120,6 +121,7 @@ class Forest:
         # For each walk that goes on: its place in `leaves`, its node, and the start of its row in `values`.
         walks, nodes, starts = xp.arange(leaves.size), leaves, (xp.arange(len(rows)) * rows.shape[1]).repeat(shape[1])
         for level in range(self._depth):
+            stop_if_terminated()
             if level and level % _LEVELS_BETWEEN_SWEEPS == 0:
                 leaves[walks] = nodes
                 (going,) = tables.is_inner.take(nodes).nonzero()

@@ -5,6 +5,7 @@ from math import isnan, prod
 from typing import Any, cast
 
 from arrayort.errors import InvalidArgument
+from arrayort.limits import check_size
 from arrayort.ops.checks.arguments import check_choice, sizes
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.features import check_features, check_length, check_per_feature, common_length
@@ -77,7 +78,8 @@ def array_feature_extractor(xp: ArrayModule, x: Array, indices: Array) -> Array:
     axis = checked_axis(-1, x.ndim)
     if indices.size:
         check_features(int(indices.min()), int(indices.max()), x.shape)
-    return x.take(indices.ravel(), axis).reshape(*(x.shape[:-1] or (1,)), indices.size)
+    check_size(shape := (*(x.shape[:-1] or (1,)), indices.size), x.dtype.itemsize)
+    return x.take(indices.ravel(), axis).reshape(shape)
 
 
 def _joined_type(inputs: list[Type], attributes: Mapping[str, Any]) -> list[Type]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from arrayort.errors import Fail
+from arrayort.limits import check_size
 from arrayort.ops.checks.arguments import check_choice
 from arrayort.ops.checks.features import check_length, common_length
 from arrayort.ops.checks.trees import NodeIds, check_range, checked_branching, child_positions
@@ -69,6 +70,7 @@ def _forest_by_ids(attributes: Mapping[str, Any], prefix: str, targets: int, agg
 def _target_count(attributes: Mapping[str, Any]) -> int:
     if (count := attributes.get("n_targets", 0)) < 1:
         raise Fail(f"n_targets must be positive, not {count}")
+    check_size((count,), FLOAT32.itemsize)
     return count
 
 

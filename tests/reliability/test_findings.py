@@ -1,0 +1,70 @@
+"""One case for each kind of fault in an operator that the fuzzer has found."""
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper
+
+from arrayort import errors
+from arrayort.ops import registry
+from arrayort.ops.contrib.input_types import check_input_types
+from arrayort.ops.dtypes import FLOAT32, STRING
+from arrayort.ops.training import TRAINING_DOMAIN
+from tests.contrib.harness import DOMAIN, check_refused, one_node, with_contrib
+from tests.declared import assert_both_raise, load
+from tests.support import build, floats, node, onnxruntime, session
+
+PEER_SCHEMAS = {s.name: s for s in onnxruntime.capi._pybind_state.get_all_operator_schema() if s.domain == DOMAIN}
+CONTRIB = [name for domain, name in registry.registered() if domain == DOMAIN]
+
+
+def dtype_named(text):
+    return helper.tensor_dtype_to_np_dtype(getattr(TensorProto, text[len("tensor(") : -1].upper()))
+
+
+@pytest.mark.parametrize("op_type", sorted(set(CONTRIB) & PEER_SCHEMAS.keys() - {"QLinearConcat", "GridSample"}))
+def test_inputs_without_a_schema_take_every_type_that_the_peer_allows_and_not_all(op_type):
+    formals = PEER_SCHEMAS[op_type].inputs
+    for variable, texts in {formal.typeStr: formal.types for formal in formals}.items():
+        for dtype in map(dtype_named, texts):
+            check_input_types(DOMAIN, op_type, [dtype if formal.typeStr == variable else None for formal in formals])
+    with pytest.raises(errors.InvalidGraph, match="input 0 takes"):
+        check_input_types(DOMAIN, op_type, [FLOAT32 if op_type == "Tokenizer" else STRING])
+
+
+@pytest.mark.parametrize(
+    ("class_name", "words", "bias"),
+    [
+        ("Fail", "inputs 0 and 1 must have one type, but are float32 and float64", np.zeros(4)),
+        ("InvalidGraph", "input 1 takes floats, not int64", np.zeros(4, np.int64)),
+    ],
+)
+def test_a_wrong_type_without_a_schema(class_name, words, bias):
+    proto, _ = one_node("BiasGelu", floats(2, 4), bias)
+    assert_both_raise(class_name, ["BiasGelu", words], lambda runtime: load(runtime, proto))
+
+
+def test_a_sequence_without_a_schema():
+    nodes = [node("SequenceConstruct", ["x"], ["s"]), node("Gelu", ["s"], ["y"], domain=DOMAIN)]
+    with pytest.raises(errors.InvalidGraph, match=r"Gelu node.*takes tensors, not seq"):
+        session(with_contrib(build(nodes, {"x": floats(2)})))
+
+
+def test_an_omitted_input_among_many():
+    proto, _ = one_node("FeatureVectorizer", None, floats(1, 3), domain="ai.onnx.ml", inputdimensions=[3, 3])
+    with pytest.raises(errors.InvalidGraph, match=r"FeatureVectorizer node.*input 0.*is missing"):
+        session(proto)
+
+
+def test_an_attention_bias_of_too_few_axes():
+    inputs = [*[floats(1, 1, 8)] * 3, None, None, np.int32([0]), np.int32(1), None, None, None, floats()]
+    check_refused(errors.ERRORS, "attention_bias", "GroupQueryAttention", *inputs, num_heads=1, kv_num_heads=1)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "states", "attributes"),
+    [("Adam", 2, {"beta": 1e30}), ("Adam", 2, {"alpha": 1.0}), ("Adagrad", 1, {"decay_factor": -1 / 64})],
+)
+def test_an_optimiser_whose_rate_is_not_finite(op_type, states, attributes):
+    inputs = np.float32(0.1), np.int64(64), *[np.float32([1, 2])] * (2 + states)
+    proto, feeds = one_node(op_type, *inputs, outputs=range(1 + states), domain=TRAINING_DOMAIN, attributes=attributes)
+    assert not np.isfinite(session(proto).run(None, feeds)[0]).any()
