@@ -102,10 +102,10 @@ class Engine:
         self._probing = threading.Lock()
 
     def select(self, output_names: Sequence[str]) -> tuple[Execute, list[str]]:
-        """What computes these values, and their names."""
+        """What computes these values, or the outputs if there are none, and their names."""
         if isinstance(output_names, str):
             raise TypeError(f"output_names must be a list of names or None, not the string {output_names!r}")
-        names = list(output_names)
+        names = list(output_names) or self.output_names
         for name in names:
             if not (isinstance(name, str) and name in self._known_outputs):
                 return self._probe(frozenset(map(self.checked_name, names))), names

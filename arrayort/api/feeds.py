@@ -79,7 +79,7 @@ def _converted(feed: object, expected: ValueType, name: str, devices: FeedChecke
     if type(feed) is np.ndarray and feed.dtype == expected.dtype and feed.flags.aligned and not feed.dtype.hasobject:
         return feed
     if isinstance(feed, np.ndarray):
-        return _from_array(np.asarray(feed), expected, name)
+        return _from_array(np.asarray(feed), expected, name, feed)
     if isinstance(feed, list):
         return _from_list(feed, expected, name)
     if devices is not None and (resident := devices.resident(feed)) is not None:
@@ -87,7 +87,10 @@ def _converted(feed: object, expected: ValueType, name: str, devices: FeedChecke
             raise InvalidArgument(_dtype_mismatch(feed, resident.tensor.dtype, expected, name))
         return resident
     if isinstance(feed, OrtValue):
-        return _converted(feed.numpy(), expected, name)
+        held = feed.numpy()
+        if not isinstance(held, np.ndarray):
+            return _converted(held, expected, name)
+        return _from_array(held, expected, name, feed)
     return _from_array(_foreign_array(feed, expected, name), expected, name, feed)
 
 
@@ -95,9 +98,10 @@ def _foreign_array(feed: Any, expected: Type, name: str) -> Array:
     """From another library's tensor or table, without a copy where that library can."""
     kind = type(feed).__name__
     if isinstance(feed, np.generic) or not (hasattr(feed, "__dlpack__") or hasattr(feed, "__array__")):
-        raise RuntimeError(f"input '{name}' must be a NumPy array or a list of type {type_name(expected)}, not {kind}")
-    if getattr(feed, "requires_grad", None) is True:
-        feed = feed.detach()
+        problem = f"input '{name}' must be a NumPy array or a list of type {type_name(expected)}, not {kind}"
+        if np.isscalar(feed) or isinstance(feed, Sequence):
+            problem += f". Convert it with np.array(..., {_spelled(expected)})"
+        raise RuntimeError(problem)
     try:
         # DLPack has no strings, though a class that can hold them may offer it.
         by_dlpack = hasattr(feed, "__dlpack__") and not np.dtype(expected.dtype).hasobject
@@ -128,7 +132,7 @@ def _map(feed: Mapping[Any, Any], expected: Container, name: str) -> Map:
     return Map(keys, _from_list(list(feed.values()), tensor_within(expected), name))
 
 
-def _from_array(array: Array, expected: Type, name: str, feed: object = None) -> Array:
+def _from_array(array: Array, expected: Type, name: str, feed: object) -> Array:
     """Never changes a value: only byte order, alignment and the way that strings are held."""
     dtype = np.dtype(expected.dtype)
     if array.dtype.kind in "OSTU" and dtype.hasobject:
@@ -162,13 +166,19 @@ def _strings(array: Array) -> Array:
 
 def _dtype_mismatch(feed: object, given: DType, expected: Type, name: str) -> str:
     dtype = np.dtype(expected.dtype)
-    if dtype.hasobject:
-        cast = "astype(str)"
-    elif type(feed).__module__.partition(".")[0] == "torch":
-        cast = f"to(torch.{dtype})"
+    if type(feed).__module__.partition(".")[0] == "torch" and not dtype.hasobject:
+        cast = f".to(torch.{dtype})"
+    elif hasattr(feed, "astype"):
+        cast = f".astype({_spelled(expected)})"
     else:
-        cast = f"astype({'np' if dtype.type.__module__ == 'numpy' else 'ml_dtypes'}.{dtype})"
-    return f"input '{name}' expects {type_name(expected)}, which is {dtype}, but got {given}. Cast it with .{cast}"
+        cast = f"np.asarray(...).astype({_spelled(expected)})"
+    return f"input '{name}' expects {type_name(expected)}, which is {dtype}, but got {given}. Cast it with {cast}"
+
+
+def _spelled(expected: Type) -> str:
+    """Its dtype as a program writes it."""
+    dtype = np.dtype(expected.dtype)
+    return "str" if dtype.hasobject else f"{'np' if dtype.type.__module__ == 'numpy' else 'ml_dtypes'}.{dtype}"
 
 
 def _shape_mismatch(array: Array | Resident, expected: list[Dimension], name: str) -> str:

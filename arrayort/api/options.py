@@ -2,13 +2,14 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from enum import IntEnum
+from enum import Enum, IntEnum
 from typing import Any, NoReturn
 
 import numpy as np
 from onnx import numpy_helper
 
 from arrayort import errors
+from arrayort.api.names import did_you_mean
 from arrayort.api.ort_value import OrtValue
 from arrayort.api.providers import ProviderOptions, Request, get_all_providers, requests_for
 from arrayort.api.selection import Delegate, OrtExecutionProviderDevicePolicy
@@ -18,7 +19,16 @@ from arrayort.errors import Fail, InvalidArgument
 from arrayort.graph.interface import DimensionOverrides
 
 
-class GraphOptimizationLevel(IntEnum):
+class _Choice(IntEnum):
+    """Prints as its name, as ONNX Runtime's enums do."""
+
+    __str__ = Enum.__str__
+
+    def __format__(self, specification: str) -> str:
+        return format(str(self), specification)
+
+
+class GraphOptimizationLevel(_Choice):
     ORT_DISABLE_ALL = 0
     ORT_ENABLE_BASIC = 1
     ORT_ENABLE_EXTENDED = 2
@@ -26,12 +36,12 @@ class GraphOptimizationLevel(IntEnum):
     ORT_ENABLE_ALL = 99
 
 
-class ExecutionMode(IntEnum):
+class ExecutionMode(_Choice):
     ORT_SEQUENTIAL = 0
     ORT_PARALLEL = 1
 
 
-class ExecutionOrder(IntEnum):
+class ExecutionOrder(_Choice):
     DEFAULT = 0
     PRIORITY_BASED = 1
     MEMORY_EFFICIENT = 2
@@ -48,10 +58,13 @@ class _Options:
 
     def _checked(self, name: str, value: Any) -> Any:
         if not hasattr(type(self), name):
-            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+            advice = did_you_mean(name, [known for known in dir(self) if not known.startswith("_")])
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}.{advice}")
         kind = type(getattr(self, name))
         if kind in (int, bool) and isinstance(value, int | np.integer | np.bool_):
             return kind(value)
+        if kind is bool and value is None:  # As from a setting that is absent.
+            return False
         if not isinstance(value, kind):
             raise TypeError(f"{name} must be of type {kind.__name__}, not {value!r}")
         return value

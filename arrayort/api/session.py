@@ -65,9 +65,12 @@ class InferenceSession(Description):
         requests = requested_providers(providers, provider_options, fallback=self._fallback)
         self._profiler = Profiler(options.profile_file_prefix) if options.enable_profiling else None
         stored, model = open_model(path_or_bytes, options)
-        self._model_path = None if stored.path is None else str(stored.path)  # Packages read it, as in ONNX Runtime.
         self._inputs, self._overridable, self._outputs = model.inputs, model.overridable, model.outputs
         self._metadata = model.metadata
+        # These, like `_providers`, are private in ONNX Runtime too, but many programs read them.
+        self._model_path = None if stored.path is None else str(stored.path)
+        self._inputs_meta, self._outputs_meta = self.get_inputs(), self.get_outputs()
+        self._model_meta, self._sess_options = self.get_modelmeta(), self.get_session_options()
         self._start(stored, model, requests)
         if options.optimized_model_filepath:
             save_optimized(stored, options, self._disabled, self._log)
@@ -89,6 +92,7 @@ class InferenceSession(Description):
         self._assignments = self._records.assignments
         self._provider_options = {active.name: dict(active.options) for active in providers}
         self._provider_devices = {active.name: active.devices for active in providers}
+        self._providers = self.get_providers()
         self._log.placement(self._model_path or "a model", self._assignments)
 
     def run(
@@ -97,7 +101,7 @@ class InferenceSession(Description):
         """Any values of the main graph, or the outputs for None or []. Feeds are only read; results are new."""
         engine = self._engine
         feeds = engine.feeds.checked(input_feed)
-        execute, names = engine.select(output_names) if output_names else (engine.execute, engine.output_names)
+        execute, names = (engine.execute, engine.output_names) if output_names is None else engine.select(output_names)
         try:
             return execute(names, feeds, None if run_options is None else termination(run_options))
         except EPFail as error:

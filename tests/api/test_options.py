@@ -20,7 +20,9 @@ def test_defaults_are_the_peers(kind):
 
 @pytest.mark.parametrize("kind", ["GraphOptimizationLevel", "ExecutionMode", "ExecutionOrder"])
 def test_enums_are_the_peers(kind):
-    ours, theirs = ({k: int(v) for k, v in getattr(r, kind).__members__.items()} for r in (arrayort, onnxruntime))
+    ours, theirs = (
+        {k: (int(v), str(v), f"{v}") for k, v in getattr(r, kind).__members__.items()} for r in (arrayort, onnxruntime)
+    )
     assert ours == theirs
 
 
@@ -139,3 +141,15 @@ def test_cpu_fallback_can_be_forbidden(providers, class_name):
         load(runtime, model(), options, providers, enable_fallback=0)
 
     assert_both_raise(class_name, ["session.disable_cpu_ep_fallback"], action)
+
+
+@RUNTIMES
+def test_none_turns_a_switch_off(runtime):
+    options = runtime.SessionOptions()
+    options.enable_mem_pattern = None
+    assert options.enable_mem_pattern is False
+
+
+def test_a_misspelt_option_gets_the_nearest_name():
+    with pytest.raises(AttributeError, match="Did you mean 'intra_op_num_threads'"):
+        arrayort.SessionOptions().intra_op_threads = 1

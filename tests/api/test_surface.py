@@ -11,7 +11,7 @@ import arrayort
 from arrayort import errors
 from arrayort.ops import random
 from tests.declared import RUNTIMES, load, model
-from tests.support import assert_same, floats, node
+from tests.support import assert_same, floats, node, onnxruntime
 
 X, W = floats(3, 2), floats(2, 4)
 CPU = "CPUExecutionProvider"
@@ -150,3 +150,32 @@ def test_what_would_change_results_is_refused():
     options.add_session_config_entry("ep.context_enable", "1")
     with pytest.raises(errors.NotImplemented, match="context_enable"):
         load(arrayort, layer(), options)
+
+
+@RUNTIMES
+def test_private_attributes_that_programs_read(runtime, tmp_path):
+    onnx.save(layer(), tmp_path / "m.onnx")
+    options = runtime.SessionOptions()
+    options.logid = "mine"
+    session = runtime.InferenceSession(tmp_path / "m.onnx", options, [CPU])
+    assert [(port.name, port.shape) for port in session._inputs_meta] == [("x", ["n", 2])]
+    assert (session._outputs_meta[0].name, session._model_meta.graph_name) == ("y", "test")
+    assert (session._model_path, session._providers) == (str(tmp_path / "m.onnx"), [CPU])
+    assert session._sess_options.logid == "mine"
+
+
+@RUNTIMES
+@pytest.mark.parametrize("names", [("y",), np.array(["y"]), {"y": 0}.keys(), (), None])
+def test_output_names_in_any_collection(runtime, names):
+    assert_same(load(runtime, layer()).run(names, {"x": X}), [X @ W])
+
+
+@RUNTIMES
+def test_the_cpu_has_no_streams(runtime):
+    with pytest.raises(RuntimeError):
+        runtime.get_ep_devices()[0].create_sync_stream()
+
+
+def test_the_compiled_module_has_the_names_that_it_has_in_the_peer():
+    shared = set(dir(onnxruntime.capi._pybind_state)) & {*arrayort.__all__, "SessionIOBinding"}
+    assert shared - set(dir(arrayort.capi._pybind_state)) <= {"__version__"}

@@ -27,7 +27,7 @@ def run_batched(
 ) -> list[Any]:
     engine = session._engine
     engine.feeds.require(feeds)
-    names = engine.select(output_names)[1] if output_names else engine.output_names
+    names = engine.output_names if output_names is None else engine.select(output_names)[1]
     rows, whole, fixed_size = split_feeds(feeds, [*session._inputs, *session._overridable], shared)
     job = Job.planned(session, names, batch_size, fixed_size, check_rows)
     if any(map(is_lazy, feeds.values())):
