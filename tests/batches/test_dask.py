@@ -64,7 +64,6 @@ def test_each_worker_loads_the_model_once_with_its_share_of_threads(client):
 
 
 def test_lazy_results_outlive_their_session(client):
-
     lazy = session(classifier(), native=False).run_batched(None, {"x": da.from_array(X, 50)}, client=client)
     gc.collect()
     assert_same(client.compute(lazy, sync=True), EXPECTED)

@@ -1,12 +1,15 @@
 import subprocess
 import sys
 import tracemalloc
+from contextlib import nullcontext
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import arrayort
 from arrayort.api import batches
+from arrayort.api.batches.checks import check_values
 from arrayort.errors import InvalidArgument
 from tests.batches.models import NOT_BY_ROW, classifier, scaled, unary, zip_map
 from tests.declared import FLOAT, INT64, STRING, identity, model, tensor
@@ -43,6 +46,50 @@ def test_lists_strings_and_maps():
     assert session(identity(STRING, ["n"])).run_batched(None, {"x": words}, 2)[0].tolist() == words
     feeds = {"x": floats(5, 4).tolist()}
     assert session(zip_map()).run_batched(None, feeds, 2) == peer(zip_map()).run(None, feeds)
+
+
+class Column:
+    """As an Arrow array: it takes slices, but no list of positions."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __len__(self):
+        return len(self.array)
+
+    def __getitem__(self, span):
+        return Column(self.array[span.start : span.stop])
+
+    def __array__(self, dtype=None, copy=None):
+        return self.array
+
+
+class Tensor(Column):
+    """As a JAX array, but with DLPack alone."""
+
+    __array__, ndim = None, 2
+
+    def __getitem__(self, span):
+        return Tensor(super().__getitem__(span).array)
+
+    def __dlpack__(self, **request):
+        return self.array.__dlpack__(**request)
+
+
+@pytest.mark.parametrize("batch", ["n", 3])
+@pytest.mark.parametrize("wrap", [Column, Tensor, lambda x: pd.DataFrame(x, index=range(len(x), 0, -1))])
+def test_rows_of_other_libraries(batch, wrap):
+    x = floats(7, 4)
+    assert_same(session(classifier(batch)).run_batched(None, {"x": wrap(x)}, 3), peer(classifier()).run(None, {"x": x}))
+
+
+@pytest.mark.parametrize(("tipped", "is_refused"), [(1, False), (100, True)])
+def test_a_few_labels_may_differ_by_rounding(tipped, is_refused):
+    labels = np.zeros((2, 32, 32), np.int64)
+    again = labels.copy()
+    again.flat[:tipped] = 1
+    with pytest.raises(InvalidArgument) if is_refused else nullcontext():
+        check_values("mask", labels, again)
 
 
 def test_a_memory_map_is_never_loaded_whole(tmp_path):

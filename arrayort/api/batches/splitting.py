@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from arrayort.api import dlpack
 from arrayort.api.names import did_you_mean
 from arrayort.errors import InvalidArgument
 from arrayort.graph.interface import Port
@@ -41,7 +42,9 @@ class Rows:
 def picked(value: Any, positions: list[int]) -> Any:
     if isinstance(value, list):
         return [value[position] for position in positions]
-    return getattr(value, "iloc", value)[positions]  # A pandas table would take them for columns.
+    # Libraries differ in what a list of positions selects, if they take one at all.
+    is_foreign_tensor = hasattr(value, "__dlpack__") and hasattr(value, "ndim") and not isinstance(value, np.ndarray)
+    return (dlpack.imported(value) if is_foreign_tensor else np.asarray(value))[positions]
 
 
 def is_lazy(feed: object) -> bool:
