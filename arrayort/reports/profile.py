@@ -19,6 +19,7 @@ _FORMAT_VERSION = 1
 _SUFFIX = "_kernel_time"
 _SHOWN_STEPS = 15
 _MICROSECOND = 1e-6
+_FIGURES = ("nodes", "time", "share", "GFLOP/s")  # A fused step has the operator of its first node only.
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ class Profile:
             [s.name, s.op_type, s.provider.removesuffix("ExecutionProvider"), s.kernel, *_figures([s], longest)]
             for s in self.steps
         ]
-        return ["step", "operator", "provider", "kernel", "time", "share", "GFLOP/s"], rows
+        return ["step", "operator", "provider", "kernel", *_FIGURES], rows
 
     def _by_kernel(self) -> tuple[list[str], list[list[Cell]]]:
         groups: dict[tuple[str, ...], list[ProfiledStep]] = defaultdict(list)
@@ -101,7 +102,7 @@ class Profile:
         shares = {key: sum(step.share for step in steps) for key, steps in groups.items()}
         ranked = sorted(groups, key=lambda key: -shares[key])
         rows: list[list[Cell]] = [[*key, len(groups[key]), *_figures(groups[key], shares[ranked[0]])] for key in ranked]
-        return ["operator", "provider", "kernel", "steps", "time", "share", "GFLOP/s"], rows
+        return ["operator", "provider", "kernel", "steps", *_FIGURES], rows
 
 
 def _identity(event: Mapping[str, Any]) -> tuple[str, ...]:
@@ -123,4 +124,9 @@ def _figures(steps: Sequence[ProfiledStep], longest_bar: float) -> list[Cell]:
     seconds, share = sum(step.seconds for step in steps), sum(step.share for step in steps)
     work = sum(step.seconds * (step.gflops or 0) for step in steps)
     speed = Figure(f"{work / seconds:,.1f}" if work else "")
-    return [duration(seconds), Bar(share / (longest_bar or 1), f"{share:.1%}"), speed]
+    return [
+        sum(len(step.nodes) for step in steps),
+        duration(seconds),
+        Bar(share / (longest_bar or 1), f"{share:.1%}"),
+        speed,
+    ]

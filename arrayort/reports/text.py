@@ -33,7 +33,8 @@ def printable(text: str) -> str:
 
 
 def duration(seconds: float) -> Figure:
-    return Figure(f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.2f} ms")
+    decimals = 3 if seconds < 1e-4 else 2  # A small step takes a few microseconds.
+    return Figure(f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.{decimals}f} ms")
 
 
 def byte_size(count: int) -> Figure:

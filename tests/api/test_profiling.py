@@ -1,5 +1,6 @@
 import gc
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -53,3 +54,9 @@ def test_a_dropped_session_writes_its_trace(tmp_path):
     gc.collect()
     (trace,) = tmp_path.iterdir()
     assert any(event["name"] == "dense_kernel_time" for event in json.loads(trace.read_text()))
+
+
+def test_a_fused_step_shows_how_many_nodes_it_holds():
+    details = {"op_name": "Transpose", "provider": "Npu", "kernel": "group", "nodes": list("abcdefg")}
+    profile = arrayort.Profile([{"cat": "Node", "name": "a_kernel_time", "dur": 4, "args": details}])
+    assert re.search(r"^a +Transpose +Npu +group +7 +0\.004 ms", str(profile), re.MULTILINE)

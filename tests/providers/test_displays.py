@@ -117,7 +117,8 @@ def test_a_profile_averages_each_step_over_the_runs():
     }
     assert (fast["calls"], fast["gflops"]) == (2, None)
     assert (
-        " ".join(str(profile).splitlines()[2].split()) == "m MatMul CPU native product 3.00 ms ############ 75.0% 33.3"
+        " ".join(str(profile).splitlines()[2].split())
+        == "m MatMul CPU native product 2 3.00 ms ############ 75.0% 33.3"
     )
     assert {"3.00 ms", "75.0%", "33.3"} <= set(Page(profile).texts)
 
