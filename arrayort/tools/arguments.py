@@ -124,4 +124,4 @@ def _dimension(text: str) -> tuple[str, int]:
 
 def _shape(text: str) -> tuple[str, tuple[int, ...]]:
     name, sizes = _setting(text)
-    return name, tuple(map(_whole, re.split("[x,]", sizes.strip("[]()")))) if sizes else ()
+    return name, tuple(map(_whole, re.split("[xX,]", sizes.strip("[]()")))) if sizes else ()

@@ -2,7 +2,7 @@
 
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from math import inf
 from typing import Any
 
@@ -30,9 +30,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def _seconds(text: str) -> float:
-    if not 0 < (seconds := float(text)) < inf:
-        raise ArgumentTypeError(f"expected a positive number, not {text!r}")
-    return seconds
+    with suppress(ValueError):
+        if 0 < (seconds := float(text)) < inf:
+            return seconds
+    raise ArgumentTypeError(f"expected a positive number, not {text!r}")
 
 
 class _Runner:

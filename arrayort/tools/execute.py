@@ -38,7 +38,7 @@ def prepare(arguments: Namespace) -> int:
         os.environ[DEFAULT_PROVIDERS_VARIABLE] = names
     script = arguments.program[0]
     if not (arguments.is_module or os.path.isfile(script) or os.path.isfile(Path(script, "__main__.py"))):
-        raise UsageError(f"there is no script {script}")
+        raise UsageError(f"there is no script {script}: give a Python file's path, or -m and a module")
     install_as_onnxruntime()
     sys.path.insert(0, os.getcwd() if arguments.is_module else str(Path(script).resolve().parent))
     if arguments.is_module and not _is_importable(script):
@@ -57,8 +57,15 @@ def _is_importable(module: str) -> bool:
 
 def main(arguments: Namespace) -> int:
     sys.argv[:] = arguments.program
-    if arguments.is_module:
-        runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
-    else:
-        runpy.run_path(sys.argv[0], run_name="__main__")
+    try:
+        if arguments.is_module:
+            runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+        else:
+            runpy.run_path(sys.argv[0], run_name="__main__")
+    except Exception as error:
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, runpy.__name__):
+            frames = frames.tb_next  # The program's own traceback starts below these.
+        sys.excepthook(type(error), error.with_traceback(frames), frames)
+        return Exit.FAILED
     return Exit.SUCCESS

@@ -56,7 +56,7 @@ def main(arguments: Namespace) -> int:
     print_row("provider", *map(_share, _placement(session)))
     print_row("time", f"{duration(run_time)} for the first run, after {duration(load_time)} to load")
     if outputs is not None:
-        print_row("written", str(outputs))
+        print_row("written", str(outputs) + ", as an .npz archive" * (outputs.suffix != ".npz"))
     if origin == demo.ORIGIN:
         print(f"\n{demo.drawing(*results.values())}")
     return Exit.SUCCESS

@@ -220,3 +220,14 @@ def test_exec_leaves_a_modules_exception_to_python(cli, tmp_path):
     (tmp_path / "broken.py").write_text("import onnxruntime\nonnxruntime.InferenceSession('gone.onnx')")
     done = execute("-m broken")
     assert (done.returncode, 'broken.py", line 2' in done.stderr, "NoSuchFile" in done.stderr) == (1, True, True)
+    assert done.stderr.splitlines()[1].endswith("line 2, in <module>"), "arrayort's frames are not the program's"
+
+
+def test_exec_of_a_file_that_is_no_program(cli):
+    done = execute("m.onnx")
+    assert (done.returncode, "Traceback" in done.stderr, "Error" in done.stderr) == (1, False, True)
+
+
+def test_bench_explains_its_seconds(cli):
+    code, text = cli("bench m.onnx --seconds 2s")
+    assert (code, "expected a positive number, not '2s'" in text) == (2, True)
