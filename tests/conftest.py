@@ -1,4 +1,9 @@
+import os
+
 import pytest
+
+# Before any test imports these packages. Child processes inherit them.
+os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
 
 
 def pytest_addoption(parser):

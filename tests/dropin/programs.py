@@ -12,14 +12,36 @@ SENTENCES = ["A cat sits on the mat.", "Interest rates rose again this quarter, 
 LINES = ["Invoice 20419", "Total due: 87.50 EUR"]
 
 
+class Offline:
+    """Refuses every connection but those of `download`, and remembers them, as a package may swallow the error."""
+
+    def __init__(self):
+        self.refused, self._is_downloading = [], False
+
+    def audit(self, event, arguments):
+        if event in ("socket.connect", "socket.getaddrinfo", "socket.sendto") and not self._is_downloading:
+            self.refused.append((event, arguments))
+            raise ConnectionRefusedError(f"{event} {arguments}")
+
+    def download(self, repository, file):
+        self._is_downloading = True
+        try:
+            return hf_hub_download(repository, file)
+        finally:
+            self._is_downloading = False
+
+
+offline = Offline()
+
+
 def embeddings():
     from fastembed import TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
 
     name = "Xenova/all-MiniLM-L6-v2"
     for file in ("config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"):
-        folder = Path(hf_hub_download(name, file)).parent
-    hf_hub_download(name, "onnx/model.onnx")
+        folder = Path(offline.download(name, file)).parent
+    offline.download(name, "onnx/model.onnx")
     TextEmbedding.add_custom_model(name, PoolingType.MEAN, True, ModelSource(hf=name), dim=384)
     return np.array(list(TextEmbedding(name, specific_model_path=str(folder)).embed(SENTENCES, batch_size=2)))
 
@@ -38,7 +60,7 @@ def speech():
     from piper import PiperVoice, SynthesisConfig
 
     file = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-    model, config = (hf_hub_download("rhasspy/piper-voices", name) for name in (file, f"{file}.json"))
+    model, config = (offline.download("rhasspy/piper-voices", name) for name in (file, f"{file}.json"))
     chunks = PiperVoice.load(model, config).synthesize("Hello there.", SynthesisConfig(noise_scale=0, noise_w_scale=0))
     return np.concatenate([chunk.audio_float_array for chunk in chunks])
 
@@ -98,10 +120,12 @@ def calibration():
 
 if __name__ == "__main__":
     runtime, name, file = sys.argv[1:]
+    sys.addaudithook(offline.audit)
     if runtime == "arrayort":
         import arrayort
 
         arrayort.install_as_onnxruntime()
     result = globals()[name]()
     assert sys.modules["onnxruntime"].InferenceSession.__module__.startswith(runtime)
+    assert offline.refused == []
     Path(file).write_bytes(pickle.dumps(result))

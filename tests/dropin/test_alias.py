@@ -40,8 +40,7 @@ assert sys.modules["onnxruntime"] is onnxruntime
     [("", False), (WITHOUT_THE_REAL_ONE, False), ("import onnxruntime", True)],
     ids=["installed", "not installed", "imported"],
 )
-def test_importing_onnxruntime_gives_arrayort(before, warns, monkeypatch):
-    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
+def test_importing_onnxruntime_gives_arrayort(before, warns):
     done = subprocess.run([sys.executable, "-c", before + CHECKS], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert ("already imported" in done.stderr) == warns

@@ -1,6 +1,5 @@
 """Published packages, unchanged, each in a process of its own on both runtimes."""
 
-import os
 import pickle
 import subprocess
 import sys
@@ -11,14 +10,12 @@ import pytest
 
 from tests.dropin import programs
 
-ENVIRONMENT = {"ORT_DISABLE_TELEMETRY": "1"}
-
 
 @pytest.fixture
 def on_both(tmp_path):
     def run(runtime, name):
         command = [sys.executable, Path(programs.__file__), runtime, name, tmp_path / runtime]
-        done = subprocess.run(command, capture_output=True, text=True, env=ENVIRONMENT | os.environ, cwd=tmp_path)
+        done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
         assert done.returncode == 0, done.stderr
         return pickle.loads((tmp_path / runtime).read_bytes())
 
