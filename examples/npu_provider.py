@@ -27,7 +27,8 @@ from arrayort.eps import (
     group_kernel,
 )
 
-OPERATORS = {"Conv", "Gemm", "MatMul", "AveragePool", "GlobalAveragePool", "MaxPool", "Softmax", "Concat", "Transpose"}
+POOLS = {"AveragePool", "GlobalAveragePool", "MaxPool"}
+OPERATORS = {"Conv", "Gemm", "MatMul", "LayerNormalization", "Softmax", "Concat", "Transpose", *POOLS}
 XP = NumPyModule()
 
 

@@ -3,6 +3,7 @@
 import threading
 import weakref
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
 from arrayort.api.feeds import FeedChecker
@@ -15,9 +16,9 @@ from arrayort.eps.registry import ActiveProvider
 from arrayort.errors import Fail, InvalidArgument
 from arrayort.graph.ir import Graph
 from arrayort.graph.load import Model
-from arrayort.optimize import optimize
 from arrayort.partition.records import Assignment
 from arrayort.runtime.executable import Executable
+from arrayort.runtime.placement import placed
 from arrayort.runtime.profiling import Profiler
 
 Execute: TypeAlias = Callable[..., list[Any]]  # As `Executable.run`.
@@ -91,7 +92,8 @@ class Engine:
         self.value_types = {port.name: port.type for port in model.outputs}  # And of intermediates, once asked for.
         self._known_outputs = frozenset(self.output_names)
         try:
-            self.executable = self._compiled(model.graph, forbid_cpu=options._config.get(NO_CPU_FALLBACK) == "1")
+            forbid_cpu = options._config.get(NO_CPU_FALLBACK) == "1"
+            self.executable = self._compiled(model.graph, lambda: stored.load().graph, forbid_cpu=forbid_cpu)
         except BaseException:
             self._lease.close()
             raise
@@ -128,7 +130,8 @@ class Engine:
                 room = min(_KEPT_PLANS, _KEPT_BYTES // max(self.stored.size, 1))
                 while self._probes and len(self._probes) >= room:
                     del self._probes[next(iter(self._probes))]
-                execute = self._lease.guarding(self._lease.call(self._compiled, self._graph_giving(names)).run)
+                load = partial(self._graph_giving, names)
+                execute = self._lease.guarding(self._lease.call(self._compiled, load(), load).run)
             self._probes[names] = execute
             return execute
 
@@ -138,10 +141,9 @@ class Engine:
         model.graph.set_outputs({name: value for name, value in model.values.items() if name in names})
         return model.graph
 
-    def _compiled(self, graph: Graph, *, forbid_cpu: bool = False) -> Executable:
-        unwanted = self.providers[0].provider.unwanted_rewrites
-        optimize(graph, self._options.graph_optimization_level.value, [*self._disabled, *unwanted])
-        executable = Executable(graph, self.providers)
+    def _compiled(self, graph: Graph, reload: Callable[[], Graph], *, forbid_cpu: bool = False) -> Executable:
+        disabled = [*self._disabled, *self.providers[0].provider.unwanted_rewrites]
+        executable = placed(graph, reload, self.providers, self._options.graph_optimization_level.value, disabled)
         if forbid_cpu:
             _refuse_cpu(executable.records.assignments)
         executable.compile(self._profiler)

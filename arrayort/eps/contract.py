@@ -79,7 +79,7 @@ class ExecutionProvider(ABC):
 
     @abstractmethod
     def capability(self, offer: Offer) -> Iterable[Claim]:
-        """Claims any of the offered nodes. It is asked once more if their layout then changes."""
+        """Claims any of the offered nodes. It is asked again if their layout or their fusions then change."""
 
     def should_convert_data_layout_for_op(self, domain: str, op_type: str, target_layout: DataLayout) -> bool | None:
         """None leaves it to the runtime's list of layout-sensitive operators."""

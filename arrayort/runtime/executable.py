@@ -58,6 +58,10 @@ class Executable:
         if profiler:
             self._scopes.insert(0, partial(profiler.timing, "model_run"))
 
+    def discard(self) -> None:
+        """Instead of `compile`: frees the graph at once, and keeps the records."""
+        self._pending.pop().graph.dismantle()
+
     def adopt(self, feed: object) -> Resident | None:
         """If `feed` lies in the memory of one of the providers."""
         found = (active.provider.adopt(feed) for active in self._providers)

@@ -49,6 +49,6 @@ def test_the_notebook_that_searches_sentences(tmp_path):
 def test_the_notebook_that_finds_what_is_slow_or_different(tmp_path):
     printed, (on_cpu, on_npu, explanation, comparison) = executed("slow_or_different.ipynb", tmp_path)
     assert ("Memcpy" in on_cpu, "Memcpy" in on_npu) == (False, True)
-    assert "the NPU has no LayerNormalization" in explanation
+    assert "the NPU has no Reshape" in explanation
     assert re.search(r"differs.*layer\.0/attention/self/\w+/MatMul", comparison, re.DOTALL)
     assert "cosine similarity: 0.999" in printed
