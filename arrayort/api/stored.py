@@ -14,6 +14,7 @@ from arrayort.api.options import SessionOptions
 from arrayort.errors import Fail, InvalidArgument, blaming
 from arrayort.graph.external import locate
 from arrayort.graph.interface import DimensionOverrides
+from arrayort.graph.large_weights import set_weights_apart
 from arrayort.graph.load import Model, load_model
 from arrayort.graph.source import ModelSource, parse, path_of
 from arrayort.graph.types import checked_dtype
@@ -63,19 +64,21 @@ def open_model(source: ModelSource, options: SessionOptions) -> tuple[StoredMode
     path = path_of(source)
     stored = StoredModel(None, options._overrides, options._initializers, dict(options._files), path)
     with blaming("cannot load the model" if path is None else f"cannot load {path}"):
-        proto = parse(source)
+        is_edited = stored.initializers or stored.files
+        lean, apart = (source, {}) if path is None or is_edited else set_weights_apart(path)
+        proto = parse(lean)
         if path is None:
             with suppress(EncodeError):
                 stored.content = source if isinstance(source, bytes) else proto.SerializeToString()
         else:
             stored.content = snapshot(path) if path.is_file() else proto.SerializeToString()  # A pipe is read once.
-        if stored.initializers or stored.files:
+        if is_edited:
             if unknown := options._must_exist - {tensor.name for tensor in proto.graph.initializer}:
                 raise InvalidArgument(f"it has no initializers {sorted(unknown)} for the added ones to replace")
             proto = stored.completed(parse(stored.encoded()) if proto is source else proto)
     if path is None and (folder := options._config.get(_DATA_FOLDER)):
         path = Path(folder, "model.onnx")
-    model = load_model(proto, stored.overrides, path=path)
+    model = load_model(proto, stored.overrides, path, apart)
     if path is not None:
         for location in dict.fromkeys(entries.get("location", "") for _, entries in _external_tensors(proto)):
             with suppress(Fail):  # The load has passed, so nothing reads this file.

@@ -1,5 +1,6 @@
 """Loading: a checked, sorted and typed graph that shares nothing with its source."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,19 +46,24 @@ class Model:
     values: dict[str, Value]  # The main graph's, by name.
 
 
-def load_model(source: ModelSource, overrides: DimensionOverrides | None = None, path: Path | None = None) -> Model:
-    """`path` is where a source that is not itself a path was read from."""
+def load_model(
+    source: ModelSource,
+    overrides: DimensionOverrides | None = None,
+    path: Path | None = None,
+    apart: Mapping[str, Array] | None = None,
+) -> Model:
+    """`path` is where a source that is not itself a path was read from, and `apart` are initializers cut out of it."""
     path = path or path_of(source)
     with blaming("cannot load the model" if path is None else f"cannot load {path}"):
-        return _load(with_readable_texts(parse(source)), path, overrides or DimensionOverrides())
+        return _load(with_readable_texts(parse(source)), path, overrides or DimensionOverrides(), apart or {})
 
 
-def _load(proto: ModelProto, path: Path | None, overrides: DimensionOverrides) -> Model:
+def _load(proto: ModelProto, path: Path | None, overrides: DimensionOverrides, apart: Mapping[str, Array]) -> Model:
     if not proto.opset_import:
         raise errors.Fail("it imports no opset")
     if proto.ir_version > IR_VERSION:
         raise errors.Fail(f"IR version {proto.ir_version} is not supported; the newest is {IR_VERSION}")
-    graph, weights = Graph(), read_initializers(proto.graph, path)
+    graph, weights = Graph(), {**apart, **read_initializers(proto.graph, path)}
     inputs: list[Port] = []
     overridable: list[Port] = []
     for info in proto.graph.input:

@@ -156,7 +156,7 @@ def multiply(
     tables.append(recorder.offsets(panels.shape[batch_axes], panels.strides[batch_axes]))
 
     # A product with few rows is bound by reading its weights, so it counts as one with more.
-    tasks = ceil_div(recorder.task_count(batches * max(rows, tile.rows) * columns * (depth + 8)), batches)
+    tasks = ceil_div(recorder.task_count(batches * max(rows, tile.rows) * panel_count * width * (depth + 8)), batches)
     panel_bytes = depth * width * panels.dtype.itemsize
     block_rows, band_rows, group_panels = _cut(tile, rows, panel_count, panel_bytes, depth * 4, tasks)
     bands, groups = ceil_div(rows, band_rows), ceil_div(panel_count, group_panels)
