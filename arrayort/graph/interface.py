@@ -38,9 +38,12 @@ def fits(shape: tuple[int, ...], declared: PartialShape) -> bool:
     """As in ONNX Runtime, a declared scalar takes any shape, and dimensions of one name may differ."""
     if not declared:
         return True
-    return len(shape) == len(declared) and all(
-        size == wanted or not isinstance(wanted, int) for size, wanted in zip(shape, declared, strict=True)
-    )
+    if len(shape) != len(declared):
+        return False
+    for axis, wanted in enumerate(declared):  # noqa: SIM110 A generator would cost every run a microsecond an input.
+        if isinstance(wanted, int) and shape[axis] != wanted:
+            return False
+    return True
 
 
 @dataclass(frozen=True)

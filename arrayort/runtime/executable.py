@@ -77,7 +77,10 @@ class Executable:
         """Feeds are checked host values or `Resident`s. A result is a `Resident` if its target is not the host."""
         token = None if terminated is None else CURRENT.set(terminated)
         try:
-            return _within(self._scopes, self._run, names, feeds, targets)
+            if len(self._scopes) > 1:
+                return _within(self._scopes, self._run, names, feeds, targets)
+            with self._scopes[0]():
+                return self._run(names, feeds, targets)
         finally:
             if token is not None:
                 CURRENT.reset(token)

@@ -17,7 +17,7 @@ def lent(feed: Any) -> Any:
     if not isinstance(feed, np.ndarray):
         return list(map(lent, feed)) if isinstance(feed, list) else feed
     view = feed.view()
-    view.setflags(write=False)
+    view.setflags(False)
     return view
 
 
@@ -29,11 +29,11 @@ def owned_by_caller(names: Sequence[str], results: Sequence[Any]) -> list[Any]:
     """
     owned: list[Any] = []
     taken: set[int] = set()
-    for name, result in zip(names, results, strict=True):
+    for result in results:
         try:
             owned.append(_owned(result, taken))
         except MemoryError as error:  # A broadcast view takes no memory until it is copied.
-            raise attributed(error, f"output '{name}'") from error
+            raise attributed(error, f"output '{names[len(owned)]}'") from error
     return owned
 
 
@@ -46,8 +46,7 @@ def _owned(result: Any, taken: set[int]) -> Any:
         return [_owned(item, taken) for item in result] if isinstance(result, list) else _unshared(result)
     block = result if result.base is None else result.base
     is_private = (
-        result.flags.writeable
-        and result.flags.c_contiguous
+        result.flags.carray  # Writable, aligned and in C order.
         and isinstance(block, np.ndarray)
         and block.flags.owndata
         and block.nbytes <= result.nbytes + _SLACK_BYTES

@@ -16,6 +16,7 @@ from arrayort.runtime.closure import Closure, Signature
 from arrayort.runtime.profiling import Profiler
 
 _OMITTED = 0  # The slot of inputs that are left out.
+_SEQUENCES = (list, tuple)
 
 
 class Step(NamedTuple):
@@ -98,20 +99,20 @@ class Plan:
         return [values[index] for index in self._outputs.values()]
 
     def _execute(self, values: list[Any]) -> None:
-        may_be_terminated = CURRENT.get() is not None
+        may_be_terminated, read = CURRENT.get() is not None, values.__getitem__
         for kernel, inputs, outputs, expired, label in self._steps:
             if may_be_terminated:
                 stop_if_terminated()
             try:
-                results = kernel(*[values[index] for index in inputs])
+                results = kernel(*map(read, inputs))
             except ERRORS:
                 raise
             except Exception as error:
                 raise attributed(error, label) from error
-            if not isinstance(results, list | tuple) or len(results) < len(outputs):
+            if not isinstance(results, _SEQUENCES) or len(results) < len(outputs):
                 raise EPFail(f"{label}: its kernel must return a list of {len(outputs)} results")
-            for index, result in zip(outputs, results, strict=False):
-                values[index] = result
+            for position, index in enumerate(outputs):
+                values[index] = results[position]
             for index in expired:
                 values[index] = None
 

@@ -3,6 +3,8 @@
 import ctypes
 import time
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
+from struct import Struct
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +19,7 @@ from arrayort.ops.protocol import Array, DType
 
 # A pointer is a base and an offset. The bases are: 0, the workspace, each input, then each block of results.
 ABSOLUTE, WORKSPACE, INPUTS = range(3)
+_address = attrgetter("address")
 
 
 class Stretch(NamedTuple):
@@ -81,14 +84,17 @@ class Program:
         self._stop = self._start + table.nbytes
         self._arena_bytes, self._scratch_bytes = arena_bytes, scratch_bytes + -scratch_bytes % ALIGNMENT
         self._threads, self._workspace_bytes = threads, arena_bytes + self._scratch_bytes * threads
-        self._frame = ctypes.c_int64 * (pool.BASES + self._first_block + len(block_sizes))
+        words = pool.BASES + self._first_block + len(block_sizes)
+        self._frame, self._fill = ctypes.c_int64 * words, Struct(f"{words}q").pack_into
 
     def run(self, inputs: Sequence[Array], workspaces: Workspaces, clock: list[int] | None = None) -> list[Array]:
         """The inputs must have the forms that were recorded. `clock` gets the time before and after each stretch."""
-        blocks, workspace = list(map(Block, self._block_sizes)), workspaces.take(self._workspace_bytes)
-        frame = self._frame(
-            *(self._start, self._stop, 0, workspace.address + self._arena_bytes, self._scratch_bytes, 0, 0, 0),
-            *(0, workspace.address, *map(address_of, inputs), *[block.address for block in blocks]),
+        blocks, workspace = [*map(Block, self._block_sizes)], workspaces.take(self._workspace_bytes)
+        frame, scratch = self._frame(), workspace.address + self._arena_bytes
+        self._fill(
+            *(frame, 0, self._start, self._stop, 0, scratch, self._scratch_bytes, 0, 0, 0, 0, workspace.address),
+            *map(address_of, inputs),
+            *map(_address, blocks),
         )
         if clock is not None:
             self._run_timed(frame, clock)

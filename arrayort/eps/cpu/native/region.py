@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from itertools import accumulate, pairwise
+from math import inf
+from operator import attrgetter
 
 from arrayort.eps import Span
 from arrayort.eps.cpu.native.blueprint import Blueprint
-from arrayort.eps.cpu.native.pattern import Form, Known
+from arrayort.eps.cpu.native.pattern import Form, Known, content_key
 from arrayort.eps.cpu.native.program import Program
 from arrayort.eps.cpu.native.resources import Resources
 from arrayort.eps.cpu.native.tensor import Tensor
@@ -14,6 +16,7 @@ from arrayort.errors import attributed
 from arrayort.ops.protocol import Array
 
 _MOST_BLUEPRINTS = 4
+_form = attrgetter("dtype", "shape", "strides")
 
 
 class Region:
@@ -23,6 +26,7 @@ class Region:
             slot for step in script.steps for slot, wanted in zip(step.inputs, step.by_value, strict=True) if wanted
         }
         self._by_value = [slot in on_host for slot in script.inputs]
+        self._host_positions = [position for position, wanted in enumerate(self._by_value) if wanted]
         self._blueprints: list[Blueprint] = []  # The latest to fit comes first.
         # Outside the cache's bound, so that a run too large for the cache is still recorded only once.
         self._latest: tuple[list[Hashable], Program] | None = None
@@ -52,10 +56,9 @@ class Region:
         return results, spans
 
     def _program(self, inputs: Sequence[Array]) -> Program:
-        signature: list[Hashable] = [
-            (x.dtype, x.shape, x.tobytes() if by_value else x.strides)
-            for x, by_value in zip(inputs, self._by_value, strict=False)
-        ]
+        signature: list[Hashable] = [*map(_form, inputs)]
+        for position in self._host_positions:
+            signature[position] = content_key(inputs[position], most_elements=inf)
         latest = self._latest
         if latest is None or latest[0] != signature:
             key = (self._identity, *signature)
