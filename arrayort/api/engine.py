@@ -1,7 +1,9 @@
 """A model compiled for one list of providers."""
 
+import os
 import threading
 import weakref
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, NoReturn, TypeAlias
@@ -101,7 +103,8 @@ class Engine:
         self.feeds = FeedChecker(model.inputs, model.overridable, self.devices, self.executable.adopt)
         self.execute = self._lease.guarding(self.executable.run)
         self._probes: dict[frozenset[str], Execute] = {}  # The most recently used comes last.
-        self._probing = threading.Lock()
+        # By process: a forked child must not wait for a thread that it lacks.
+        self._probing: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
 
     def select(self, output_names: Sequence[str]) -> tuple[Execute, list[str]]:
         """What computes these values, or the outputs if there are none, and their names."""
@@ -125,7 +128,7 @@ class Engine:
         self._lease.close()
 
     def _probe(self, names: frozenset[str]) -> Execute:
-        with self._probing:
+        with self._probing[os.getpid()]:
             if (execute := self._probes.pop(names, None)) is None:
                 room = min(_KEPT_PLANS, _KEPT_BYTES // max(self.stored.size, 1))
                 while self._probes and len(self._probes) >= room:

@@ -57,6 +57,10 @@ def constant_value(attributes: Mapping[str, AttributeProto], read: Callable[[Att
     if len(attributes) != 1 or not attributes.keys() <= _CONSTANT_FORMS.keys():
         raise errors.Fail(f"it needs one of the attributes {list(_CONSTANT_FORMS)}, not {list(attributes)}")
     [(form, attribute)] = attributes.items()
+    # A number may come in any form, as `value_float=1` is an easy slip in Python.
+    is_text = attribute.type in (AttributeProto.STRING, AttributeProto.STRINGS)
+    if attribute.type == AttributeProto.TYPE_PROTO or is_text != (_CONSTANT_FORMS[form] is object):
+        raise _mistyped(attribute)
     return np.asarray(read(attribute), _CONSTANT_FORMS[form])
 
 
@@ -122,8 +126,12 @@ def read_attribute(attribute: AttributeProto, model_path: Path | None) -> Any:
             return read_only(read_sparse_tensor(attribute.sparse_tensor, model_path))
         case AttributeProto.TYPE_PROTO:
             return read_type(attribute.tp)
+    raise _mistyped(attribute)
+
+
+def _mistyped(attribute: AttributeProto) -> Exception:
     kind = AttributeProto.AttributeType.Name(attribute.type)
-    raise errors.InvalidGraph(f"attribute {attribute.name!r} cannot be of type {kind}")
+    return errors.InvalidGraph(f"attribute {attribute.name!r} cannot be of type {kind}")
 
 
 def _text(encoded: bytes) -> str:

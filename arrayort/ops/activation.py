@@ -4,9 +4,9 @@ from collections.abc import Callable
 from math import inf, pi, prod, sqrt
 
 from arrayort.errors import InvalidArgument
-from arrayort.ops.checks.arguments import check_choice, refusing_as
+from arrayort.ops.checks.arguments import check_choice, refusing_as, whole
 from arrayort.ops.checks.axes import checked_axis
-from arrayort.ops.dtypes import is_integer
+from arrayort.ops.dtypes import UINT64, is_integer
 from arrayort.ops.elementwise import elementwise
 from arrayort.ops.operands import along
 from arrayort.ops.precision import in_accumulator, widen
@@ -113,7 +113,9 @@ def gelu(xp: ArrayModule, x: Array, *, approximate: str = "none") -> Array:
 @in_accumulator
 def shrink(xp: ArrayModule, x: Array, *, bias: float = 0.0, lambd: float = 0.5) -> Array:
     # The specification casts both attributes to the input's type, which keeps integers out of floating point.
-    offset, limit = (xp.asarray(int(bias)).astype(x.dtype), int(lambd)) if is_integer(x.dtype) else (bias, lambd)
+    offset, limit = bias, lambd
+    if is_integer(x.dtype):
+        offset, limit = xp.asarray(whole("bias", bias) % 2**64, UINT64).astype(x.dtype), whole("lambd", lambd)
     return xp.where(x < -limit, x + offset, xp.where(x > limit, x - offset, 0))
 
 

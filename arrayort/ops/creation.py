@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from math import ceil, isfinite
+from sys import float_info
 
 from arrayort.errors import InvalidArgument
 from arrayort.limits import check_size
-from arrayort.ops.checks.arguments import scalar, sizes
+from arrayort.ops.checks.arguments import scalar, sizes, whole
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.dtypes import FLOAT32, INT64, accumulator, from_onnx, is_integer
 from arrayort.ops.operands import along
@@ -32,7 +33,7 @@ def range_(xp: ArrayModule, start: Array, limit: float, delta: float, *, stash_t
     if is_integer(start.dtype):
         count, wide = -((first - limit) // delta), INT64
     else:
-        count = ceil((limit - first) / delta)
+        count = ceil(min(max((limit - first) / delta, 0), float_info.max))  # The quotient may overflow.
         wide = start.dtype if accumulator(start.dtype) == start.dtype else from_onnx(stash_type)
     return (xp.arange(max(count, 0)).astype(wide, copy=False) * delta + first).astype(start.dtype, copy=False)
 
@@ -46,7 +47,7 @@ def eye_like(xp: ArrayModule, x: Array, *, dtype: int | None = None, k: int = 0)
 
 @op("OneHot", since=9, host=("depth",))
 def one_hot(xp: ArrayModule, indices: Array, depth: float, values: Array, *, axis: int = -1) -> Array:
-    classes = int(scalar("depth", depth))
+    classes = whole("depth", scalar("depth", depth))
     if classes < 1:
         raise InvalidArgument(f"depth must be positive, not {classes}")
     if values.shape != (2,):

@@ -11,7 +11,7 @@ from onnx import TensorProto
 from arrayort.errors import Fail
 from arrayort.ops import activation, arithmetic, logic, movement, normalization, padding, views  # noqa: F401
 from arrayort.ops.cast import convert
-from arrayort.ops.checks.arguments import check_choice, scalar
+from arrayort.ops.checks.arguments import check_choice, scalar, vector, whole
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.broadcast import legacy_aligned
 from arrayort.ops.dtypes import from_onnx
@@ -128,7 +128,7 @@ def split_(
     output_count: int,
 ) -> tuple[Array, ...]:
     """As an input, the sizes have the type of `x`."""
-    parts = split if sizes is None else [int(size) for size in sizes]
+    parts = split if sizes is None else [whole("a size", size) for size in vector("split", sizes)]
     return views.split_(xp, x, parts, axis=axis, output_count=output_count)
 
 
@@ -145,7 +145,7 @@ def pad(xp: ArrayModule, x: Array, *, paddings: Sequence[int], mode: str = "cons
 @op("Tile", since=1, host=("tiles", "axis"))
 def tile(xp: ArrayModule, x: Array, tiles: float, axis: float) -> Array:
     repeats = [1] * x.ndim
-    repeats[checked_axis(int(scalar("axis", axis)), x.ndim)] = int(scalar("tiles", tiles))
+    repeats[checked_axis(whole("axis", scalar("axis", axis)), x.ndim)] = whole("tiles", scalar("tiles", tiles))
     return movement.tile(xp, x, repeats)
 
 

@@ -29,5 +29,5 @@ def python(*arguments, **environment):
         text=True,
         timeout=300,
     )
-    assert (finished.returncode, finished.stderr) == (0, ""), finished.stdout
+    assert (finished.returncode, finished.stderr) == (0, ""), finished.stdout + finished.stderr
     return finished.stdout

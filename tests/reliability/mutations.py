@@ -58,7 +58,7 @@ def _changed_array(random, x):
     _edit_list(random, shape, lambda: random.choice([0, 0, 1, 1, 2, 3, 7, 33]))
     if shape and random.random() < 0.1:  # Long enough that its square is too much.
         shape[random.randrange(len(shape))] = 15_000
-        shape = shape if prod(shape) < 500_000 else [15_000]
+    shape = shape if prod(shape) < 500_000 else [15_000]
     return np.resize(x if x.size else np.full(1, "" if x.dtype.hasobject else 0, x.dtype), shape)
 
 

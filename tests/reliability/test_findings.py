@@ -9,7 +9,7 @@ from arrayort.ops import registry
 from arrayort.ops.contrib.input_types import check_input_types
 from arrayort.ops.dtypes import FLOAT32, STRING
 from arrayort.ops.training import TRAINING_DOMAIN
-from tests.contrib.harness import DOMAIN, check_refused, one_node, with_contrib
+from tests.contrib.harness import DOMAIN, check_refused, one_node, run, with_contrib
 from tests.declared import assert_both_raise, load
 from tests.support import build, floats, node, onnxruntime, session
 
@@ -68,3 +68,25 @@ def test_an_optimiser_whose_rate_is_not_finite(op_type, states, attributes):
     inputs = np.float32(0.1), np.int64(64), *[np.float32([1, 2])] * (2 + states)
     proto, feeds = one_node(op_type, *inputs, outputs=range(1 + states), domain=TRAINING_DOMAIN, attributes=attributes)
     assert not np.isfinite(session(proto).run(None, feeds)[0]).any()
+
+
+@pytest.mark.parametrize("number", [np.nan, np.inf])
+def test_a_float_that_stands_for_an_integer(number):
+    x, given = floats(2), np.float32(number)
+    check_refused(errors.InvalidArgument, "depth must be finite", "OneHot", np.int64([0]), given, x, domain="")
+    check_refused(errors.InvalidArgument, "bias must be finite", "Shrink", np.int32([1]), domain="", bias=number)
+    check_refused(errors.InvalidArgument, "tiles must be finite", "Tile", x, given, np.float32(0), domain="", opset=1)
+
+
+def test_a_range_whose_count_overflows():
+    check_refused(errors.Fail, "but the limit is", "Range", *np.float64([0, 1e300, 1e-300]), domain="")
+    assert run("Range", *np.float64([0, 1e300, -1e-300]), domain="")[0].shape == (0,)
+
+
+def test_too_many_axes_are_added():
+    check_refused(errors.Fail, "65 axes", "Unsqueeze", floats(2), np.arange(64), domain="")
+
+
+def test_a_constant_whose_attribute_has_another_type():
+    with pytest.raises(errors.InvalidGraph, match="'value_int' cannot be of type STRING"):
+        session(build([node("Constant", [], ["y"], value_int="")], {}))

@@ -84,6 +84,24 @@ for rows in range(1, 13):
     assert python("-c", PRELUDE + forks, path) == "0" * 12
 
 
+@LINUX_ONLY
+def test_fork_while_another_thread_plans_for_an_intermediate(path):
+    fork = """
+from arrayort.api.stored import StoredModel
+load, planning, forked = StoredModel.load, threading.Event(), threading.Event()
+StoredModel.load = lambda stored: (planning.set(), forked.wait(), load(stored))[-1]
+threading.Thread(target=loaded.run, args=(["a"], {"x": x})).start()
+planning.wait()
+child = os.fork()
+forked.set()
+if not child:
+    signal.alarm(60)
+    os._exit(loaded.run(["b"], {"x": x})[0].shape != x.shape)
+print(os.wait()[1])
+"""
+    assert python("-c", PRELUDE + fork, path) == "0\n"
+
+
 def test_a_clean_exit_with_sessions_alive_and_running(path):
     ending = """
 import atexit

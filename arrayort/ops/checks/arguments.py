@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from math import isfinite
 from typing import TypeVar
 
 from arrayort.errors import Fail, InvalidArgument, message_of
@@ -24,6 +25,13 @@ def scalar(name: str, value: T | list[T]) -> T:
             raise InvalidArgument(f"{name} must be a single value, but has {len(value)}")
         value = value[0]
     return value
+
+
+def whole(name: str, value: float) -> int:
+    """A count or a position that may be given as a float, which is truncated."""
+    if not isfinite(value):
+        raise InvalidArgument(f"{name} must be finite, not {value}")
+    return int(value)
 
 
 def sizes(name: str, values: Sequence[int]) -> Shape:
