@@ -22,6 +22,7 @@ from arrayort.graph.operators import IMPLICIT_OPSETS
 from arrayort.graph.scope import imported_opsets
 from arrayort.graph.types import type_proto
 from arrayort.optimize import optimize
+from arrayort.optimize.widening import WIDENING
 
 _DATA_NAME = "session.optimized_model_external_initializers_file_name"
 _LEAST_EXTERNAL = "session.optimized_model_external_initializers_min_size_in_bytes"
@@ -48,8 +49,8 @@ def save_optimized(stored: StoredModel, options: SessionOptions, disabled: Colle
 def _optimized(original: ModelProto, stored: StoredModel, level: int, disabled: Collection[str]) -> ModelProto:
     model, imported = load_model(original, stored.overrides), imported_opsets(original.opset_import)
     opsets = IMPLICIT_OPSETS | imported
-    # Quantised weights stay packed: the file would grow eightfold, and each provider can unpack them as it loads.
-    kept = [*disabled, "dequantized_weights"]
+    # Narrow weights stay narrow: the file would grow up to eightfold, and each provider can widen them as it loads.
+    kept = [*disabled, "dequantized_weights", "quantized_round_trip", WIDENING]
     optimize(model.graph, level, kept, admits=partial(is_expressible, opsets))
 
     rewritten = ("graph", "functions", "opset_import", "training_info")

@@ -12,6 +12,7 @@ from arrayort.optimize.folding import Folder
 from arrayort.optimize.rewriting import apply_rules
 from arrayort.optimize.rules import fusion, simplification
 from arrayort.optimize.subexpressions import merge_subexpressions
+from arrayort.optimize.widening import WIDENING, widen_float16
 
 
 def optimize(
@@ -40,6 +41,7 @@ def _optimize(
         (1, "ConstantFolding", fold_constants),
         (1, "Simplification", simplify),
         (1, "CommonSubexpressionElimination", merge_subexpressions),
+        (2, WIDENING, widen_float16),
         (2, "Fusion", partial(apply_rules, fusion.without(disabled), spared=spared)),
         (2, "Simplification", simplify),
     ]

@@ -5,10 +5,12 @@ A plugin may have a kernel for the fused operator, or only for some of its parts
 
 from collections.abc import Callable, Collection, Sequence
 
+from arrayort.eps.devices import CPU
 from arrayort.eps.registry import BUILT_IN, ActiveProvider
 from arrayort.graph.ir import Graph
 from arrayort.graph.provenance import Fate, Origin
 from arrayort.optimize import optimize
+from arrayort.optimize.widening import WIDENING
 from arrayort.partition.records import Assignment, Records
 from arrayort.runtime.executable import Executable
 
@@ -23,6 +25,8 @@ def placed(
     disabled: Collection[str],
 ) -> Executable:
     """`reload` gives the graph afresh. It is needed only if a plugin declines what a fusion made."""
+    if providers[0].name != CPU:  # Another device may have float16 arithmetic.
+        disabled = [*disabled, WIDENING]
 
     def attempt(fresh: Graph, level: int, spared: Collection[int] = ()) -> Executable:
         optimize(fresh, level, disabled, spared={fresh.origins[position] for position in spared})

@@ -52,7 +52,6 @@ def test_shared_weights_are_not_changed():
         Term("Conv", X, floats(1, 4, 3, 3)) * floats(6, 1, 1),
         Term("Conv", X, tensor(6, 4, 3, 3)) * 2.0,
         Term("Conv", X, W, tensor(6)) * 2.0,
-        Term("Conv", tensor(1, 4, 5, 5, dtype=np.float16), W.astype(np.float16)) * 2.0,
         CONV * 2.0 + CONV,
         batch_norm(CONV, mean=tensor(6)),
         batch_norm(tensor(2, 6, 3, free=(0, 1))),
@@ -62,6 +61,12 @@ def test_shared_weights_are_not_changed():
 )
 def test_other_arithmetic_stays(term):
     assert_kept(term)
+
+
+def test_float16_filters_take_no_factor_unless_they_are_widened():
+    model, _ = model_of(Term("Conv", tensor(1, 4, 5, 5, dtype=np.float16), W.astype(np.float16)) * 2.0)
+    assert op_types(optimized(model, disabled=["Float16Widening"])) == ["Conv", "Mul"]
+    assert op_types(optimized(model)) == ["Cast", "Conv", "Cast"]
 
 
 def test_training_batch_norm_stays():

@@ -1,0 +1,90 @@
+"""float16 networks and quantised activations, as float32 arithmetic."""
+
+import numpy as np
+import pytest
+from onnx import TensorProto
+
+from arrayort.ops.dtypes import FLOAT16
+from tests.optimize.terms import op_types, optimized
+from tests.support import assert_same, build, floats, node, peer, session
+
+
+def halves(*shape):
+    return floats(*shape, dtype=FLOAT16) / 4
+
+
+def network():
+    nodes = [
+        node("Gather", ["table", "ids"], ["words"]),
+        node("MatMul", ["words", "w"], ["product"]),
+        node("Cast", ["shift"], ["narrow"], to=TensorProto.FLOAT16),
+        node("Add", ["product", "narrow"], ["sum"]),
+        node("LayerNormalization", ["sum", "scale"], ["normal"]),
+        node("Split", ["normal"], ["left", "right"], axis=1, num_outputs=2),
+        node("MatMul", ["normal", "w"], ["again"]),
+        node("Cast", ["again"], ["wide"], to=TensorProto.FLOAT),
+        node("Less", ["shift", "wide"], ["is_less"]),
+    ]
+    feeds = {"ids": np.arange(5), "shift": floats(16)}
+    weights = {"table": halves(9, 16), "w": halves(16, 16), "scale": halves(16)}
+    return build(nodes, feeds, weights, outputs=["left", "is_less", "wide"]), feeds
+
+
+def test_a_float16_network_runs_on_the_float32_kernels_and_keeps_its_types():
+    model, feeds = network()
+    widened = session(model)
+    assert {a.op_type for a in widened._assignments if a.kernel == "numpy"} == {"Gather", "Cast"}
+    assert_same(widened.run(None, feeds), session(model, optimize=False).run(None, feeds), 2e-3, 1e-3)
+    assert_same(widened.run(["sum"], feeds), session(model, optimize=False).run(["sum"], feeds), 2e-3, 1e-3)
+
+
+def test_only_its_ends_are_cast():
+    assert op_types(optimized(network()[0])).count("Cast") == 2
+
+
+def test_sums_beyond_float16_survive_between_nodes_as_in_onnxruntime():
+    nodes = [node("MatMul", ["x", "up"], ["large"]), node("MatMul", ["large", "down"], ["y"])]
+    feeds = {"x": np.float16([[1024]])}
+    model = build(nodes, feeds, {"up": np.float16([[1024]]), "down": np.float16([[2**-10]])})
+    assert_same(session(model).run(None, feeds), [feeds["x"]])
+    assert_same(peer(model).run(None, feeds), [feeds["x"]])
+
+
+def test_a_round_trip_of_casts_still_rounds():
+    nodes = [
+        node("MatMul", ["x", "w"], ["y"]),
+        node("Cast", ["exact"], ["narrow"], to=TensorProto.FLOAT16),
+        node("Cast", ["narrow"], ["rounded"], to=TensorProto.FLOAT),
+    ]
+    feeds = {"x": halves(2, 2), "exact": floats(7)}
+    model = build(nodes, feeds, {"w": halves(2, 2)}, outputs=["rounded", "y"])
+    assert_same(session(model).run(["rounded"], feeds), [feeds["exact"].astype(FLOAT16).astype(np.float32)], 0, 0)
+
+
+def test_a_graph_without_float16_weights_is_left_alone():
+    nodes = [node("MatMul", ["x", "x"], ["square"]), node("Exp", ["square"], ["y"])]
+    assert op_types(optimized(build(nodes, {"x": halves(2, 2)}))) == ["MatMul", "Exp"]
+
+
+def round_trip(scale, zero, back=None):
+    nodes = [
+        node("QuantizeLinear", ["x", "scale", "zero"], ["q"], axis=0),
+        node("DequantizeLinear", ["q", "scale", "back"], ["y"], axis=0),
+    ]
+    feeds = {"x": np.float32([*np.arange(-600, 600) / 4, np.nan, np.inf, -np.inf, -0.0])}
+    weights = {"scale": np.float32(scale), "zero": zero, "back": zero if back is None else back}
+    return build(nodes, feeds, weights, opset=21), feeds
+
+
+@pytest.mark.parametrize(
+    "parameters", [(0.5, np.uint8(3)), (0.37, np.int8(-128)), (0.003, np.int16(9)), (0.5, np.int8(5), np.int8(-7))]
+)
+def test_a_quantised_round_trip_becomes_exact_arithmetic(parameters):
+    model, feeds = round_trip(*parameters)
+    assert "QuantizeLinear" not in op_types(optimized(model))
+    assert session(model).run(None, feeds)[0].tobytes() == session(model, optimize=False).run(None, feeds)[0].tobytes()
+
+
+def test_scales_along_an_axis_are_kept():
+    model, _ = round_trip(np.ones(1204), np.zeros(1204, np.uint8))
+    assert op_types(optimized(model)) == ["QuantizeLinear", "DequantizeLinear"]
