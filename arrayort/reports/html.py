@@ -12,6 +12,7 @@ from arrayort.reports.text import Bar, Cell, cell_text, is_numeric, printable
 COLOURS = ("#3b93d1", "#e69f00", "#1fa67a", "#cc79a7", "#d55e00", "#9a86e0", "#b0a820", "#56b4e9")
 _LONGEST_UNBROKEN = 28
 
+# Without `!important`, JupyterLab's own rules for tables win: they stripe the rows and push the bars out of line.
 _STYLE = """
 .arrayort{font:13px/1.45 system-ui,sans-serif;max-width:100%;overflow-x:auto}
 .arrayort .title{font-size:15px;font-weight:600;margin:0 0 2px;overflow-wrap:anywhere}
@@ -19,14 +20,14 @@ _STYLE = """
 .arrayort summary{cursor:pointer;display:list-item}
 .arrayort .note{opacity:.75;margin:2px 0;overflow-wrap:anywhere}
 .arrayort table{border-collapse:collapse;margin:4px 0;font:inherit;color:inherit;table-layout:auto}
-.arrayort table tbody tr,.arrayort table tbody tr:nth-child(odd){background:none}
-.arrayort table th,.arrayort table td{padding:2px 14px 2px 0;text-align:left;vertical-align:top;
+.arrayort table tbody tr{background:none!important}
+.arrayort table th,.arrayort table td{padding:2px 12px 2px 0;text-align:left!important;vertical-align:top;
 border-bottom:1px solid #8884;white-space:nowrap}
 .arrayort .long{min-width:14em;max-width:40em;white-space:normal;overflow-wrap:anywhere}
 .arrayort table th{font-weight:600;border-bottom-color:#888}
-.arrayort table .number{text-align:right;font-variant-numeric:tabular-nums}
+.arrayort table .number{text-align:right!important;font-variant-numeric:tabular-nums}
 .arrayort .meter{font-variant-numeric:tabular-nums}
-.arrayort .bar{display:inline-block;width:110px;height:10px;margin-right:8px;background:#8883}
+.arrayort .bar{display:inline-block;width:80px;height:10px;margin-right:8px;background:#8883}
 .arrayort .bar span{display:block;height:100%}
 """
 

@@ -90,19 +90,22 @@ class Profile:
     def _by_step(self) -> tuple[list[str], list[list[Cell]]]:
         longest = self.steps[0].share
         rows: list[list[Cell]] = [
-            [s.name, s.op_type, s.provider.removesuffix("ExecutionProvider"), s.kernel, *_figures([s], longest)]
-            for s in self.steps
+            [s.name, s.op_type, _short(s.provider), s.kernel, *_figures([s], longest)] for s in self.steps
         ]
         return ["step", "operator", "provider", "kernel", *_FIGURES], rows
 
     def _by_kernel(self) -> tuple[list[str], list[list[Cell]]]:
         groups: dict[tuple[str, ...], list[ProfiledStep]] = defaultdict(list)
         for step in self.steps:
-            groups[step.op_type, step.provider, step.kernel].append(step)
+            groups[step.op_type, _short(step.provider), step.kernel].append(step)
         shares = {key: sum(step.share for step in steps) for key, steps in groups.items()}
         ranked = sorted(groups, key=lambda key: -shares[key])
         rows: list[list[Cell]] = [[*key, len(groups[key]), *_figures(groups[key], shares[ranked[0]])] for key in ranked]
         return ["operator", "provider", "kernel", "steps", *_FIGURES], rows
+
+
+def _short(provider: str) -> str:
+    return provider.removesuffix("ExecutionProvider")
 
 
 def _identity(event: Mapping[str, Any]) -> tuple[str, ...]:
