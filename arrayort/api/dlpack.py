@@ -71,6 +71,8 @@ def imported(source: Any) -> Array:
     """From a tensor or a capsule. It shares the memory of a tensor on the host, and asks any other for a copy."""
     if getattr(source, "requires_grad", None) is True:
         source = source.detach()
+    if hasattr(source, "resolve_neg"):  # torch exports a lazily negated view without its sign.
+        source = source.resolve_neg()
     on_host = not hasattr(source, "__dlpack_device__") or source.__dlpack_device__()[0] == HOST[0]
     unsigned = _AsUnsigned(source)
     array = np.from_dlpack(unsigned, device=None if on_host else "cpu")

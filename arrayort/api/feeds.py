@@ -171,7 +171,7 @@ def _dtype_mismatch(feed: object, given: DType, expected: Type, name: str) -> st
     elif hasattr(feed, "astype"):
         cast = f".astype({_spelled(expected)})"
     else:
-        cast = f"np.asarray(...).astype({_spelled(expected)})"
+        cast = f"np.{'asarray' if hasattr(feed, '__array__') else 'from_dlpack'}(...).astype({_spelled(expected)})"
     return f"input '{name}' expects {type_name(expected)}, which is {dtype}, but got {given}. Cast it with {cast}"
 
 

@@ -1,14 +1,10 @@
-import re
-
 import ml_dtypes
 import numpy as np
-import pandas as pd
 import pytest
 from onnx import TensorProto, helper
 
 import arrayort
 from arrayort.api.feeds import FeedChecker
-from arrayort.errors import InvalidArgument
 from arrayort.graph.interface import Port
 from arrayort.ops.registry import Type
 from tests.declared import FLOAT, INT64, STRING, assert_both_raise, identity, load, model, tensor
@@ -136,16 +132,3 @@ def vectorizer(key_type, **vocabulary):
 )
 def test_bad_sequences_and_maps(proto, feed, class_name, word):
     assert_both_raise(class_name, ["'x'", word], lambda runtime: load(runtime, proto).run(None, {"x": feed}))
-
-
-@pytest.mark.parametrize(
-    ("wrap", "advice"),
-    [
-        (np.asarray, "with .astype(np.float32)"),
-        (pd.DataFrame, "with .astype(np.float32)"),
-        (arrayort.OrtValue.ortvalue_from_numpy, "with np.asarray(...).astype(np.float32)"),
-    ],
-)
-def test_the_cast_that_is_offered_suits_the_feed(wrap, advice):
-    with pytest.raises(InvalidArgument, match=re.escape(advice)):
-        load(arrayort, model()).run(None, {"x": wrap(X.astype(np.float64))})

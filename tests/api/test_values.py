@@ -170,6 +170,8 @@ def test_pandas_feeds():
     [
         (FLOAT, {"x": X.astype(float)}, InvalidArgument, ".astype(np.float32)"),
         (FLOAT, {"x": pd.DataFrame(X, dtype=float)}, InvalidArgument, ".astype(np.float32)"),
+        (FLOAT, {"x": Tensor(X.astype(float))}, InvalidArgument, "np.from_dlpack(...).astype(np.float32)"),
+        (FLOAT, {"x": arrayort.OrtValue(X.astype(float))}, InvalidArgument, "np.asarray(...).astype(np.float32)"),
         (TensorProto.BFLOAT16, {"x": X}, InvalidArgument, ".astype(ml_dtypes.bfloat16)"),
         (FLOAT, {"X": X}, ValueError, "There is no input 'X'. Did you mean 'x'?"),
         (FLOAT, {"x": X, "x_": X}, InvalidArgument, "Did you mean 'x'?"),
@@ -180,3 +182,16 @@ def test_errors_say_what_to_do(element_type, feeds, error, advice):
     with pytest.raises(error) as raised:
         load(arrayort, identity(element_type, [3, 2])).run(None, feeds)
     assert advice in str(raised.value)
+
+
+def test_a_lazily_negated_tensor_keeps_its_sign():
+    class Negated:
+        """As torch's `z.conj().imag`."""
+
+        def __dlpack__(self, **request):
+            return X.__dlpack__(**request)
+
+        def resolve_neg(self):
+            return -X
+
+    assert_same(load(arrayort, model()).run(None, {"x": Negated()}), [np.maximum(-X, 0)])
