@@ -107,12 +107,12 @@ class Explanation:
         ]
         added: list[list[Cell]] = [[each.name, each.op_type, *_place(each)] for each in account.added]
         copies: list[list[Cell]] = [
+            [name, _HOST, device, "when fed from the host"] for name, device in account.device_inputs.items()
+        ]
+        copies += [[name, device, _HOST, "when fetched to the host"] for name, device in account.device_outputs.items()]
+        copies += [
             [copy.value, copy.source, copy.target, "at load" if copy.at_load else f"before step {copy.before_step}"]
             for copy in sorted(account.copies, key=lambda copy: copy.at_load)
-        ]
-        copies[:0] = [
-            *([name, _HOST, device, "when fed from the host"] for name, device in account.device_inputs.items()),
-            *([name, device, _HOST, "when fetched to the host"] for name, device in account.device_outputs.items()),
         ]
         return [
             _Section("Nodes", ["node", "operator", *place, "remarks"], nodes),

@@ -7,6 +7,7 @@ from onnx import TensorProto, helper
 from arrayort import custom_op
 from arrayort.eps import ArrayProvider
 from arrayort.errors import Fail, InvalidGraph, NotImplemented
+from tests.cuda.stand_in.installing import installed as cupy_stand_in
 from tests.providers.lab import Lab, added_transposes, by_name, open_session
 from tests.support import assert_same, build, floats, node, session
 
@@ -60,6 +61,17 @@ def test_its_module_has_all_the_names_of_its_library(elementwise):
         return xp.clip(xp.square(x), 0, 1) + xp.ones_like(x, dtype=xp.float32)
 
     assert_same(run(ours("Bowl")), [bowl(np, X)])
+
+
+@pytest.mark.parametrize("elementwise", [False, True])
+def test_it_runs_on_cuda(elementwise):
+    @custom_op("Bowl", domain=DOMAIN, elementwise=elementwise)
+    def bowl(xp, x):
+        return xp.tanh(x * x) + 1
+
+    with cupy_stand_in(), open_session(model_of(ours("Bowl")), "CUDAExecutionProvider") as opened:
+        assert by_name(opened)["ours"]["provider"] == "CUDAExecutionProvider"
+        assert_same(opened.run(None, FEEDS), [bowl(np, X)])
 
 
 def test_an_elementwise_one_fuses_and_is_blind_to_layout():
