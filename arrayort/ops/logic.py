@@ -30,7 +30,13 @@ def invert(xp: ArrayModule, x: Array) -> Array:
 @elementwise("BitShift", since=11)
 def bit_shift(xp: ArrayModule, x: Array, count: Array, *, direction: str) -> Array:
     check_choice("direction", direction, ("LEFT", "RIGHT"))
-    return x << count if direction == "LEFT" else x >> count
+    # CuPy leaves a count outside the type's width undefined. Here it shifts every bit out, as in NumPy.
+    last = 8 * x.itemsize - 1
+    is_within = (count >= 0) & (count <= last)
+    count = xp.where(is_within, count, last)
+    if direction == "LEFT":
+        return xp.where(is_within, x << count, 0)
+    return x >> count if x.dtype.kind == "i" else xp.where(is_within, x >> count, 0)
 
 
 @elementwise("IsInf", since=10)

@@ -19,14 +19,18 @@ from bench.results import Table, to_json
 
 _PARTS = ("tests", "models", "bandwidth", "race")
 _MOST_WORKERS = 16
+_ROOT = Path(__file__).resolve().parents[2]
 
 
-def run_tests() -> Table:
+def run_tests(folder: Path | None) -> Table:
     """In several processes, as most of the time goes into CuPy's compiling of its own kernels."""
     workers = min(os.cpu_count() or 1, _MOST_WORKERS)
     command = [sys.executable, "-m", "pytest", "--gpu", "-q", "--tb=short", f"-n{workers}", "tests/cuda"]
+    report = [f"--junitxml={folder.resolve() / 'tests.xml'}"] if folder else []
+    # For the programs that tests start, if arrayort is not installed.
+    paths = os.pathsep.join(filter(None, [str(_ROOT), os.environ.get("PYTHONPATH")]))
     start = time.perf_counter()
-    status = subprocess.run(command, cwd=Path(__file__).parents[2]).returncode
+    status = subprocess.run([*command, *report], cwd=_ROOT, env={**os.environ, "PYTHONPATH": paths}).returncode
     table = Table("The backend suite and the kernel tests", {"command": "", "seconds": ".0f", "status": "d"})
     table.add(" ".join(command[2:]), time.perf_counter() - start, status, status=status == 0)
     return table
@@ -48,7 +52,7 @@ def main(command_line: Sequence[str] | None = None) -> int:
     parser.add_argument("parts", nargs="*", help=f"default: all of {', '.join(_PARTS)}")
     parser.add_argument("--rounds", type=int, default=21, help="timed runs of each racer")
     parser.add_argument("--tiny", action="store_true", help="sizes that only show that the command works")
-    parser.add_argument("--output", type=Path, metavar="FOLDER", help="where to write gpu.md and gpu.json")
+    parser.add_argument("--output", type=Path, metavar="FOLDER", help="where to write gpu.md, gpu.json and tests.xml")
     arguments = parser.parse_args(command_line)
     if unknown := [name for name in arguments.parts if name not in _PARTS]:
         parser.error(f"no part {', '.join(unknown)}; there are {', '.join(_PARTS)}")
@@ -61,7 +65,7 @@ def main(command_line: Sequence[str] | None = None) -> int:
 
     scale, rounds = TINY if arguments.tiny else Scale(), arguments.rounds
     parts: dict[str, Callable[[], Table]] = {
-        "tests": run_tests,
+        "tests": partial(run_tests, arguments.output),
         "models": partial(against_cpu, scale),
         "bandwidth": partial(against_copy, scale, rounds),
         "race": partial(against_pytorch, scale, rounds),

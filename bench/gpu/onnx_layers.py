@@ -73,7 +73,9 @@ class OnnxLayers:
 
     def add_positions(self, x: Tensor, rows: int) -> Tensor:
         length = self._node("Shape", x.name, start=1, end=2)
-        return self._applied("Add", x, self._node("Slice", self._weight(rows, x.width), self._constant([0], np.int64), length))
+        return self._applied(
+            "Add", x, self._node("Slice", self._weight(rows, x.width), self._constant([0], np.int64), length)
+        )
 
     def linear(self, x: Tensor, width: int) -> Tensor:
         product = self._node("MatMul", x.name, self._weight(x.width, width, deviation=x.width**-0.5))

@@ -49,7 +49,9 @@ def against_cpu(scale: Scale) -> Table:
             found = {}
             for variant, options in _VARIANTS.items():
                 with on_gpu(model, options) as session:
-                    found[variant] = np.max([difference(_wide(session.run(None, feeds)[0]), expected) for _ in range(3)])
+                    found[variant] = np.max(
+                        [difference(_wide(session.run(None, feeds)[0]), expected) for _ in range(3)]
+                    )
             verdicts = {variant: bool(gap <= limit) for variant, gap in found.items()}
             table.add(name, np.dtype(dtype).name, *map(float, found.values()), limit, **verdicts)
     return table

@@ -23,7 +23,9 @@ from tests.cuda.sessions import CUDA, RUNS, on_gpu
 _DEVICE_TO_HOST = 2
 _COMPUTE_CAPABILITY = {75: 9, 76: 0}  # By the attribute's number.
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-_repoint = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p)(("PyCapsule_SetPointer", ctypes.pythonapi))
+_repoint = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p)(
+    ("PyCapsule_SetPointer", ctypes.pythonapi)
+)
 
 
 class Driver:
@@ -119,7 +121,11 @@ def stub_libraries():
 
     cupy.cuda.MemoryPool = ZeroingPool
     cupy.cuda.compiler._compile_module_with_cache = empty_module
-    for package, name in ((cupy_backends.cuda.libs, "cublas"), (cupy_backends.cuda.libs, "cusolver"), (cupy.cuda, "cufft")):
+    for package, name in (
+        (cupy_backends.cuda.libs, "cublas"),
+        (cupy_backends.cuda.libs, "cusolver"),
+        (cupy.cuda, "cufft"),
+    ):
         sys.modules[f"{package.__name__}.{name}"] = library = MagicMock(**{"create.return_value": 1})
         setattr(package, name, library)
     cupy.cuda.thrust.argsort = lambda *_: None

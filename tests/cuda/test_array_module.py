@@ -5,6 +5,7 @@ import pytest
 from ml_dtypes import bfloat16
 
 from arrayort.eps.cuda.gpu import Gpu
+from arrayort.ops.dtypes import FLOAT32
 from arrayort.ops.host import HOST
 from tests.cuda.sessions import assert_matches_cpu, on_gpu
 from tests.support import build, floats, node
@@ -126,4 +127,4 @@ def test_joins_many_arrays_without_an_upload(member, gpu, stand_in):
 
 def test_a_seed_gives_the_cpus_numbers(gpu):
     for member in ("random_normal", "random_uniform"):
-        assert_identical(*both(gpu, lambda xp, member=member: getattr(xp, member)((2, 3), np.float32, 7)))
+        assert_identical(*both(gpu, lambda xp, member=member: getattr(xp, member)((2, 3), FLOAT32, 7)))

@@ -37,13 +37,14 @@ def test_a_virtual_gpu_is_partitioned_for_without_cupy(tmp_path):
     (tmp_path / "model.onnx").write_bytes(PRODUCT.SerializeToString())
     program = f"""
 import sys, arrayort
+sys.modules["cupy"] = None
 arrayort.register_execution_provider_library("cuda.virtual", "arrayort.eps.cuda")
 session = arrayort.InferenceSession("model.onnx", providers=["{CUDA}"])
-print([(a.provider, a.device.device.is_virtual) for a in session._assignments], "cupy" in sys.modules)
+print([(a.provider, a.device.device.is_virtual) for a in session._assignments])
 session.run(None, {{"x": [[0.0] * 64]}})
 """
     result = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
-    assert result.stdout == f"[('{CUDA}', True)] False\n"
+    assert result.stdout == f"[('{CUDA}', True)]\n"
     assert "is on a virtual device" in result.stderr
 
 

@@ -17,7 +17,7 @@ LAYERS = build(
         node("MatMul", ["x", "w"], ["h"]),
         node("Shape", ["h"], ["sizes"]),
         node("Gather", ["sizes", "swap"], ["swapped"]),
-        node("Reshape", ["h", "swapped"], ["r"]),
+        node("Reshape", ["h", "swapped"], ["r"], allowzero=1),
         node("ReduceProd", ["sizes"], ["count"]),
         node("Cast", ["count"], ["scale"], to=TensorProto.FLOAT),
         node("Div", ["r", "scale"], ["d"]),

@@ -91,14 +91,32 @@ def test_io_binding_moves_nothing_across_the_bus(stand_in):
     assert_product(binding.copy_outputs_to_cpu()[0])
 
 
+@pytest.fixture
+def pools(cupy, monkeypatch):
+    """Those of CuPy's that are made during the test."""
+    made, make_pool = [], cupy.cuda.MemoryPool
+    monkeypatch.setattr(cupy.cuda, "MemoryPool", lambda: made.append(make_pool()) or made[-1])
+    return made
+
+
 @pytest.mark.parametrize("graph", [False, True])
-def test_close_frees_the_memory(graph, cupy, monkeypatch):
-    pools, make_pool = [], cupy.cuda.MemoryPool
-    monkeypatch.setattr(cupy.cuda, "MemoryPool", lambda: pools.append(make_pool()) or pools[-1])
+@pytest.mark.parametrize("is_closed", [True, False], ids=["closed", "dropped"])
+def test_the_end_of_a_session_frees_its_memory(graph, is_closed, pools):
     gc.collect()
     handles, ours = set(cublas.handles), on_gpu(MODEL, enable_cuda_graph=graph)
     for _ in range(3):
         ours.run(None, {"x": X})
     assert pools[0].total_bytes() > W.nbytes
-    ours.close()
+    if is_closed:
+        ours.close()
+    else:
+        del ours
     assert (pools[0].total_bytes(), set(cublas.handles)) == (0, handles)
+
+
+def test_a_result_that_outlives_its_session_holds_only_its_own_memory(pools):
+    with on_gpu(MODEL) as ours:
+        results = ours.run_with_ort_values(None, {"x": OrtValue.ortvalue_from_numpy(X, "cuda", 0)})
+    assert pools[0].total_bytes() == 512  # The least that a pool gives.
+    results.clear()
+    assert pools[0].total_bytes() == 0

@@ -4,14 +4,16 @@ import json
 
 import numpy as np
 import pytest
+from onnx.numpy_helper import from_array
 
 from bench.agreement import difference
 from bench.gpu.__main__ import main
 from bench.gpu.networks import NETWORKS, TINY
 from bench.gpu.onnx_layers import INPUT, written
+from bench.gpu.whole_models import against_pytorch
 from bench.models import MODELS, phonemes, tokens
 from tests.cuda.sessions import left_to_cpu, on_gpu, steady_counts
-from tests.support import session
+from tests.support import build, floats, node, session
 
 pytestmark = pytest.mark.filterwarnings("error:a CUDA graph")
 
@@ -33,12 +35,28 @@ def test_minilm(name, options, stand_in):
     assert difference(ours.run(None, feeds)[0], session(path, native=False).run(None, feeds)[0]) < 1e-5
 
 
+def test_sizes_that_pass_through_a_tensor_of_unknown_shape_cost_no_wait(stand_in):
+    """As PyTorch exports `expand`, on a result whose rank is not known at load."""
+    nodes = [
+        node("Squeeze", ["x"], ["squeezed"]),
+        node("Shape", ["squeezed"], ["sizes"]),
+        node("Shape", ["sizes"], ["rank"]),
+        node("ConstantOfShape", ["rank"], ["ones"], value=from_array(np.int64([1]))),
+        node("Max", ["sizes", "ones"], ["shape"]),
+        node("Expand", ["squeezed", "shape"], ["y"]),
+    ]
+    feeds = {"x": floats(2, 1, 3)}
+    assert steady_counts(stand_in, on_gpu(build(nodes, feeds), tuned=False), feeds)["downloads"] == 1
+
+
 def test_piper_waits_only_where_shapes_depend_on_data(stand_in):
     path, feeds = MODELS["piper"].fetch(), phonemes(1, 4)
     ours = on_gpu(path, tuned=False)
     assert not left_to_cpu(ours)
+    stand_in.counts.clear()
     (waveform,) = ours.run(None, feeds)
-    assert stand_in.counts["waits"] < 0
+    # Its length in frames, each NonZero, and the three at the end.
+    assert stand_in.counts["waits"] == 1 + sum(a.op_type == "NonZero" for a in ours._assignments) + 3
     assert difference(waveform, session(path, native=False).run(None, feeds)[0]) < 1e-3
 
 
@@ -57,3 +75,9 @@ def test_the_command_for_a_gpu(stand_in, tmp_path, capsys):
     assert [row["missed"] for row in models] == [[]] * 9
     assert len(bandwidth) == 12 and all(row["share"] > 0 for row in bandwidth)
     assert (tmp_path / "gpu.md").read_text() + "\n" == capsys.readouterr().out
+
+
+def test_both_racers_compute_the_same_networks(stand_in):
+    pytest.importorskip("torch")
+    rows = against_pytorch(TINY, rounds=1, device="cpu").rows
+    assert len(rows) == 12 and not any("difference" in row["missed"] for row in rows)

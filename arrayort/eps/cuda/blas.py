@@ -83,7 +83,7 @@ class Blas:
         self._computes = {FLOAT64: _COMPUTE_64F, FLOAT32: _COMPUTE_32F_FAST_TF32 if use_tf32 else _COMPUTE_32F}
         self._has_bfloat16 = int(cupy.cuda.Device().compute_capability) >= 80
         self._handle = c_void_p()
-        self._stream: int | None = None
+        self._in_use: dict[str, Any] = {}  # The handle's stream and workspace, which must outlast it.
 
     def matmul(self, a: Any, b: Any, addend: Any = None, alpha: float = 1.0, beta: float = 1.0) -> Any:
         """`alpha * a @ b + beta * addend` by NumPy's shape rules, rounded once. `addend` broadcasts to the product."""
@@ -126,20 +126,25 @@ class Blas:
         return self._readable((stacked if x.flags.c_contiguous else x).copy(), batch)
 
     def _follow_stream(self) -> None:
-        stream = self._cupy.cuda.get_current_stream().ptr
-        if stream == self._stream:
+        stream, in_use = self._cupy.cuda.get_current_stream(), self._in_use
+        if stream is in_use.get("stream"):
             return
         if not self._handle:
-            self._library, self._workspace = library(), self._cupy.cuda.Memory(_WORKSPACE_BYTES)
+            self._library, in_use["workspace"] = library(), self._cupy.cuda.Memory(_WORKSPACE_BYTES)
             _check("cublasCreate_v2", self._library.cublasCreate_v2(byref(self._handle)))
-            weakref.finalize(self, self._library.cublasDestroy_v2, self._handle).atexit = False
+            weakref.finalize(self, _destroy, self._library, self._handle, in_use).atexit = False
             self._call("cublasSetMathMode", _DISALLOW_REDUCED_PRECISION_REDUCTION)
-        self._call("cublasSetStream_v2", stream)
-        self._call("cublasSetWorkspace_v2", self._workspace.ptr, _WORKSPACE_BYTES)  # A new stream resets it.
-        self._stream = stream
+        self._call("cublasSetStream_v2", stream.ptr)
+        self._call("cublasSetWorkspace_v2", in_use["workspace"].ptr, _WORKSPACE_BYTES)  # A new stream resets it.
+        in_use["stream"] = stream
 
     def _call(self, name: str, *arguments: object) -> None:
         _check(name, getattr(self._library, name)(self._handle, *arguments))
+
+
+def _destroy(cublas: Any, handle: c_void_p, in_use: dict[str, Any]) -> None:
+    cublas.cublasDestroy_v2(handle)
+    in_use.clear()
 
 
 def _check(name: str, status: int) -> None:

@@ -73,6 +73,6 @@ class Gpu:
                     self.raise_fault()  # Also in place of an error that the bad index led to.
 
     def close(self) -> None:
-        """Gives back to the driver all memory that no array holds."""
-        with self._lock, self._device:
-            self.memory.release()
+        """Gives back to the driver all memory that no array holds, and from then on that of each array that goes."""
+        with self._lock:
+            self.memory.close()

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from arrayort.eps.cuda.options import Options
+from arrayort.eps.cuda.pool import Pool
 from arrayort.ops.protocol import Array
 
 
@@ -23,14 +24,14 @@ class Memory:
         self._cupy, streams = cupy, cupy.cuda.Stream
         foreign = options.user_compute_stream
         self.stream = streams.from_external(_ForeignStream(foreign)) if foreign else streams(non_blocking=True)
-        self.pool = cupy.cuda.MemoryPool()
-        self.pool.set_limit(size=options.gpu_mem_limit)
+        self._pool = Pool(cupy, options.gpu_mem_limit)
+        self._allocate = self._pool.allocator()
         self._graph_blocks: dict[int, list[Any]] = defaultdict(list)  # By size.
         self._captured_uploads: list[Any] | None = None
 
     @contextmanager
     def current(self) -> Iterator[None]:
-        with self.stream, self._cupy.cuda.using_allocator(self.pool.malloc):
+        with self.stream, self._cupy.cuda.using_allocator(self._allocate):
             yield
 
     def upload(self, values: Array) -> Any:
@@ -69,9 +70,9 @@ class Memory:
 
     def _new_graph_block(self, size: int) -> int:
         with self.stream:
-            self._graph_blocks[size].append(self.pool.malloc(size))
+            self._graph_blocks[size].append(self._allocate(size))
         return self._graph_blocks[size][-1].ptr
 
-    def release(self) -> None:
+    def close(self) -> None:
         self._graph_blocks.clear()
-        self.pool.free_all_blocks()
+        self._pool.close()

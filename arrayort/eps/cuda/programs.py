@@ -14,7 +14,7 @@ from arrayort.ops.protocol import DType
 KERNELS = Path(__file__).parent / "kernels"
 OPTIONS = ("--std=c++17",)
 
-_KERNEL = re.compile(r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)\((.*?)\)\s*{", re.DOTALL)
+_KERNEL = re.compile(r"__global__ void\s+(?:AT_MOST_THREADS\(.*?\)\s+)?(\w+)\((.*?)\)\s*{", re.DOTALL)
 _POINTER = re.compile(r"(Strided<)?(?:const )?(\w+)[>*]")
 _C_TYPES = {"float": "float32", "int": "int32"}
 

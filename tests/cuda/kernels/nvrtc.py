@@ -2,10 +2,11 @@
 
 import ctypes
 import re
+import sys
 from functools import cache
 from typing import NamedTuple
 
-from cuda.pathfinder import load_nvidia_dynamic_lib
+import pytest
 
 from arrayort.eps.cuda.programs import OPTIONS
 
@@ -20,6 +21,10 @@ class Compiled(NamedTuple):
 
 @cache
 def _library():
+    if sys.platform != "linux":
+        pytest.skip("NVRTC is a test dependency only on Linux")
+    from cuda.pathfinder import load_nvidia_dynamic_lib
+
     return ctypes.CDLL(load_nvidia_dynamic_lib("nvrtc").abs_path)
 
 
@@ -32,7 +37,7 @@ def _text(program, part):
 
 
 def compiled(source, architecture, *options):
-    """Down to machine code, with the options that CuPy would use."""
+    """For sm_NN down to machine code, and for compute_NN only to PTX, with the options that CuPy would use."""
     nvrtc, program = _library(), ctypes.c_void_p()
     assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernel.cu", 0, None, None) == 0
     try:

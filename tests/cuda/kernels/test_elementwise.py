@@ -1,30 +1,23 @@
 import numpy as np
 import pytest
 from onnx import TensorProto
+from onnx.defs import onnx_opset_version
 
+from tests.cuda.kernels.chains import UNARY, selecting
 from tests.cuda.kernels.harness import assert_same_refusal, assert_tuned, each_float, one_node
 from tests.support import floats, node
 
-UNARY = [
-    "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu",
-    "Erf Exp Floor Gelu HardSigmoid HardSwish LeakyRelu Log Mish Neg Reciprocal Relu",
-    "Round Selu Sigmoid Sin Sinh Softplus Softsign Sqrt Tan Tanh Clip",
-]
-
-
-def selecting(op_types):
-    """One chain, and so one compilation, in which row n of the result comes from the nth operator alone."""
-    nodes = [node(op_types[0], ["x"], ["y0"])]
-    for n, op_type in enumerate(op_types[1:], 1):
-        nodes += [node(op_type, ["x"], [f"f{n}"]), node("Where", [f"is{n}", f"f{n}", f"y{n - 1}"], [f"y{n}"])]
-    return nodes, {f"is{n}": np.arange(len(op_types))[:, None] == n for n in range(1, len(op_types))}
-
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
-@pytest.mark.parametrize("op_types", UNARY)
+@pytest.mark.parametrize("op_types", UNARY, ids=" ".join)
 def test_unary_functions(cupy, dtype, op_types):
-    nodes, rows = selecting([op_type for op_type in op_types.split() if op_type != "Celu" or dtype == np.float32])
+    nodes, rows = selecting(op_types, dtype)
     assert_tuned(cupy, nodes, {"x": floats(48, dtype=dtype) * 2, **rows}, constants=list(rows))
+
+
+@pytest.mark.skipif(onnx_opset_version() < 29, reason="this onnx is older than the operator")
+def test_expm1(cupy):
+    assert_tuned(cupy, *one_node("Expm1", floats(5)), opset=29)
 
 
 @each_float
@@ -55,9 +48,7 @@ def test_a_chain_rounds_exactly_as_its_operators_do(cupy, dtype, shapes):
     comparison = assert_tuned(
         cupy, nodes, {**feeds, "three": np.full((1,), 3, dtype)}, constants=["three"], tolerance=0
     )
-    assert set(comparison.kernels) == {
-        "generated elementwise"
-    }
+    assert set(comparison.kernels) == {"generated elementwise"}
 
 
 def test_casts_masks_and_logic(cupy):

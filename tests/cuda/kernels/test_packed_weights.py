@@ -44,7 +44,9 @@ def test_other_widths(cupy, bits, sizes, has_extras):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_the_optimiser_leaves_the_weights_packed(cupy, dtype):
-    comparison = Comparison(*product((1,), 32, 4, 16, has_extras=False, dtype=dtype), constants=["x1", "x2"], optimize=True)
+    comparison = Comparison(
+        *product((1,), 32, 4, 16, has_extras=False, dtype=dtype), constants=["x1", "x2"], optimize=True
+    )
     comparison.check(cupy, comparison.feeds)
     assert comparison.kernels == ["packed product kernel"]
 

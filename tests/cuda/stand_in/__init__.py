@@ -59,7 +59,9 @@ add.at = _add_at
 def asarray(a, dtype=None, order=None):
     if not isinstance(a, ndarray) and (interface := getattr(a, "__cuda_array_interface__", None)):
         address = interface["data"][0]
-        values = np.ndarray(interface["shape"], interface["typestr"], cuda.bytes_at(address), 0, interface.get("strides"))
+        values = np.ndarray(
+            interface["shape"], interface["typestr"], cuda.bytes_at(address), 0, interface.get("strides")
+        )
         return ndarray(values, cuda.MemoryPointer(address))
     if not isinstance(a, ndarray):
         return upload(np.asarray(a, dtype))

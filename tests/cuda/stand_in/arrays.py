@@ -102,6 +102,11 @@ def remainder(a, b):
     return np.remainder(a, b) if dtype.kind in "iu" else np.asarray(a - np.floor(a / b) * b, dtype)
 
 
+def _shift(function):
+    """C++ leaves a count outside the width undefined. This wraps it, which NumPy does not."""
+    return lambda x, count: function(x, count % (8 * np.result_type(x, count).itemsize))
+
+
 def _reduction(name, *allowed):
     def method(self, axis=None, dtype=None, **keywords):
         keywords |= {} if dtype is None else {"dtype": dtype}
@@ -278,7 +283,8 @@ class ndarray:
 
 def _define_operators():
     arithmetic = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "pow": np.power}
-    arithmetic |= {"floordiv": np.floor_divide, "mod": remainder, "lshift": np.left_shift, "rshift": np.right_shift}
+    arithmetic |= {"floordiv": np.floor_divide, "mod": remainder}
+    arithmetic |= {"lshift": _shift(np.left_shift), "rshift": _shift(np.right_shift)}
     arithmetic |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
     for name, function in arithmetic.items():
         ufunc = elementwise(function)

@@ -67,7 +67,7 @@ template <class F> INLINE float across_quad(float x, F combine) {
 INLINE float exponential(float x) { return exp2f(x * 1.44269504f); }
 
 // The bias and `keep` may be null.
-extern "C" __global__ void __launch_bounds__(32 * WARPS)
+extern "C" __global__ void AT_MOST_THREADS(32 * WARPS)
 attention(Strided<const T> __restrict__ query, Strided<const T> __restrict__ key, Strided<const T> __restrict__ value,
           Strided<const Bias> __restrict__ bias, Strided<const bool> __restrict__ keep, Strided<T> __restrict__ y,
           Problem problem, Scoring scoring) {

@@ -3,6 +3,8 @@
 #define COMMON_CUH
 
 #define INLINE __device__ __forceinline__
+// Unless it is told that one block is enough, the compiler spills registers to fit more of them on a multiprocessor.
+#define AT_MOST_THREADS(count) __launch_bounds__(count, 1)
 
 // NumPy's names, by which the launcher knows them.
 using int8 = signed char;

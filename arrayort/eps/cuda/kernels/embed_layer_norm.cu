@@ -20,7 +20,7 @@ INLINE const T* embedding(const T* values, const Table& table, int64 id, int wid
 }
 
 // The segments, the positions' ids, the mask and the total may be null. `position_step` is 0 if the batch shares ids.
-extern "C" __global__ void __launch_bounds__(MOST_ROW_THREADS)
+extern "C" __global__ void AT_MOST_THREADS(MOST_ROW_THREADS)
 embed_layer_norm(const int32* ids, const int32* position_ids, const int32* segment_ids, const int32* mask,
                  const T* __restrict__ words, const T* __restrict__ positions, const T* __restrict__ segments,
                  const T* __restrict__ gamma, const T* __restrict__ beta, T* __restrict__ y, T* __restrict__ total,

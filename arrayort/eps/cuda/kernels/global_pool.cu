@@ -8,8 +8,9 @@ using T = float32;
 #endif
 
 // A block has `lanes` inner elements of one plane, a power of 2 up to 32, and its other threads share the positions.
-extern "C" __global__ void global_pool(const T* __restrict__ x, T* __restrict__ y, int64 positions, int64 inner,
-                                       int lanes, Divisor blocks_per_plane, bool averages) {
+extern "C" __global__ void AT_MOST_THREADS(1024)
+global_pool(const T* __restrict__ x, T* __restrict__ y, int64 positions, int64 inner, int lanes,
+            Divisor blocks_per_plane, bool averages) {
     __shared__ float of_warps[32][32];
     auto combine = [=](float a, float b) { return averages ? a + b : maximum(a, b); };
     int64 plane = blockIdx.x, column = split_off(plane, blocks_per_plane) * lanes + threadIdx.x % lanes;

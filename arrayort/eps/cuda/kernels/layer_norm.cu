@@ -8,7 +8,7 @@ using T = float32;
 constexpr int VECTOR = 4;
 #endif
 
-extern "C" __global__ void __launch_bounds__(MOST_ROW_THREADS)
+extern "C" __global__ void AT_MOST_THREADS(MOST_ROW_THREADS)
 layer_norm(const T* __restrict__ x, const T* __restrict__ skip, const T* __restrict__ bias,
            const T* __restrict__ gamma, const T* __restrict__ beta, T* __restrict__ y, T* __restrict__ total,
            float* __restrict__ mean, float* __restrict__ factor, int64 rows, int width, Divisor skip_rows,

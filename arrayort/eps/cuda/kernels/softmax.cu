@@ -10,7 +10,7 @@ constexpr int VECTOR = 4;
 
 INLINE float rounded(float x) { return widen(narrow<T>(x)); }
 
-extern "C" __global__ void __launch_bounds__(MOST_ROW_THREADS)
+extern "C" __global__ void AT_MOST_THREADS(MOST_ROW_THREADS)
 softmax(const T* __restrict__ x, T* __restrict__ y, int64 rows, int width) {
     if (row_number() >= rows) return;
     int64 start = row_number() * width;

@@ -34,9 +34,9 @@ INLINE uint64 priority(float score, int box) {
 }
 
 // `alive` is scratch space of the scores' shape. `kept` is [images, classes, limit], of which `counts` are filled.
-extern "C" __global__ void suppress(const float* __restrict__ boxes, const float* __restrict__ scores, bool* alive,
-                                    int32* kept, int32* counts, int classes, int size, int limit, float most_overlap,
-                                    bool has_threshold, float threshold, bool is_centred) {
+extern "C" __global__ void AT_MOST_THREADS(1024)
+suppress(const float* __restrict__ boxes, const float* __restrict__ scores, bool* alive, int32* kept, int32* counts,
+         int classes, int size, int limit, float most_overlap, bool has_threshold, float threshold, bool is_centred) {
     int64 list = blockIdx.x;
     boxes += list / classes * size * 4, scores += list * size, alive += list * size;
     int count = 0, chosen = 0;

@@ -50,7 +50,9 @@ def _plan(dtype: DType, bias_type: DType, scores: Shape, is_aligned: bool, *oper
     tiles = -(-queries // (16 * tiling["WARPS"]))
     matrices = [(*steps[-2:], outer) for steps, outer in zip(strides, batch_strides, strict=True)]
     problem = queries, keys, *depths, tiles, (len(sizes), sizes), *matrices, is_aligned
-    return _Plan(program("attention", T=dtype, Bias=bias_type, **tiling), prod(batch) * tiles, (32 * tiling["WARPS"],), problem)
+    return _Plan(
+        program("attention", T=dtype, Bias=bias_type, **tiling), prod(batch) * tiles, (32 * tiling["WARPS"],), problem
+    )
 
 
 def _result(launch: Launcher, shape: Shape, dtype: DType) -> Any:
@@ -76,7 +78,9 @@ def attention(node: Node) -> Tuning:
         ]
         arrays = *inputs, bias, keep, _result(launch, (*scores[:-1], value.shape[-1]), dtype)
         is_aligned = not any(x.data.ptr % WIDEST for x in inputs)
-        plan = _plan(dtype, bias_type, scores, is_aligned, *[((), ()) if x is None else (x.shape, x.strides) for x in arrays])
+        plan = _plan(
+            dtype, bias_type, scores, is_aligned, *[((), ()) if x is None else (x.shape, x.strides) for x in arrays]
+        )
         launch(plan.program, plan.blocks, plan.threads, *arrays, plan.problem, scoring)
         return arrays[-1]
 

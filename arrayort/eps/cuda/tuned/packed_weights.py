@@ -37,7 +37,11 @@ def matmul_n_bits(node: Node) -> Tuning:
         if b.size == 0:
             raise Unsuited
         check_packed_matrix(
-            *shapes(b, scales, zero_points, None), **sizes, bits=bits, block_size=block_size, has_packed_zero_points=True
+            *shapes(b, scales, zero_points, None),
+            **sizes,
+            bits=bits,
+            block_size=block_size,
+            has_packed_zero_points=True,
         )
         weights = aligned(launch, b), dense(launch, scales), dense(launch, zero_points)
         rows, packing = prod(shape[:-1]), (depth, b.shape[1], block_size.bit_length() - 1)
@@ -49,7 +53,9 @@ def matmul_n_bits(node: Node) -> Tuning:
         matrix = launch.empty((columns, depth), dtype)
         vector = vector_size(depth, matrix)
         packs = matrix.size // vector
-        launch.each(program("unpack", T=dtype, BITS=bits, VECTOR=vector), packs, *weights, matrix, packs, depth, packing)
+        launch.each(
+            program("unpack", T=dtype, BITS=bits, VECTOR=vector), packs, *weights, matrix, packs, depth, packing
+        )
         return launch.gpu.blas.matmul(dense(launch, a).reshape(rows, depth), matrix.T, bias).reshape(shape)
 
     return Tuning("packed product kernel", run)
