@@ -117,6 +117,7 @@ class _Builder:
                 node.attributes = {
                     k: self._read(read_attribute, a.proto) for k, a in attributes.items() if k not in graphs
                 }
+                _settle_keepdims(node)
                 if is_gradient(node):
                     link_gradient(node, lambda source: scope.look_up(source, "an attribute"))
                 scope.graph.add(node)
@@ -195,6 +196,12 @@ class _Builder:
                 caller.graph.add(
                     Node(scope.prefix + name, "Identity", [source], [result], {}, NEWEST_OPSET, "", call.origins)
                 )
+
+
+def _settle_keepdims(node: Node) -> None:
+    """To onnx's inference, as to ONNX Runtime, a reduction keeps its axes for 1 and for no other number."""
+    if not node.domain and node.op_type.startswith(("Reduce", "Arg")) and type(node.attributes.get("keepdims")) is int:
+        node.attributes["keepdims"] = int(node.attributes["keepdims"] == 1)
 
 
 def _sort(graph: Graph) -> None:

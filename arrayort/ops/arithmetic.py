@@ -43,6 +43,7 @@ def neg(xp: ArrayModule, x: Array) -> Array:
 
 
 @elementwise("Reciprocal", since=6)
+@in_accumulator
 def reciprocal(xp: ArrayModule, x: Array) -> Array:
     return 1.0 / x
 
@@ -104,7 +105,8 @@ def mean(xp: ArrayModule, first: Array, *others: Array) -> Array:
 def clip(xp: ArrayModule, x: Array, low: Array | float | None = None, high: Array | float | None = None) -> Array:
     """An omitted bound is the dtype's finite limit, so it still clips infinity."""
     lowest, highest = limits(x.dtype)
-    return xp.minimum(xp.maximum(x, lowest if low is None else low), highest if high is None else high)
+    y = xp.minimum(xp.maximum(x, lowest if low is None else low), highest if high is None else high)
+    return y.astype(x.dtype, copy=False)  # Some versions of ml_dtypes widen bfloat16 beside a Python float.
 
 
 @elementwise("Clip", since=6)

@@ -41,10 +41,10 @@ def roi_align(
         x.shape, rois.shape, batch_indices.shape, bins, mode, coordinate_transformation_mode, sampling_ratio
     )
     check_positions("batch index", batch_indices, len(x))
-    _check_finite(xp, rois)
     half_pixel = coordinate_transformation_mode == "half_pixel"
     corners = widen(rois)[:, [1, 0, 3, 2]] * spatial_scale - (0.5 if half_pixel else 0)
     starts, extents = corners[:, :2], corners[:, 2:] - corners[:, :2]
+    _check_finite(xp, extents)
     bin_sizes = (extents if half_pixel else xp.maximum(extents, 1)) / xp.asarray(bins, x.dtype)
     # Regions with as many samples in each bin are pooled together.
     alike: dict[Shape, list[int]] = defaultdict(list)

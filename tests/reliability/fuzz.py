@@ -22,6 +22,8 @@ import onnx
 
 import arrayort
 from arrayort.errors import ERRORS
+from arrayort.graph.interface import fits
+from arrayort.graph.load import load_model
 from tests.reliability.corpus import drawn
 from tests.reliability.harness import cap_memory
 from tests.reliability.mutations import mutated
@@ -66,6 +68,14 @@ def layout(results):
     return [(y.dtype.name, y.shape) if isinstance(y, np.ndarray) else type(y) for y in results]
 
 
+def contradicts_inference(data, results):
+    """Kernels are chosen by what was inferred."""
+    return any(
+        isinstance(y, np.ndarray) and not (value.dtype in (None, y.dtype) and fits(y.shape, value.shape))
+        for value, y in zip(load_model(data).graph.outputs.values(), results, strict=False)
+    )
+
+
 def run_case(seed, saved, show):
     """Returns "ran", "refused" or a finding."""
     random = Random(seed)
@@ -84,6 +94,8 @@ def run_case(seed, saved, show):
         return "a feed changed"
     if None not in results and layout(results[0]) != layout(results[1]):
         return f"the paths disagree: {layout(results[0])} and {layout(results[1])}"
+    if results[0] is not None and contradicts_inference(data, results[0]):
+        return f"inference did not expect {layout(results[0])} of {sorted({n.op_type for n in model.graph.node})}"
     return "refused" if results[0] is None else "ran"
 
 

@@ -7,9 +7,9 @@ from onnx import TensorProto, helper
 from arrayort import errors
 from arrayort.ops import registry
 from arrayort.ops.contrib.input_types import check_input_types
-from arrayort.ops.dtypes import FLOAT32, STRING
+from arrayort.ops.dtypes import BFLOAT16, FLOAT32, STRING
 from arrayort.ops.training import TRAINING_DOMAIN
-from tests.contrib.harness import DOMAIN, check_refused, one_node, run, with_contrib
+from tests.contrib.harness import DOMAIN, check, check_refused, one_node, run, with_contrib
 from tests.declared import assert_both_raise, load
 from tests.support import build, floats, node, onnxruntime, session
 
@@ -90,3 +90,26 @@ def test_too_many_axes_are_added():
 def test_a_constant_whose_attribute_has_another_type():
     with pytest.raises(errors.InvalidGraph, match="'value_int' cannot be of type STRING"):
         session(build([node("Constant", [], ["y"], value_int="")], {}))
+
+
+@pytest.mark.parametrize("op_type", ["ReduceMean", "ArgMax"])
+@pytest.mark.parametrize("keepdims", [-1, 2])
+def test_keepdims_that_is_neither_0_nor_1(op_type, keepdims):
+    check(op_type, floats(2, 3), domain="", keepdims=keepdims)
+
+
+def test_a_diagonal_that_is_not_square():
+    feeds = {"x": floats(3, 1)}
+    with pytest.raises(errors.InvalidArgument, match="not square"):
+        session(build([node("Einsum", ["x"], ["y"], equation="ii->i")], feeds)).run(None, feeds)
+
+
+def test_a_region_that_overflows_once_it_is_scaled():
+    inputs = floats(1, 1, 2, 2), np.float32([[0, 0, 1e30, 1e30]]), np.int64([0])
+    check_refused(errors.InvalidArgument, "must be finite", "RoiAlign", *inputs, domain="", spatial_scale=1e30)
+
+
+def test_bfloat16_is_not_widened():
+    x = floats(2, 2, dtype=BFLOAT16)
+    assert run("Clip", x, domain="")[0].dtype == BFLOAT16
+    assert run("DynamicQuantizeMatMul", x, np.eye(2, dtype=np.int8), x[0, 0])[0].dtype == BFLOAT16

@@ -34,7 +34,10 @@ def _analysed(equation: str, shapes: tuple[Shape, ...]) -> tuple[str, Shape]:
         if spare < 0 or (spare and not has_ellipsis):
             raise InvalidArgument(f"term {term!r} does not fit shape {list(shape)}")
         unlabelled.append(shape[len(before) : len(before) + spare])
-        for label, size in zip(before + after, shape[: len(before)] + shape[len(before) + spare :], strict=True):
+        labelled = set(zip(before + after, shape[: len(before)] + shape[len(before) + spare :], strict=True))
+        if len(labelled) != len(set(before + after)):
+            raise InvalidArgument(f"term {term!r} takes a diagonal of shape {list(shape)}, which is not square")
+        for label, size in sorted(labelled):
             if sizes.get(label, 1) == 1:
                 sizes[label] = size
             elif size not in (1, sizes[label]):

@@ -59,7 +59,9 @@ def dynamic_quantize_matmul(
     xp: ArrayModule, a: Array, b: Array, b_scale: Array, b_zero_point: Array | None = None, bias: Array | None = None
 ) -> Array:
     steps, scale, zero_point = dynamic_quantize(xp, a)
-    return matmul_integer_to_float(xp, steps, b, scale, b_scale, zero_point, b_zero_point, bias)
+    return matmul_integer_to_float(xp, steps, b, scale, b_scale, zero_point, b_zero_point, bias).astype(
+        a.dtype, copy=False
+    )
 
 
 def _infer_gemm(inputs: Types, attributes: Attributes) -> list[Type]:
