@@ -172,3 +172,14 @@ def test_long_work_shows_a_bar(monkeypatch, capsys, quiet_seconds, progress, sho
 def test_importing_arrayort_loads_neither_dask_nor_tqdm():
     code = "import sys, arrayort; print({'dask', 'distributed', 'tqdm'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_dask_arrays_need_no_distributed():
+    code = """if True:
+        import sys
+        sys.modules["distributed"] = None
+        import arrayort, dask.array
+        session = arrayort.InferenceSession(sys.stdin.buffer.read())
+        print(session.run_batched(None, {"x": dask.array.ones((5, 2), dtype="f", chunks=2)})[0].sum().compute())
+    """
+    assert subprocess.check_output([sys.executable, "-c", code], input=model().SerializeToString()) == b"10.0\n"

@@ -15,7 +15,6 @@ from arrayort.api.batches.checks import check_row_shape
 from arrayort.api.batches.job import Job, Run
 from arrayort.api.batches.joining import joined
 from arrayort.api.batches.splitting import Feeds, Rows, is_lazy
-from arrayort.api.batches.workers import lease
 from arrayort.api.session import InferenceSession
 from arrayort.graph.types import tensor_within
 
@@ -31,8 +30,7 @@ def lazy_results(session: InferenceSession, job: Job, rows: Rows, whole: Feeds, 
     unchecked = Job(job.names, job.size, job.is_fixed, checks_values=False)
     examples = list(map(_as_array, next(unchecked.results(session.run, one_row, settings))))
 
-    client = client or getattr(get_scheduler(), "__self__", None)  # Where `compute()` would run.
-    run = _constant(session.run) if client is None else lease(session, client)
+    run = _delayed_run(session, client or getattr(get_scheduler(), "__self__", None))  # Where `compute()` would run.
     shared = dask.delayed(dict)([(name, feed if is_lazy(feed) else _constant(feed)) for name, feed in whole.items()])
     work = dask.delayed(partial(_run_chunk, job, list(arrays), examples), name=f"run-batched-{uuid4().hex}")
     blocks = [array.to_delayed().ravel() for array in arrays.values()]
@@ -46,6 +44,14 @@ def lazy_results(session: InferenceSession, job: Job, rows: Rows, whole: Feeds, 
         )
         for position, example in enumerate(examples)
     ]
+
+
+def _delayed_run(session: InferenceSession, client: Any) -> Any:
+    if client is None:
+        return _constant(session.run)
+    from arrayort.api.batches.workers import lease  # Dask's arrays may be installed without `distributed`.
+
+    return lease(session, client)
 
 
 def _chunked(feed: Any, sizes: tuple[int, ...], dtype: Any) -> Any:
