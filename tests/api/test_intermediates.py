@@ -60,14 +60,13 @@ def test_ordinary_runs_keep_their_plan():
 
 @pytest.mark.parametrize(("budget", "kept"), [(engine._KEPT_BYTES, engine._KEPT_PLANS), (1, 1)])
 def test_plans_are_reused_and_bounded(monkeypatch, budget, kept):
-    runner, built = session(MODEL, native=False), []
+    runner, built, compile_plan = session(MODEL, native=False), [], engine.Executable.compile
 
-    class Watched(engine.Executable):
-        def compile(self, *arguments):
-            built.append(weakref.ref(self))
-            super().compile(*arguments)
+    def watched(plan, *arguments):
+        built.append(weakref.ref(plan))
+        compile_plan(plan, *arguments)
 
-    monkeypatch.setattr(engine, "Executable", Watched)
+    monkeypatch.setattr(engine.Executable, "compile", watched)
     monkeypatch.setattr(engine, "_KEPT_BYTES", budget)
     for name in NAMES[:-1]:
         runner.run([name, "y"], FEEDS)
