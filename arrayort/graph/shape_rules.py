@@ -61,7 +61,10 @@ def _squeezed_rank(node: Node) -> int | None:
 
 
 def _reduced_rank(node: Node) -> int | None:
-    return _input_rank(node) if node.attributes.get("keepdims", 1) else _squeezed_rank(node)
+    """Several axes that only a run gives may name one twice."""
+    if node.attributes.get("keepdims", 1):
+        return _input_rank(node)
+    return _squeezed_rank(node) if _axis_count(node) == 1 else None
 
 
 _RANKS: dict[str, Callable[[Node], int | None]] = {
@@ -127,12 +130,23 @@ def _joined(node: Node, shape: Dimensions) -> PartialShape:
     )
 
 
+def _unstretched(node: Node, shape: Dimensions) -> PartialShape:
+    """onnx takes the first input's shape where the specification has no broadcasting, which runs all the same."""
+    if node.op_type != "Clip" and node.opset >= 8:
+        return shape
+    others = [value.shape for value in node.present_inputs[1:]]
+    if all(other is not None and len(other) <= len(shape) for other in others):
+        return shape if all(set(other or ()) <= {1} or other == shape for other in others) else _above_one(shape)
+    return None
+
+
 _CERTAIN_PARTS: dict[str, Callable[[Node, Dimensions], PartialShape]] = {
     "Concat": _joined,
     "ConvTranspose": _transposed_convolution,
     "Resize": _resized,
     "Squeeze": _squeezed,
     **dict.fromkeys(("AveragePool", "LpPool", "MaxPool"), _pooled),
+    **dict.fromkeys(("Clip", "Max", "Mean", "Min", "Sum"), _unstretched),
     # The count of fractional steps depends on the precision.
     "Range": lambda node, shape: shape if "int" in str(node.present_inputs[0].dtype) else None,
     # onnx takes the first operand's sizes, which another can stretch.

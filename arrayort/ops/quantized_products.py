@@ -5,6 +5,7 @@ Integer sums are exact, although they run as floating-point products: those have
 
 from math import prod
 
+from arrayort.errors import Fail
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.matmul import check_zero_points, matmul_shape
 from arrayort.ops.checks.normalization import check_parameters
@@ -94,6 +95,8 @@ def conv_integer(
     pads: Shape | None = None,
     strides: Shape | None = None,
 ) -> Array:
+    if min(x.ndim, w.ndim) == 0:
+        raise Fail(f"x and w cannot be scalars, but have shapes {list(x.shape)} and {list(w.shape)}")
     if x_zero_point is not None:
         check_single(x_zero_point=x_zero_point.shape)
     if w_zero_point is not None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from arrayort import errors
 from arrayort.limits import check_size
 from arrayort.ops.cast import convert
-from arrayort.ops.checks.arguments import check_choice
+from arrayort.ops.checks.arguments import check_choice, vector
 from arrayort.ops.checks.resize import ResizedAxis, check_enlarging, resized_axes
 from arrayort.ops.dtypes import FLOAT32, FLOAT64, INT64, UINT64, is_integer, limits
 from arrayort.ops.operands import along
@@ -160,7 +160,7 @@ def resize_from_origin(xp: ArrayModule, x: Array, scales: Sequence[float], *, mo
     sample = partial(resize, xp, mode=mode, coordinate_transformation_mode="asymmetric")
     if mode == "linear":
         return sample(x, scales=scales)
-    shrunk = sample(x, scales=[min(scale, 1) for scale in scales], nearest_mode="ceil")
+    shrunk = sample(x, scales=[min(scale, 1) for scale in vector("scales", scales)], nearest_mode="ceil")
     return sample(shrunk, scales=[max(scale, 1) for scale in scales], nearest_mode="floor")
 
 

@@ -14,6 +14,7 @@ from arrayort import errors
 from arrayort.eps.cpu.native.stage import jit
 from arrayort.files import atomic_write
 from tests.declared import FLOAT, INT64, assert_both_raise, load, model, tensor
+from tests.reliability.harness import python
 from tests.support import assert_same, floats, node, onnxruntime, session
 
 X = {"x": floats(3, 2)}
@@ -300,3 +301,32 @@ def test_a_write_replaces_only_a_regular_file(tmp_path):
     with pytest.raises(OSError, match="not a regular file"), atomic_write(tmp_path / "pipe"):
         pass
     assert (tmp_path / "pipe").is_fifo()
+
+
+@pytest.mark.parametrize(
+    "writing",
+    [
+        "options.optimized_model_filepath = 'old.npz'; arrayort.InferenceSession(path, options, numpy)",
+        "options.enable_profiling = True; s = arrayort.InferenceSession(path, options, numpy); s.run(None, feeds); "
+        "s.end_profiling()",
+        "assert not main(['run', path, '--providers', 'numpy', '--outputs', 'old.npz'])",
+    ],
+    ids=["model", "profile", "outputs"],
+)
+def test_a_disk_that_fills_up_midway_leaves_no_part_of_a_file(tmp_path, writing):
+    path = saved(model([node("Add", ["x", "w"], ["y"])], weights={"w": floats(99, 1, 2)}), tmp_path / "m.onnx")
+    (tmp_path / "old.npz").write_text("old")
+    program = f"""
+        import io, os, resource, sys, numpy as np, arrayort
+        from arrayort.tools.cli import main
+        path, options, feeds = sys.argv[1], arrayort.SessionOptions(), {{"x": np.ones((1, 2), np.float32)}}
+        numpy, sys.stderr = [("CPUExecutionProvider", {{"native": "0"}})], io.StringIO()
+        os.chdir(os.path.dirname(path))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+        try:
+            {writing}
+        except Exception as error:
+            print(error, sys.stderr.getvalue())
+    """
+    assert "File too large" in python("-c", program, str(path))
+    assert (sorted(os.listdir(tmp_path)), (tmp_path / "old.npz").read_text()) == (["m.onnx", "old.npz"], "old")

@@ -113,3 +113,19 @@ def test_bfloat16_is_not_widened():
     x = floats(2, 2, dtype=BFLOAT16)
     assert run("Clip", x, domain="")[0].dtype == BFLOAT16
     assert run("DynamicQuantizeMatMul", x, np.eye(2, dtype=np.int8), x[0, 0])[0].dtype == BFLOAT16
+
+
+@pytest.mark.parametrize(
+    ("op_type", "opset", "inputs", "cause"),
+    [
+        ("Resize", 10, [floats(2), np.float32(2)], "scales must have rank 1"),
+        ("Split", 13, [floats(2), np.int64([[2]])], "split must have rank 1"),
+        ("ConvInteger", 13, [np.uint8([[[1]]]), *np.uint8([1, 1, 1])], "cannot be scalars"),
+    ],
+)
+def test_an_undeclared_rank_that_is_wrong(op_type, opset, inputs, cause):
+    proto, feeds = one_node(op_type, *inputs, domain="", opset=opset)
+    for info in proto.graph.input:
+        info.type.tensor_type.ClearField("shape")
+    with pytest.raises(errors.Fail, match=cause):
+        session(proto).run(None, feeds)

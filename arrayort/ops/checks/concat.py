@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from arrayort.errors import Fail, InvalidArgument
 from arrayort.ops.checks import Shape
+from arrayort.ops.checks.arguments import vector
 from arrayort.ops.checks.axes import checked_axis
 
 
@@ -25,6 +26,7 @@ def concat_shape(shapes: Sequence[Shape], axis: int) -> tuple[int, Shape]:
 
 def split_sizes(length: int, output_count: int, split: Sequence[int] | None, num_outputs: int | None) -> Sequence[int]:
     """The parts of an axis. Only `num_outputs` allows a last part that is shorter than the others."""
+    split = None if split is None else vector("split", split)
     if num_outputs is not None:
         if split:
             raise InvalidArgument(f"both split {list(split)} and num_outputs {num_outputs} are given")
