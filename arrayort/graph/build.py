@@ -26,7 +26,7 @@ from arrayort.graph.provenance import Fate, Origin, Rewrite, note
 from arrayort.graph.scope import Attribute, FunctionKey, Scope, domain_name, imported_opsets
 from arrayort.graph.signatures import check_after_inference, check_before_inference
 from arrayort.graph.tensors import constant_value, read_attribute, read_initializers
-from arrayort.graph.types import read_type
+from arrayort.graph.types import read_type, shapeless
 
 M = TypeVar("M")
 T = TypeVar("T")
@@ -162,6 +162,8 @@ class _Builder:
         with blaming(node.label):
             function = schema_function(node, {name: attribute.proto for name, attribute in attributes.items()})
         graph.remove(node)
+        for value in node.outputs:  # A body need not refuse the inputs for which the schema's shapes are untrue.
+            value.type = shapeless(value.type)
         note(node.origins, Rewrite(Fate.REWRITTEN, "SchemaFunction"))
         self._inline(node, (node.domain, node.op_type, ""), function, attributes, replace(scope, graph=expansion))
         refuse_undefined(self.undefined)

@@ -43,7 +43,7 @@ def _infer_plain(node: Node, *, with_shapes: bool) -> None:
     definition = registry.find(node.domain, node.op_type, node.opset)
     if definition is not None and (definition.infer is not None or definition.is_custom):
         _refine(node, list(map(shapeless, inferred)))
-        inputs = [value and Type(value.dtype, value.shape if with_shapes else None) for value in node.inputs]
+        inputs = [None if x is None else Type(x.dtype, x.shape if with_shapes else None) for x in node.inputs]
         rule = None if definition.is_custom else definition.infer
         inferred = list(rule(inputs, node.attributes) if rule else infer_custom(node, inputs))
         if len(node.outputs) > len(inferred):

@@ -114,6 +114,11 @@ def _squeezed(node: Node, shape: Dimensions) -> PartialShape:
     return None if has_axes and len(shape) != _squeezed_rank(node) else shape
 
 
+def _unsqueezed(node: Node, shape: Dimensions) -> PartialShape:
+    """onnx ignores negative axes before opset 11."""
+    return None if node.opset < 11 and min(node.attributes.get("axes", ()), default=0) < 0 else shape
+
+
 def _joined(node: Node, shape: Dimensions) -> PartialShape:
     """A part that is empty along the axis may have other sizes than the result."""
     axis = node.attributes.get("axis", 1)
@@ -145,6 +150,7 @@ _CERTAIN_PARTS: dict[str, Callable[[Node, Dimensions], PartialShape]] = {
     "ConvTranspose": _transposed_convolution,
     "Resize": _resized,
     "Squeeze": _squeezed,
+    "Unsqueeze": _unsqueezed,
     **dict.fromkeys(("AveragePool", "LpPool", "MaxPool"), _pooled),
     **dict.fromkeys(("Clip", "Max", "Mean", "Min", "Sum"), _unstretched),
     # The count of fractional steps depends on the precision.

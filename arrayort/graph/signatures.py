@@ -55,7 +55,7 @@ def _check_types(node: Node) -> None:
     with errors.blaming(node.label):
         if containers := [value.container for value in node.present_inputs if value.container]:
             raise errors.InvalidGraph(f"it takes tensors, not {type_name(containers[0])}")
-        check_input_types(node.domain, node.op_type, [value and value.dtype for value in node.inputs])
+        check_input_types(node.domain, node.op_type, [None if value is None else value.dtype for value in node.inputs])
 
 
 def _form(value: Any) -> _Form:

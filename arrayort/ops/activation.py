@@ -113,7 +113,8 @@ def gelu(xp: ArrayModule, x: Array, *, approximate: str = "none") -> Array:
 @in_accumulator
 def shrink(xp: ArrayModule, x: Array, *, bias: float = 0.0, lambd: float = 0.5) -> Array:
     # The specification casts both attributes to the input's type, which keeps integers out of floating point.
-    offset, limit = bias, lambd
+    offset: Array | float = bias
+    limit = lambd
     if is_integer(x.dtype):
         offset, limit = xp.asarray(whole("bias", bias) % 2**64, UINT64).astype(x.dtype), whole("lambd", lambd)
     return xp.where(x < -limit, x + offset, xp.where(x > limit, x - offset, 0))

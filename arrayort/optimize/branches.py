@@ -15,9 +15,9 @@ def inline_decided_branch(editor: Editor, node: Node) -> list[Node]:
     for inner, outer in node.captured(branch).items():
         branch.replace_uses(inner, outer)
     added = list(branch.nodes)
-    for inner in added:
-        branch.remove(inner)
-        editor.add(inner)
+    for moved in added:
+        branch.remove(moved)
+        editor.add(moved)
     for old, new in zip(node.outputs, branch.outputs.values(), strict=False):
         editor.replace_uses(old, new)
     editor.remove(node, why)

@@ -48,6 +48,7 @@ DOUBTFUL = [
     ("Resize", 11, (2, 20), [np.float32([]), np.float32([1, 0.7])], {}),
     ("Squeeze", 9, (1, 2, 1), [], {"axes": [-1]}),
     ("Squeeze", 21, (2, 1), [np.int64([])], {}),
+    ("Unsqueeze", 7, (2, 2), [], {"axes": [-2, 3]}),
     ("Clip", 13, (1, 2), [floats(2, 1)], {}),
     ("Sum", 7, (2,), [floats(3, 2)], {}),
     ("PRelu", 16, (1, 2), [floats(2, 2)], {}),

@@ -11,6 +11,7 @@ from arrayort.ops.dtypes import BFLOAT16, FLOAT32, STRING
 from arrayort.ops.training import TRAINING_DOMAIN
 from tests.contrib.harness import DOMAIN, check, check_refused, one_node, run, with_contrib
 from tests.declared import assert_both_raise, load
+from tests.reliability.fuzz import contradicts_inference
 from tests.support import build, floats, node, onnxruntime, session
 
 PEER_SCHEMAS = {s.name: s for s in onnxruntime.capi._pybind_state.get_all_operator_schema() if s.domain == DOMAIN}
@@ -129,3 +130,11 @@ def test_an_undeclared_rank_that_is_wrong(op_type, opset, inputs, cause):
         info.type.tensor_type.ClearField("shape")
     with pytest.raises(errors.Fail, match=cause):
         session(proto).run(None, feeds)
+
+
+def test_a_function_body_that_does_not_check_what_its_schema_assumes():
+    nothing, state = floats(1, 0, 2), floats(1, 1, 7, 2)
+    attributes = {"kv_num_heads": 1, "q_num_heads": 1, "update_rule": "linear"}
+    proto, feeds = one_node("LinearAttention", *[nothing] * 3, state, outputs=(0, 1), domain="", opset=29, **attributes)
+    proto.graph.input[-1].type.tensor_type.ClearField("shape")
+    assert not contradicts_inference(proto, session(proto).run(None, feeds))
