@@ -153,6 +153,8 @@ _CERTAIN_PARTS: dict[str, Callable[[Node, Dimensions], PartialShape]] = {
     "Unsqueeze": _unsqueezed,
     **dict.fromkeys(("AveragePool", "LpPool", "MaxPool"), _pooled),
     **dict.fromkeys(("Clip", "Max", "Mean", "Min", "Sum"), _unstretched),
+    # onnx takes an empty list of strides for an image without axes.
+    "Col2Im": lambda node, shape: shape if len(shape) > 2 else None,
     # The count of fractional steps depends on the precision.
     "Range": lambda node, shape: shape if "int" in str(node.present_inputs[0].dtype) else None,
     # onnx takes the first operand's sizes, which another can stretch.

@@ -7,6 +7,7 @@ from math import prod
 from operator import iadd, mul
 from typing import Any, NamedTuple
 
+from arrayort import errors
 from arrayort.interruption import stop_if_terminated
 from arrayort.limits import check_size
 from arrayort.ops.checks import Shape
@@ -91,6 +92,8 @@ def grid_sample(
     xp: ArrayModule, x: Array, grid: Array, *, align_corners: int = 0, mode: str = "linear", padding_mode: str = "zeros"
 ) -> Array:
     mode = checked_grid_mode(x.shape, grid.shape, mode, padding_mode)
+    if x.dtype.hasobject and mode != "nearest":
+        raise errors.NotImplemented("strings can only be sampled in mode 'nearest'")
     coordinates = []
     for axis, size in enumerate(x.shape[2:], 1):
         shifted = widen(grid[..., -axis]) + 1  # The grid lists the innermost axis first.

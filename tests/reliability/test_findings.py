@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper
+from onnx import AttributeProto, TensorProto, helper
 
 from arrayort import errors
 from arrayort.ops import registry
@@ -137,4 +137,16 @@ def test_a_function_body_that_does_not_check_what_its_schema_assumes():
     attributes = {"kv_num_heads": 1, "q_num_heads": 1, "update_rule": "linear"}
     proto, feeds = one_node("LinearAttention", *[nothing] * 3, state, outputs=(0, 1), domain="", opset=29, **attributes)
     proto.graph.input[-1].type.tensor_type.ClearField("shape")
+    assert not contradicts_inference(proto, session(proto).run(None, feeds))
+
+
+def test_strings_cannot_be_interpolated():
+    x = np.array([[["a", "b"]]], object)
+    check_refused(errors.NotImplemented, "mode 'nearest'", "GridSample", x, floats(1, 2, 1), domain="")
+
+
+def test_an_empty_list_of_strides_says_nothing_of_the_rank():
+    feeds = {"x": floats(1, 5, 5), "image": np.int64([5, 5]), "block": np.int64([1, 5])}
+    proto = build([node("Col2Im", list(feeds), ["y"])], feeds)
+    proto.graph.node[0].attribute.add(name="strides", type=AttributeProto.INTS)
     assert not contradicts_inference(proto, session(proto).run(None, feeds))
