@@ -5,7 +5,7 @@ from math import prod
 from arrayort.errors import InvalidArgument
 from arrayort.ops.checks.einsum import checked_equation
 from arrayort.ops.checks.matmul import gemm_shape, grouped_product_shape, matmul_shape, stacked_gemm_shape
-from arrayort.ops.dtypes import accumulator, is_integer
+from arrayort.ops.dtypes import accumulator, is_integer, limits
 from arrayort.ops.operands import check_positions, shape_of
 from arrayort.ops.precision import in_accumulator, widen
 from arrayort.ops.protocol import Array, ArrayModule
@@ -90,5 +90,8 @@ def determinant(xp: ArrayModule, x: Array) -> Array:
 def _scaled(x: Array, factor: float) -> Array:
     if factor == 1:
         return x
-    # A whole factor keeps integers out of floating point.
-    return x * (int(factor) if is_integer(x.dtype) and factor.is_integer() else factor)
+    if not (is_integer(x.dtype) and factor.is_integer()):
+        return x * factor
+    # A whole factor keeps integers out of floating point. It wraps, as the product does.
+    lowest, highest = map(int, limits(x.dtype))
+    return x * ((int(factor) - lowest) % (highest - lowest + 1) + lowest)

@@ -150,3 +150,8 @@ def test_an_empty_list_of_strides_says_nothing_of_the_rank():
     proto = build([node("Col2Im", list(feeds), ["y"])], feeds)
     proto.graph.node[0].attribute.add(name="strides", type=AttributeProto.INTS)
     assert not contradicts_inference(proto, session(proto).run(None, feeds))
+
+
+@pytest.mark.parametrize(("dtype", "alpha", "expected"), [(np.uint32, -1.0, 2**32 - 6), (np.int64, 2.0**70, 0)])
+def test_a_factor_beyond_its_integer_type_wraps(dtype, alpha, expected):
+    assert run("Gemm", dtype([[2]]), dtype([[3]]), domain="", alpha=alpha)[0].tolist() == [[expected]]
