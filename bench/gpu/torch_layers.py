@@ -54,8 +54,9 @@ class TorchLayers:
         return x.chunk(parts, -1)
 
     def attention(self, query: Tensor, key: Tensor, value: Tensor, heads: int, is_causal: bool) -> Tensor:
-        by_head = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (query, key, value))
-        return functional.scaled_dot_product_attention(*by_head, is_causal=is_causal).transpose(1, 2).flatten(2)
+        query, key, value = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (query, key, value))
+        y = functional.scaled_dot_product_attention(query, key, value, is_causal=is_causal)
+        return y.transpose(1, 2).flatten(2)
 
     def last_token(self, x: Tensor) -> Tensor:
         return x[:, -1]

@@ -80,7 +80,8 @@ def against_pytorch(scale: Scale, rounds: int, device: str = "cuda") -> Table:
         model, weights = written(network, scale, dtype)
         layout = {} if network.is_transformer else _VARIANTS["NHWC"]
         sessions = [on_gpu(model, _VARIANTS[variant] | layout) for variant in ("default", "graph")]
-        racers = [eager(network, scale, weights, device), *(partial(_bound, session) for session in sessions)]
+        racers = [eager(network, scale, weights, device)]
+        racers += [partial(_bound, session) for session in sessions]
         targets = {1: _TRANSFORMER_TARGET if network.is_transformer else None, scale.large_batch: _LARGE_BATCH_TARGET}
         for batch, target in targets.items():
             theirs, *ours = runs = [racer(network.example(scale, batch, dtype)) for racer in racers]

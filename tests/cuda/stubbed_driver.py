@@ -81,8 +81,9 @@ class Driver:
         for name in (name for name in vars(Driver) if name in runtime.__pyx_capi__):
             self._replace(runtime, name, getattr(self, name))
         creating = "streamCreate streamCreateWithFlags streamCreateWithPriority eventCreateWithFlags graphInstantiate"
-        idle = """getDevice setDevice _ensure_context deviceSynchronize eventQuery eventRecord eventDestroy streamDestroy
-        streamSynchronize streamWaitEvent graphLaunch graphDestroy graphExecDestroy pointerGetMemoryType"""
+        idle = """getDevice setDevice _ensure_context deviceSynchronize eventQuery eventRecord eventDestroy
+        streamDestroy streamSynchronize streamWaitEvent graphLaunch graphDestroy graphExecDestroy
+        pointerGetMemoryType"""
         for names, answer in ((creating, self._handles.__next__), (idle, int), ("getDeviceCount", lambda: 1)):
             for name in names.split():
                 self._replace(runtime, name, lambda *_, answer=answer: answer())

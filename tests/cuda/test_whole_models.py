@@ -67,6 +67,7 @@ def test_a_network_of_the_race_is_one_graph(name, stand_in):
     counts = steady_counts(stand_in, ours, {INPUT: network.example(TINY, 2, np.float16)})
     assert (counts["replays"], counts["launches"], counts["uploads"]) == (1, 2, 1)
     assert counts["waits"] <= 3
+    assert {a.op_type for a in ours._assignments if a.computes and a.kernel.startswith("cupy")} == {"MatMul"}
 
 
 def test_the_command_for_a_gpu(stand_in, tmp_path, capsys):

@@ -66,7 +66,8 @@ def _by_value(program: Program, *values: Any) -> list[Any]:
                 array = np.array([_converted(scalar.dtype, value)], scalar.dtype)
         except (TypeError, ValueError, OverflowError) as error:
             raise TypeError(f"{scalar.name} of {program.name} cannot be {value!r}: {error}") from None
-        passed[scalar.position] = array if scalar.dtype.names else array[0]
+        # A struct goes as bare bytes, or NumPy would describe its fields to CuPy in each launch.
+        passed[scalar.position] = array.view(f"V{array.itemsize}") if scalar.dtype.names else array[0]
     return passed
 
 

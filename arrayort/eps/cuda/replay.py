@@ -10,6 +10,7 @@ from arrayort.eps.cuda.gpu import Gpu
 from arrayort.errors import ERRORS
 
 _MOST_GRAPHS = 64
+_FAILURES: tuple[type[Exception], ...] = (*ERRORS, RuntimeError, MemoryError)
 
 
 class _Captured(NamedTuple):
@@ -54,7 +55,7 @@ class Replayer:
     def _captured(self, inputs: Sequence[Any]) -> _Captured | None:
         try:
             return self._capture(list(inputs))
-        except (*ERRORS, RuntimeError, MemoryError) as error:
+        except _FAILURES as error:
             self._can_capture = False
             warnings.warn(f"a CUDA graph could not be captured, so its nodes run one by one: {error}", stacklevel=2)
             return None

@@ -91,6 +91,19 @@ def test_the_optimiser_brings_every_float_to_the_kernel(cupy, dtype, is_spelt_ou
     assert "attention kernel" in comparison.kernels
 
 
+@pytest.mark.parametrize("past", [None, [0], [4]], ids=str)
+@pytest.mark.parametrize(
+    "window",
+    [{"is_causal": 1}, {"left_window_size": 0}, {"left_window_size": 2, "right_window_size": 1}],
+    ids=str,
+)
+@pytest.mark.parametrize(("queries", "keys"), [(30, 21), (1, 5), (2, 0)])
+def test_causal_and_sliding_masks(cupy, queries, keys, window, past):
+    inputs = np.int64([2, 4, queries, 8]), np.int64([2, 2, keys, 8]), None, None, past and np.int64(past)
+    nodes, feeds = one_node("AttentionBias", *inputs, domain="arrayort", **window)
+    assert_tuned(cupy, nodes, feeds, tolerance=0)
+
+
 def test_a_mask_that_does_not_fit_is_refused(cupy):
     assert_same_refusal(*attention((2,), 3, 4, 8, 8, floats(5)))
 

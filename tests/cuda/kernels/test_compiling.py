@@ -41,7 +41,7 @@ VARIANTS = {
     **dict.fromkeys(("bias_gelu", "depthwise", "embed_layer_norm", "layer_norm", "pool", "resize"), VECTORS),
     **dict.fromkeys(("roi_align", "softmax"), VECTORS),
     **dict.fromkeys(("im2col", "pad", "resize_nearest", "scatter", "strided_copy", "transposing_copy"), WORDS),
-    **dict.fromkeys(("list_kept", "suppress"), ({},)),
+    **dict.fromkeys(("list_kept", "suppress", "window_bias"), ({},)),
     "gather": crossed(WORDS, Index=(INT32, INT64)),
     "global_pool": TYPES,
     "packed_product": crossed(TYPES, BITS=(2, 4, 8)),

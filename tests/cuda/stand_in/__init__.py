@@ -21,9 +21,9 @@ from tests.cuda.stand_in.arrays import (
     upload,
 )
 from tests.cuda.stand_in.device import counts, streams_used
-from tests.cuda.stand_in.kernels import RawKernel, RawModule
+from tests.cuda.stand_in.kernels import RawKernel
 
-__all__ = ["RawKernel", "RawModule", "counts", "cuda", "empty", "ndarray", "streams_used"]
+__all__ = ["RawKernel", "counts", "cuda", "empty", "ndarray", "streams_used"]
 __version__ = "stand-in"
 
 _UFUNCS = """abs arccos arccosh arcsin arcsinh arctan arctanh ceil cos cosh exp expm1 floor isnan log log1p rint sign

@@ -55,11 +55,7 @@ class Device:
     def __exit__(self, *error):
         _current.device = self._outer.pop()
 
-    def synchronize(self):
-        wait()
-
     compute_capability = "80"
-    attributes = property(lambda self: {"MultiProcessorCount": 4, "MaxSharedMemoryPerBlockOptin": 166912})
 
 
 def _properties(device):
@@ -181,9 +177,6 @@ class MemoryPool:
 
     def set_limit(self, size):
         self._limit = size
-
-    def used_bytes(self):
-        return self._used
 
     def total_bytes(self):
         return self._used + sum(block.size for blocks in self._free.values() for block in blocks)

@@ -18,8 +18,3 @@ class RawKernel:
             raise TypeError("grid, block and args must be tuples")
         passed = [simulator.Memory(operand(x)) if isinstance(x, ndarray) else x for x in args]
         device.enqueue(partial(simulator.launch, self.code, self.name, grid, block, passed))
-
-
-class RawModule:
-    def __init__(self, *, code, options=()):
-        self.get_function = partial(RawKernel, code, options=options)

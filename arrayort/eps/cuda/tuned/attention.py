@@ -1,4 +1,4 @@
-"""The optimiser's DotProductAttention."""
+"""The optimiser's DotProductAttention, and its causal and sliding masks."""
 
 from functools import lru_cache
 from math import inf, prod
@@ -9,9 +9,11 @@ from arrayort.eps.cuda.launcher import Launcher
 from arrayort.eps.cuda.programs import Program, program
 from arrayort.eps.cuda.tuned.copies import dense
 from arrayort.eps.cuda.tuned.geometry import MOST_AXES, WIDEST, broadcast_strides, merged
-from arrayort.eps.cuda.tuned.rules import Tuning, Unsuited, shared_dtype, tunes
+from arrayort.eps.cuda.tuned.rules import Declined, Tuning, Unsuited, shared_dtype, tunes
 from arrayort.ops.checks import Shape
+from arrayort.ops.checks.arguments import scalar
 from arrayort.ops.checks.attention import attention_scores_shape
+from arrayort.ops.checks.standard_attention import checked_window
 from arrayort.ops.dtypes import FLOAT32
 from arrayort.ops.operands import shapes
 from arrayort.ops.protocol import DType
@@ -85,3 +87,21 @@ def attention(node: Node) -> Tuning:
         return arrays[-1]
 
     return Tuning("attention kernel", run)
+
+
+@tunes("AttentionBias", domain=FUSED_DOMAIN)
+def window_bias(node: Node) -> Tuning:
+    """Its definition takes eight launches, in each layer of a decoder."""
+    if node.input(2) is not None or node.input(3) is not None:
+        raise Declined("the tuned AttentionBias takes no mask and no lengths")
+    get = node.attributes.get
+    sides = get("is_causal", 0), get("left_window_size", -1), get("right_window_size", -1)
+
+    def run(launch: Launcher, query_shape: Shape, key_shape: Shape, *optional: Any) -> Any:
+        queries, keys, past = query_shape[2], key_shape[2], (*optional, None, None, None)[2]
+        bounds = (-1 if bound is None else bound for bound in checked_window(*sides))
+        y = launch.empty((1, 1, 1, queries, keys), FLOAT32)
+        launch.each(program("window_bias"), y.size, y, y.size, keys, scalar("past", past or 0), *bounds)
+        return y
+
+    return Tuning("window bias kernel", run)

@@ -1,6 +1,6 @@
 """Resize and Upsample of one axis or of two neighbours, in one pass."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import ceil, prod
 from typing import Any, NamedTuple
 
@@ -28,7 +28,7 @@ def _half_pixel(r: ResizedAxis) -> _Mapping:
     return _Mapping(shift=0.5, over=r.scale, back=0.5)
 
 
-_MAPPINGS = {
+_MAPPINGS: dict[str, Callable[[ResizedAxis], _Mapping]] = {
     "half_pixel": _half_pixel,
     "half_pixel_symmetric": lambda r: _half_pixel(r)._replace(offset=(r.old_size - r.new_size / r.scale) / 2),
     "pytorch_half_pixel": lambda r: _half_pixel(r) if r.new_size > 1 else _Mapping(),
@@ -65,6 +65,7 @@ def resize(node: Node) -> Tuning:
         return radius, ceil(radius * stretch), stretch, get("cubic_coeff_a", -0.75), bool(get("exclude_outside"))
 
     def run(launch: Launcher, x: Any, *inputs: Any) -> Any:
+        scales: Any
         scales, sizes = ((*inputs, get("scales"))[0], None) if is_early else (*inputs, None, None, None)[1:3]
         if only_enlarges:
             check_enlarging(scales)
