@@ -11,7 +11,7 @@ MOST_CHAIN_INPUTS = 12
 
 
 def chain_inputs(nodes: Sequence[Node], first: Sequence[Value] = ()) -> list[Value]:
-    """The values that a chain takes, from `first` on. Constants of one element are left to be compiled in."""
+    """The values that a chain takes, from `first` on. Constants of one element become part of its expression."""
     inner = {node.outputs[0] for node in nodes}
     read = [value for node in nodes for value in node.present_inputs if value not in inner]
     return list(dict.fromkeys([*first, *(v for v in read if v.constant is None or v.constant.size != 1)]))

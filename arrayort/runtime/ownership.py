@@ -17,7 +17,7 @@ def lent(feed: Any) -> Any:
     if not isinstance(feed, np.ndarray):
         return list(map(lent, feed)) if isinstance(feed, list) else feed
     view = feed.view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view
 
 

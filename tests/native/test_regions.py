@@ -213,3 +213,15 @@ def test_overlapping_runs_leave_the_blas_threads_as_they_were():
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(lambda _: limited.run(None, feeds), range(100)))
     assert [library["num_threads"] for library in threadpool_info()] == before
+
+
+def test_layers_that_differ_in_a_constant_share_their_kernels(monkeypatch):
+    nodes, x = [node("MatMul", ["x", "w"], ["product"]), node("Mul", ["product", "factor"], ["y"])], floats(3, 5)
+
+    def scaled(factor):
+        return session(build(nodes, {"x": x}, {"w": np.eye(5, dtype=np.float32), "factor": factor})).run(None, {"x": x})
+
+    scaled(np.float32(0.3))
+    monkeypatch.setattr(jit, "load", None)
+    for factor in np.float32([0.7, -1e-40, 3e30]):
+        assert_same(scaled(factor), [x * factor], 0, 0)

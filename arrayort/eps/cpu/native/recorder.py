@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from arrayort.eps.cpu.native.kernels import elementwise
+from arrayort.eps.cpu.native.stage.expression import without_numbers
 from arrayort.eps.cpu.native.stage.kernel import ELEMENTS, Stage, TaskBuilder, kernel_address
 from arrayort.eps.cpu.native.stage.target import Target
 from arrayort.eps.cpu.native.stage.values import Pointer, Staged, Variable
@@ -17,6 +18,7 @@ from arrayort.eps.cpu.native.tensor import Buffer, Tensor, dense_strides
 from arrayort.limits import check_size
 from arrayort.ops.checks import Shape
 from arrayort.ops.dtypes import FLOAT32
+from arrayort.ops.expression import Expression
 from arrayort.ops.protocol import Array, DType
 
 # Tasks per thread at which a late thread no longer shows, and the least work, in multiply-adds, worth sharing out.
@@ -91,6 +93,7 @@ class Recorder:
         *arguments: Any,
         scratch_bytes: int = 0,
         refusal: Refusal | None = None,
+        expressions: tuple[Expression, ...] | None = None,
         **fixed: Hashable,
     ) -> None:
         """A kernel that calls `k.refuse(value)`, as for an index out of range, ends the run with `refusal(value)`."""
@@ -98,7 +101,10 @@ class Recorder:
             return
         start = len(self.words)
         self.words += (0, 0, 0)
-        address = kernel_address(stage, self.target, self._write(arguments), **fixed)
+        numbers: tuple[float, ...] = ()
+        if expressions is not None:
+            fixed["expressions"], numbers = without_numbers(expressions)
+        address = kernel_address(stage, self.target, self._write((*arguments, numbers)), **fixed)
         self.words[start : start + 3] = address, tasks, len(self.words) - start
         self.starts.append(start)
         if refusal is not None:

@@ -51,7 +51,7 @@ def _map(
     columns_per_task: Staged,
     pieces: Staged,
     *,
-    expression: Expression,
+    expressions: tuple[Expression],
 ) -> None:
     """The tensors are [outer axes..., rows, columns]. A task is some whole lines, or a piece of one."""
     first_column = k.task % pieces * columns_per_task
@@ -72,7 +72,7 @@ def _map(
             out_stride, *strides = column_strides
             for column, mask in k.vectors(last_column, start=first_column):
                 values = [_load(k, x, stride, column, mask) for x, stride in zip(inputs, strides, strict=True)]
-                result = evaluate(k, expression, values)
+                result = evaluate(k, expressions[0], values)
                 for dense in k.cases(out_stride == 1):
                     if dense:
                         out.store(column, result, mask)
@@ -123,7 +123,7 @@ def map_into(out: Tensor, expression: Expression, *inputs: Tensor) -> Tensor:
         lines_per_task,
         columns_per_task,
         pieces,
-        expression=expression,
+        expressions=(expression,),
     )
     return out
 

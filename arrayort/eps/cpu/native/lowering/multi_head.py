@@ -18,6 +18,7 @@ from arrayort.ops.contrib.domain import CONTRIB_DOMAIN
 from arrayort.ops.contrib.heads import MASK_FILTER_VALUE, score_scale
 from arrayort.ops.dtypes import FLOAT32, INT32
 from arrayort.ops.expression import record
+from arrayort.ops.operands import shape_of
 
 _MASK, _CACHE_INDIRECTION = 4, 9
 _UP_TO = record(lambda xp, score, key, newest: xp.where(key <= newest, score, -inf), *[FLOAT32] * 3)
@@ -69,7 +70,7 @@ def multi_head_attention(node: Node) -> Lowering:
         past_length: int | None = None,
         omitted: None = None,
     ) -> list[Tensor]:
-        shapes = [x and x.shape for x in (bias, mask, attention_bias, past_key, past_value)]
+        shapes = map(shape_of, (bias, mask, attention_bias, past_key, past_value))
         used = scalar("past_sequence_length", past_length)
         plan = multi_head_plan(query.shape, key.shape, value.shape, *shapes, heads=heads, past_length=used)
         recorder, parts = query.recorder, [as_heads(x, heads) for x in (query, key, value)]

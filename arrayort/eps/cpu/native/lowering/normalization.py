@@ -74,7 +74,8 @@ def group_norm(node: Node) -> Lowering:
 
     def emit(x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
         groups = max(checked_channels(x.shape), 1) if given_groups is None else given_groups
-        matrix = (x.shape[0] * groups, checked_groups(x.shape, groups) * prod(x.shape[2:]))
+        group_size = checked_groups(x.shape, groups) * prod(x.shape[2:])
+        matrix = (x.shape[0] * groups, group_size)
         check_parameters(x.shape[1:2], scale=scale.shape, bias=bias.shape)
         y = rows.layer_norm(x.reshape(matrix), epsilon, Epilogue()).reshape(x.shape)
         by_channel = (x.shape[1], *[1] * (x.ndim - 2))

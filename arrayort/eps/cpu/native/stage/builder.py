@@ -13,7 +13,8 @@ ENTRY_POINT = "entry_point"
 class Builder:
     def __init__(self, target: Target) -> None:
         self.target, self.lanes = target, target.lanes
-        self._numbers = count()
+        self.numbers: tuple[Staged, ...] = ()  # Those that were taken out of its expressions.
+        self._names = count()
         self._parameters: list[str] = []
         self._stack: list[str] = []
         self._body: list[str] = []
@@ -116,7 +117,7 @@ class Builder:
         return self.lane_numbers("i32") < number.at_most(self.lanes).convert("trunc", "i32")
 
     def _new_name(self) -> str:
-        return f"%v{next(self._numbers)}"
+        return f"%v{next(self._names)}"
 
     def _branch(self, jump: str, next_block: str) -> None:
         self._body += [jump, f"{next_block[1:]}:"]

@@ -2,14 +2,14 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 from arrayort.eps.cpu.native.stage import math, trigonometry
 from arrayort.eps.cpu.native.stage.builder import Builder
 from arrayort.eps.cpu.native.stage.kernel import ELEMENTS
 from arrayort.eps.cpu.native.stage.values import Staged
 from arrayort.ops.dtypes import BOOL, FLOAT32
-from arrayort.ops.expression import Expression
+from arrayort.ops.expression import Expression, Instruction
 from arrayort.ops.protocol import DType
 
 _FUNCTIONS: dict[str, Callable[..., Staged]] = {
@@ -43,6 +43,7 @@ _FUNCTIONS: dict[str, Callable[..., Staged]] = {
     "rint": partial(Staged.intrinsic, name="rint"),
     "sqrt": partial(Staged.intrinsic, name="sqrt"),
 }
+_COMPILED_IN = frozenset(float(x).hex() for x in (0, -0.0, 0.5, 1, -1, 2, 3, 6, 255, "inf", "-inf", "nan"))
 
 
 def _cast(x: Staged, source: DType, target: DType) -> Staged:
@@ -56,6 +57,20 @@ def _cast(x: Staged, source: DType, target: DType) -> Staged:
     return x.convert("fptosi", "i32").convert("trunc", ELEMENTS[target])
 
 
+@lru_cache(maxsize=4096)
+def without_numbers(expressions: tuple[Expression, ...]) -> tuple[tuple[Expression, ...], tuple[float, ...]]:
+    """Takes out the constants that a compiler gains nothing from, so that layers which differ in them share a kernel."""
+    numbers: list[float] = []
+
+    def general(instruction: Instruction) -> Instruction:
+        if instruction.name != "constant" or instruction.dtype != FLOAT32 or instruction.constant in _COMPILED_IN:
+            return instruction
+        numbers.append(float.fromhex(instruction.constant))
+        return Instruction("number", FLOAT32, (), str(len(numbers) - 1))
+
+    return tuple(e._replace(instructions=tuple(map(general, e.instructions))) for e in expressions), tuple(numbers)
+
+
 def evaluate(k: Builder, expression: Expression, inputs: Sequence[Staged]) -> Staged:
     """The inputs and the result are as stored in memory, where a bool is a byte."""
     dtypes = [*expression.inputs, *(instruction.dtype for instruction in expression.instructions)]
@@ -63,6 +78,8 @@ def evaluate(k: Builder, expression: Expression, inputs: Sequence[Staged]) -> St
     for name, dtype, operands, constant in expression.instructions:
         if name == "constant":
             values.append(k.vector(float.fromhex(constant), "i1" if dtype == BOOL else ELEMENTS[dtype]))
+        elif name == "number":
+            values.append(k.numbers[int(constant)].splat())
         elif name == "cast":
             values.append(_cast(values[operands[0]], dtypes[operands[0]], dtype))
         else:

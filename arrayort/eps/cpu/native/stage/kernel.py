@@ -66,7 +66,8 @@ class TaskBuilder(Builder):
 @cache
 def kernel_address(stage: Stage, target: Target, structure: Hashable, **fixed: Hashable) -> int:
     k = TaskBuilder(target)
-    stage(k, *k.argument(structure, count()), **fixed)
+    *arguments, k.numbers = k.argument(structure, count())
+    stage(k, *arguments, **fixed)
     return jit.load(k)
 
 
