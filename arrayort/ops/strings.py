@@ -1,11 +1,12 @@
 """Joining, splitting, matching and normalising strings."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from arrayort.errors import Fail
+from arrayort.interruption import stop_if_terminated
 from arrayort.limits import OBJECT_BYTES, check_size
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.arguments import check_choice
@@ -26,6 +27,13 @@ def compiled_pattern(pattern: str, *, longest_match: bool = False) -> Any:
         return re2.compile(pattern, options)
     except re2.error as error:
         raise Fail(f"{pattern!r} is not a valid RE2 expression: {error.args[0].decode()}") from None
+
+
+def texts(x: Array) -> Iterator[str]:
+    """The elements in order, for work in Python that a run's termination should end."""
+    for text in x.flat:
+        stop_if_terminated()
+        yield text
 
 
 def character_count(x: Array) -> int:
@@ -52,9 +60,9 @@ def string_split(xp: ArrayModule, x: Array, *, delimiter: str = "", maxsplit: in
     check_size(x.shape, OBJECT_BYTES)
     rows: list[list[str]]
     if delimiter:
-        rows = [text.split(delimiter, maxsplit) if text else [] for text in x.flat]
+        rows = [text.split(delimiter, maxsplit) if text else [] for text in texts(x)]
     else:
-        rows = [text.strip().split(None, maxsplit) for text in x.flat]
+        rows = [text.strip().split(None, maxsplit) for text in texts(x)]
     return padded(rows, x.shape, ""), np.fromiter(map(len, rows), INT64).reshape(x.shape)
 
 
@@ -64,7 +72,7 @@ def _prepare_match(pattern: str = "") -> dict[str, Any]:
 
 @op("RegexFullMatch", since=20, host_only=True, prepare=_prepare_match)
 def regex_full_match(xp: ArrayModule, x: Array, *, expression: Any) -> Array:
-    return np.fromiter((expression.fullmatch(text) is not None for text in x.flat), BOOL).reshape(x.shape)
+    return np.fromiter((expression.fullmatch(text) is not None for text in texts(x)), BOOL).reshape(x.shape)
 
 
 # As in ONNX Runtime, case changes one character into one, whatever its neighbours: "ß" does not become "SS".
@@ -97,5 +105,5 @@ def string_normalizer(
     check_one_row(x.shape)
     if x.size == 0:
         return x
-    kept = [change(text) for text in x.flat if fold(text) not in stopwords] or [""]
+    kept = [change(text) for text in texts(x) if fold(text) not in stopwords] or [""]
     return np.array(kept, STRING).reshape(*x.shape[:-1], -1)

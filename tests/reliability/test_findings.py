@@ -155,3 +155,8 @@ def test_an_empty_list_of_strides_says_nothing_of_the_rank():
 @pytest.mark.parametrize(("dtype", "alpha", "expected"), [(np.uint32, -1.0, 2**32 - 6), (np.int64, 2.0**70, 0)])
 def test_a_factor_beyond_its_integer_type_wraps(dtype, alpha, expected):
     assert run("Gemm", dtype([[2]]), dtype([[3]]), domain="", alpha=alpha)[0].tolist() == [[expected]]
+
+
+def test_packed_weights_of_a_shape_that_no_array_can_have():
+    settings = {"domain": "", "opset": 29, "format": "gguf:q4_1", "shape": [0, 2**31, 2**62]}
+    check_refused(errors.Fail, "even for an empty tensor", "DequantizePacked", np.uint8([]), **settings)

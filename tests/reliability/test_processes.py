@@ -184,6 +184,7 @@ LONG_OPERATORS = {
     "ConvTranspose": ([zeros(1, 1, 1, 1), zeros(1, 1, 3000, 3000)], {}),
     "MaxPool": ([zeros(1, 1, 2**21)], {"kernel_shape": [2**20]}),
     "RNN": ([zeros(2**23, 1, 1), zeros(1, 1, 1), zeros(1, 1, 1)], {"hidden_size": 1}),
+    "RegexFullMatch": ([np.full(2**21, "ab", object)], {"pattern": "a+b"}),
     "NonMaxSuppression": ([zeros(1, 2**17, 4), zeros(1, 1, 2**17), np.int64([2**17])], {}),
 }
 

@@ -5,6 +5,7 @@ from math import prod
 from typing import NamedTuple
 
 from arrayort.errors import InvalidArgument
+from arrayort.limits import check_shape
 from arrayort.ops.checks import Shape
 
 
@@ -45,6 +46,7 @@ def block_count(payload: Shape, shape: Sequence[int], block_elements: int, block
     """The number of blocks in DequantizePacked's payload, which must fill `shape` in whole rows."""
     if not shape or min(shape) < 0 or shape[-1] % block_elements:
         raise InvalidArgument(f"shape {list(shape)} must have rows of whole blocks of {block_elements} elements")
+    check_shape(shape)
     count = prod(shape) // block_elements
     if payload != (count * block_bytes,):
         raise InvalidArgument(f"shape {list(shape)} takes {count * block_bytes} bytes, but x has shape {list(payload)}")

@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from arrayort.errors import Fail, InvalidGraph
+from arrayort.errors import Fail
 from arrayort.ops.checks.features import only_one, rows_shape
 from arrayort.ops.contrib.domain import contrib
 from arrayort.ops.dtypes import STRING
 from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import Type
-from arrayort.ops.strings import compiled_pattern, padded
+from arrayort.ops.strings import compiled_pattern, padded, texts
 
 _START_OF_TEXT, _END_OF_TEXT = "\x02", "\x03"
 
@@ -55,8 +55,6 @@ def _prepare(
 
 
 def _token_type(inputs: list[Type], attributes: Mapping[str, Any]) -> list[Type]:
-    if len(inputs) != 1 or inputs[0].dtype not in (None, STRING):
-        raise InvalidGraph(f"it takes one tensor of strings, not {[str(x.dtype) for x in inputs]}")
     shape = inputs[0].shape
     return [Type(STRING, None if shape is None else (*shape, None))]
 
@@ -64,7 +62,7 @@ def _token_type(inputs: list[Type], attributes: Mapping[str, Any]) -> list[Type]
 @contrib("Tokenizer", host_only=True, prepare=_prepare, infer=_token_type)
 def tokenizer(xp: ArrayModule, x: Array, *, tokenize: Callable[[str], list[str]], mark: int, padding: str) -> Array:
     rows_shape(x.shape)
-    rows = [tokenize(text) for text in x.flat]
+    rows = [tokenize(text) for text in texts(x)]
     if mark and any(rows):
         rows = [[_START_OF_TEXT, *row, _END_OF_TEXT] for row in rows]
     return padded(rows, x.shape, padding)
