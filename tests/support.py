@@ -56,6 +56,8 @@ def assert_same(actual, expected, rtol=1e-5, atol=1e-6):
         assert (a.dtype, a.shape) == (e.dtype, e.shape)
         if e.dtype.kind == "f":
             np.testing.assert_allclose(a, e, rtol=rtol, atol=atol)
+        elif e.dtype.kind == "V":  # NumPy does not know the NaN of ml_dtypes' types.
+            np.testing.assert_array_equal(a.astype(np.float32), e.astype(np.float32))
         else:
             np.testing.assert_array_equal(a, e)
 
