@@ -1,14 +1,17 @@
 """Kernels compile for the instruction sets that this CPU cannot run."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from arrayort import errors
+from arrayort import InferenceSession, errors
 from arrayort.eps.cpu.native import claims, pool
 from arrayort.eps.cpu.native.stage import jit
 from arrayort.eps.cpu.native.stage.builder import Builder
 from arrayort.eps.cpu.native.stage.target import baseline
 from tests.native.harness import model_of
+from tests.native.test_bounds import integer_product, model_and_feeds, per_channel, product, winograd
 from tests.native.test_decoding import grouped_query, packed_product, step, tables
 from tests.native.test_trees import by_ids
 from tests.support import build, floats, node, session
@@ -35,26 +38,30 @@ def model_with_every_kernel():
 
 
 def model_of_sequences_and_trees():
-    (product, weights), (feeds, lengths) = packed_product(48, 5, zero_points=True), step(1, 3, [4])
+    (packed, weights), (feeds, lengths) = packed_product(48, 5, zero_points=True), step(1, 3, [4])
     nodes = [
         grouped_query(["cos", "sin"], do_rotary=1, rotary_interleaved=1),
         node("LSTM", ["y", "w", "r"], ["states"], hidden_size=6),
         node("Resize", ["states", "", "factors"], ["wide"], mode="linear"),
         node("Sin", ["wide"], ["x"]),
-        product,
+        packed,
         node("Flatten", ["narrow"], ["rows"]),
         node("TreeEnsembleClassifier", ["rows"], ["label", "p"], classlabels_int64s=[0, 1], **by_ids("class", 2, 2)),
     ]
-    product.output[0] = "narrow"
+    packed.output[0] = "narrow"
     weights |= {"w": floats(1, 24, 48), "r": floats(1, 24, 6), "factors": np.float32([1, 1, 1, 8])}
     return model_of(nodes, feeds, weights | lengths | tables(6, 9)), feeds
 
 
 @pytest.mark.parametrize(
-    ("name", "triple", "elf_machine"),
-    [("avx512", "x86_64-unknown-linux-gnu", 62), ("neon", "aarch64-unknown-linux-gnu", 183)],
+    ("name", "triple", "elf_machine", "dot_products"),
+    [
+        ("avx512", "x86_64-unknown-linux-gnu", 62, "+avx512vnni,+avx512bf16"),
+        ("avx2", "x86_64-unknown-linux-gnu", 62, "+avxvnni"),
+        ("neon", "aarch64-unknown-linux-gnu", 183, "+i8mm,+bf16"),
+    ],
 )
-def test_every_kernel_compiles(name, triple, elf_machine, monkeypatch):
+def test_every_kernel_compiles(name, triple, elf_machine, dot_products, monkeypatch):
     target, objects = baseline(name, triple), []
 
     def compile_only(function):
@@ -66,6 +73,13 @@ def test_every_kernel_compiles(name, triple, elf_machine, monkeypatch):
     monkeypatch.setattr(pool.POOL, "run", lambda *arguments: None)
     for model, feeds in (model_with_every_kernel(), model_of_sequences_and_trees()):
         session(model).run(None, feeds)
+    for family in (winograd, per_channel, product):
+        model, feeds = model_and_feeds(family, np.random.default_rng(0))
+        session(model).run(None, feeds)
+    target = replace(target, features=",".join(filter(None, (target.features, dot_products))))
+    for family in (product, integer_product):
+        model, feeds = model_and_feeds(family, np.random.default_rng(0))
+        InferenceSession(model, providers=[("CPUExecutionProvider", {"precision": "bfloat16"})]).run(None, feeds)
     for stage in (pool.stage_leader, pool.stage_worker):
         function = Builder(target)
         stage(function)

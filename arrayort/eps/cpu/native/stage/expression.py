@@ -59,7 +59,7 @@ def _cast(x: Staged, source: DType, target: DType) -> Staged:
 
 @lru_cache(maxsize=4096)
 def without_numbers(expressions: tuple[Expression, ...]) -> tuple[tuple[Expression, ...], tuple[float, ...]]:
-    """Takes out the constants that a compiler gains nothing from, so that layers which differ in them share a kernel."""
+    """Takes out the constants that a compiler gains nothing from, so that more layers share a kernel."""
     numbers: list[float] = []
 
     def general(instruction: Instruction) -> Instruction:
