@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import ExitStack
 from statistics import geometric_mean
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -41,11 +42,15 @@ def against_peers(title: str, models: Mapping[str, Model], targets: Targets, run
     ratios = {"speed": ".2f", "quartiles": ".2f", "target": ".2f", "of peak": ".0%", "difference": ".0e"}
     sizes = {f"{name} MB": ".0f" for name in (runtime, "ONNX Runtime", "OpenVINO")}
     speeds = Table(title, {"model": ""} | times | ratios)
-    memory = Table(f"{title}: peak memory", {"model": ""} | sizes | {"ratio": ".2f", "target": ".2f"})
+    shares = {"ratio": ".2f", "target": ".2f", "ratio while compiling": ".2f"}
+    memory = Table(f"{title}: peak memory", {"model": ""} | sizes | shares)
     for name, model in models.items():
         path, workload = model.fetch(), Repeated(model.feeds())
         with ExitStack() as stack:
-            field = [stack.enter_context(Contestant(each, path, workload)) for each in (runtime, *PEERS)]
+            cache = {"ARRAYORT_CACHE_DIR": stack.enter_context(TemporaryDirectory())}
+            with Contestant(runtime, path, workload, 0, **cache) as first:  # It fills the kernel cache for the next.
+                compiling = first.peak_megabytes()
+            field = [stack.enter_context(Contestant(each, path, workload, 0, **cache)) for each in (runtime, *PEERS)]
             race(field, 1)  # Arenas grow in the second run, and the larger inputs of the comparison must not count.
             peaks = [contestant.peak_megabytes() for contestant in field]
             error, agrees = _compare(model, *field[:2])
@@ -54,7 +59,9 @@ def against_peers(title: str, models: Mapping[str, Model], targets: Targets, run
         low, ratio, high = min((speed(seconds[0], peer) for peer in seconds[1:]), key=lambda quartiles: quartiles[1])
         cells = *(medians * 1e3), ratio, (low, high), targets.least, model.gflop / medians[0] / peak_gflops(), error
         speeds.add(name, *cells, speed=ratio >= targets.least, difference=agrees)
-        memory.add(name, *peaks, peaks[0] / peaks[1], _MOST_MEMORY, ratio=peaks[0] <= _MOST_MEMORY * peaks[1])
+        warm, cold = peaks[0] / peaks[1], compiling / peaks[1]
+        met = {"ratio": warm <= _MOST_MEMORY, "ratio while compiling": cold <= _MOST_MEMORY}
+        memory.add(name, *peaks, warm, _MOST_MEMORY, cold, **met)
     if len(models) > 1:
         mean = geometric_mean(row["speed"] for row in speeds.rows)
         speeds.add("geometric mean", *[None] * len(times), mean, None, targets.mean, speed=mean >= targets.mean)

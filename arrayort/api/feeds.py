@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from arrayort.ops.protocol import Array, DType, Map
 from arrayort.ops.registry import Dimension, Type
 from arrayort.runtime.executable import Resident
 
+_form = attrgetter("dtype", "shape", "strides", "flags.aligned")
+
 
 class FeedChecker:
     def __init__(
@@ -32,6 +35,7 @@ class FeedChecker:
         self._required = dict.fromkeys(port.name for port in inputs if not is_optional(port.type)).keys()
         self._expected = {port.name: (content(port.type), port.shape) for port in (*inputs, *overridable)}
         self.names = self._expected.keys()
+        self._accepted: dict[str, object] = {}  # The form of each input's latest array that needed no change.
 
     def checked(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
         """Tensors become plain, aligned arrays in native byte order, of the declared dtypes. They may be strided."""
@@ -39,6 +43,9 @@ class FeedChecker:
             self.require(feeds)
         values = {}
         for name, feed in feeds.items():
+            if type(feed) is np.ndarray and self._accepted.get(name) == _form(feed):
+                values[name] = feed
+                continue
             if feed is None and name not in self._required:
                 continue
             if name not in self._expected:
@@ -50,6 +57,8 @@ class FeedChecker:
             value = values[name] = _converted(feed, expected, name, self)
             if shape and not fits(value.shape, shape):
                 raise InvalidArgument(_shape_mismatch(value, list(shape), name))
+            if value is feed and type(feed) is np.ndarray:
+                self._accepted[name] = _form(feed)
         return values
 
     def require(self, feeds: Mapping[str, Any]) -> None:

@@ -19,16 +19,16 @@ _CAST_OPSET = 21
 
 def widen_float16(editor: Editor) -> None:
     """Only a graph with float16 weights is changed: any other may be meant to round at each step."""
-    if not any(
-        node.op_type in _LAYERS and any(map(_is_half_weight, node.present_inputs)) for node in editor.graph.nodes
-    ):
+    graph = editor.graph
+    operands = (value for node in graph.nodes if node.op_type in _LAYERS for value in node.present_inputs)
+    if not any(_is_half_weight(v) or (v.dtype == FLOAT16 and v.name in graph.defaults) for v in operands):
         return
     widener = _Widener(editor)
     for node in editor.sweep():
         if any(value.dtype == FLOAT16 for value in node.present_inputs):
             widener.visit(node)
-    editor.prune(editor.graph.nodes, WIDENING)
-    editor.graph.sort()
+    editor.prune(graph.nodes, WIDENING)
+    graph.sort()
 
 
 def _is_half_weight(value: Value) -> bool:

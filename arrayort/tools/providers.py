@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import count
 
 from arrayort.api.options import SessionOptions
@@ -35,8 +35,11 @@ def register_libraries(arguments: Namespace) -> list[str]:
             paths = [*paths, BUILT_IN[cuda]]
     known = all_registered() if paths else []
     names = [f"command line {next(_numbers)}" for _ in paths]
-    for name, path in zip(names, paths, strict=True):
-        register_execution_provider_library(name, path, options)
+    with ExitStack() as undo:
+        for name, path in zip(names, paths, strict=True):
+            register_execution_provider_library(name, path, options)
+            undo.callback(unregister_execution_provider_library, name)
+        undo.pop_all()
     arguments.loaded = [each.factory.name for each in (all_registered() if paths else ()) if each not in known]
     return names
 

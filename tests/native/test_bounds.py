@@ -61,6 +61,17 @@ def convolution(rng):
     return nodes, image(rng, channels), weights
 
 
+def integer_convolution(rng):
+    channels = 1 + size(rng, 20)
+    nodes = [
+        node("DynamicQuantizeLinear", ["x"], ["q", "scale", "zero"]),
+        node("ConvInteger", ["q", "w", "zero"], ["y"], **window(rng)),
+        node("ConvInteger", ["q", "d", "zero"], ["spread"], group=channels, **window(rng)),
+    ]
+    shapes = {"w": (size(rng), channels, 3, 2), "d": (channels, 1, 3, 3)}
+    return nodes, image(rng, channels), {name: rng.integers(-128, 128, x, np.int8) for name, x in shapes.items()}
+
+
 def winograd(rng):
     channels, filters = [(32, 48), (48, 32), (80, 32), (192, 208)][rng.integers(4)]
     nodes = [node("Conv", ["x", "w"], ["y"], pads=window(rng)["pads"])]
@@ -133,7 +144,7 @@ def trees(rng):
 
 FAMILIES = [
     *(product, integer_product, four_bit_product, convolution, winograd, per_channel),
-    *(attention, decoding, rows, movement, recurrent, trees),
+    *(attention, decoding, rows, movement, recurrent, trees, integer_convolution),
 ]
 
 

@@ -122,3 +122,33 @@ def test_an_infinite_depthwise_filter_meets_the_pads():
     feeds, filters = {"x": floats(1, 2, 4)}, np.float32([[[np.inf, 1, 1]], [[1, 1, 1]]])
     model = build([node("Conv", ["x", "w"], ["y"], group=2, pads=[1, 1])], feeds, {"w": filters})
     assert_same(session(model).run(None, feeds), session(model, native=False).run(None, feeds))
+
+
+@pytest.mark.parametrize("outlier", [-9999, 1e8, 1e30])
+def test_an_outlier_stays_within_its_windows(outlier, each_target):
+    feeds = {"x": floats(1, 32, 16, 16)}
+    feeds["x"][:, :, 5, 5] = outlier
+    model = build([node("Conv", ["x", "w"], ["y"], pads=[1] * 4)], feeds, {"w": floats(32, 32, 3, 3) / 17})
+    (actual,), (expected,) = (session(model, native=native).run(None, feeds) for native in (True, False))
+    actual[:, :, 4:7, 4:7] = expected[:, :, 4:7, 4:7]
+    assert_same([actual], [expected], atol=1e-5)
+
+
+@pytest.mark.parametrize("zero_points", [0, 1, 2])
+@pytest.mark.parametrize(
+    ("x", "w", "attributes"),
+    [
+        ((2, 3, 9, 8), (20, 3, 3, 3), {"pads": [1, 2, 0, 1], "strides": [2, 1]}),
+        ((1, 6, 11), (4, 3, 2), {"group": 2, "dilations": [3]}),
+        ((1, 19, 6, 7), (19, 1, 3, 3), {"group": 19, "auto_pad": "SAME_UPPER"}),
+        ((1, 2, 400), (2, 1, 399), {"group": 2}),
+        ((1, 600, 2, 3), (5, 600, 1, 1), {}),
+        ((0, 4, 3, 3), (2, 4, 1, 1), {}),
+    ],
+)
+def test_integer_convolutions_are_exact(x, w, attributes, zero_points, each_target):
+    rng = np.random.default_rng(0)
+    feeds = {"x": rng.integers(200, 256, x, np.uint8), "x_zero": np.array(3, np.uint8)}
+    weights = {"w": rng.integers(-128, -90, w, np.int8), "w_zero": rng.integers(100, 128, w[:1], np.int8)}
+    conv = node("ConvInteger", ["x", "w", "x_zero", "w_zero"][: 2 + zero_points], ["y"], **attributes)
+    assert_native_matches([conv], feeds, weights, kernel="integer convolution")

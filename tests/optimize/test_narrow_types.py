@@ -88,3 +88,9 @@ def test_a_quantised_round_trip_becomes_exact_arithmetic(parameters):
 def test_scales_along_an_axis_are_kept():
     model, _ = round_trip(np.ones(1204), np.zeros(1204, np.uint8))
     assert op_types(optimized(model)) == ["QuantizeLinear", "DequantizeLinear"]
+
+
+def test_float16_weights_that_may_be_fed_count_too():
+    feeds = {"x": halves(2, 3), "w": halves(3, 3)}
+    model = build([node("MatMul", ["x", "w"], ["y"])], feeds, {"w": feeds["w"]})
+    assert op_types(optimized(model)) == ["Cast", "Cast", "MatMul", "Cast"]

@@ -72,6 +72,7 @@ def test_every_command_takes_the_shared_options(cli, report, command):
 )
 def test_every_command_explains_a_mistake(cli, command, arguments, expected_code, message):
     code, text = cli(f"{command} --plugin planted.py {arguments}")
+    assert "Planted" not in arrayort.get_available_providers()
     assert (code, message in text) == (expected_code, True), text
 
 

@@ -18,6 +18,9 @@ from arrayort.ops.protocol import DType
 
 # What moving one element costs, in multiply-adds of a product.
 _ELEMENT_WORK = 8
+# A transposed operand has a cache line for each column, which must stay until the next rows have used it too.
+_TRANSPOSED_COLUMNS = 16
+_LEAST_TRANSPOSED_ROWS = 64  # So that such a strip is worth a task.
 
 
 class _Axis(NamedTuple):
@@ -106,9 +109,14 @@ def map_into(out: Tensor, expression: Expression, *inputs: Tensor) -> Tensor:
         columns, rows = rows, columns
     lines = rows.size * prod([axis.size for axis in outer])
     tasks = recorder.task_count(out.size * (_ELEMENT_WORK + len(expression.instructions)))
-    lines_per_task = ceil_div(lines, tasks)
     columns_per_task = round_up(ceil_div(columns.size, ceil_div(tasks, lines)), 64)
+    is_transposing = any(
+        0 < abs(down) < abs(across) for down, across in zip(rows.strides, columns.strides, strict=True)
+    )
+    if is_transposing and rows.size >= _LEAST_TRANSPOSED_ROWS:
+        columns_per_task = min(columns_per_task, _TRANSPOSED_COLUMNS)
     pieces = ceil_div(columns.size, columns_per_task)
+    lines_per_task = ceil_div(lines, ceil_div(tasks, pieces))
     recorder.launch(
         _map,
         ceil_div(lines, lines_per_task) * pieces,

@@ -1,11 +1,14 @@
 """3x3 convolutions with fewer products (Lavin and Gray, 2015), in NHWC.
 
 Each patch of the image and each filter is evaluated at a few points, where convolving is multiplying. That would smear
-a NaN or an infinity over the whole patch, so the kernel reports them, and the caller then convolves directly.
+a NaN, an infinity or an outlier's rounding error over the whole patch, so the kernel reports them, and the caller then
+convolves directly.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, reduce
+from operator import add
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,7 +19,7 @@ from arrayort.eps.cpu.native.kernels.panels import pack
 from arrayort.eps.cpu.native.kernels.product import Rows, multiply
 from arrayort.eps.cpu.native.kernels.tile import CACHE_LINE, prefetch_steps, row_tiles, tile_routine
 from arrayort.eps.cpu.native.stage.kernel import TaskBuilder
-from arrayort.eps.cpu.native.stage.math import total
+from arrayort.eps.cpu.native.stage.math import across, total
 from arrayort.eps.cpu.native.stage.target import Tile
 from arrayort.eps.cpu.native.stage.values import Pointer, Staged, Variable
 from arrayort.eps.cpu.native.tensor import Tensor
@@ -28,6 +31,8 @@ _POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}
 CHANNEL_MULTIPLE = 16
 _BLOCK_BYTES = 320 * 1024  # Of transformed patches, which stay in cache while panels pass by.
 _LEAST_BLOCK_TILES = 4
+# Between the peaks of neighbouring patches. An error is some 1e-7 of its own patch's peak.
+_WIDEST_RANGE = 256
 
 Matrix: TypeAlias = Array
 
@@ -139,13 +144,14 @@ def _multiply_and_restore(
     tile: Tile,
     expressions: Expressions,
 ) -> None:
-    """A task is a block of patches times a group of panels. Its entry in `spoilt` is NaN unless all was finite."""
+    """A task is a block of patches times a group of panels. Its entry in `spoilt` is 0 if its results hold."""
     (height, width, depth, channels, plane), (block, group_columns, groups) = sizes, cut
     span, panel_width, (ahead_step, ahead_per_tile) = side + 2, tile.vectors * k.lanes, prefetch
     first_patch, first_column = k.task // groups * block, k.task % groups * group_columns
     patch_count, sums, sums_plane = (grid.patches - first_patch).at_most(block), k.scratch, (block + 1) * panel_width
     taps, probe = k.stack("i64"), Variable(k.vector(0))
     taps[0] = k.integer(0)
+    least, most = Variable(k.vector(math.inf)), Variable(k.vector(0))  # Of the patches' peaks that are not 0.
     for column in k.range((first_column + group_columns).at_most(channels), start=first_column, step=panel_width):
         for point in k.range(span * span):
             panel, ahead = panels + (column * span * span + point * panel_width) * depth, Variable(k.integer(0))
@@ -155,7 +161,7 @@ def _multiply_and_restore(
                 k.call(multiply_tile, *left, panel, to, panel_width, upcoming.cast("i8") + ahead.get(), ahead_step)
                 ahead.add(ahead_per_tile)
         for patch in k.range(patch_count):
-            image, top, leftmost = grid.corner(first_patch + patch, side)
+            (image, top, leftmost), peak = grid.corner(first_patch + patch, side), Variable(k.vector(0))
             for lane in k.range((channels - column).at_most(panel_width), step=k.lanes):
                 corner, channel = sums + (patch * panel_width + lane), column + lane
 
@@ -163,13 +169,18 @@ def _multiply_and_restore(
                     return corner.load((at + row * span) * sums_plane)
 
                 for i, values in _both_ways(k, _transforms(side).output, read, (height - top).at_most(side)):
-                    probe.set(sum(values[1:], values[0]).fma(0, probe.get()))
+                    magnitude = reduce(add, [value.intrinsic("fabs") for value in values])
+                    probe.set(magnitude.fma(0, probe.get()))
+                    peak.set(peak.get().at_least(magnitude))
                     for at, value in enumerate(values):
                         with k.when(leftmost + at < width):
                             pixel = (image * height + top + i) * width + leftmost + at
                             value = finish(k, expressions, operands, value, (0, pixel, channel), None)
                             out.store(pixel * channels + channel, value)
-    spoilt[k.task] = total(probe.get()).first()
+            highest = across(peak.get(), Staged.at_least)
+            least.set((highest > 0).select(least.get().at_most(highest), least.get()))
+            most.set(most.get().at_least(highest))
+    spoilt[k.task] = (most.get() > least.get() * _WIDEST_RANGE).select(1, total(probe.get())).first()
 
 
 def pack_filters(w: Tensor, side: int) -> Tensor:
@@ -187,9 +198,9 @@ def convolve(x: Tensor, panels: Tensor, side: int, pads: Sequence[int], out: Ten
     """`x` and dense `out` are [N, H, W, C], and operands [1, pixels, C]. Gives floats that are 0 if `out` holds."""
     recorder, x, (batch, height, width, channels) = x.recorder, x.with_dense_lines(), out.shape
     depth, points, (panel_count, _, panel_width) = x.shape[-1], (side + 2) ** 2, panels.shape
-    down, across, tile = ceil_div(height, side), ceil_div(width, side), recorder.target.tile_of_width(panel_width)
-    patches = batch * down * across
-    grid = _Grid._make((down, across, patches))
+    down, along, tile = ceil_div(height, side), ceil_div(width, side), recorder.target.tile_of_width(panel_width)
+    patches = batch * down * along
+    grid = _Grid._make((down, along, patches))
     # An odd number of cache lines in a plane spreads the planes over the cache's sets.
     plane = round_up(patches * depth, CACHE_LINE // 2) + CACHE_LINE // 4
     planes, zeros = recorder.empty((points, plane)), recorder.tensor(np.zeros(depth, FLOAT32))

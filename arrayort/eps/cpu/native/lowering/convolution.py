@@ -29,19 +29,19 @@ _LEAST_WINOGRAD_CHANNELS = 32
 _WINOGRAD_FILTERS = {4: 128 * 256, 2: 256 * 512}  # By the side of a patch: the most pairs of channels.
 
 
-def _by_group(x: Tensor, groups: int) -> Tensor:
+def by_group(x: Tensor, groups: int) -> Tensor:
     """[..., C] as [groups, ..., C / groups]."""
     return x.reshape((*x.shape[:-1], groups, x.shape[-1] // groups)).moveaxis(-2, 0)
 
 
-def _window_view(x: Tensor, windows: Windows, positions: Shape, taps: Shape) -> Tensor:
+def window_view(x: Tensor, windows: Windows, positions: Shape, taps: Shape) -> Tensor:
     """[groups, N, *spatial, C] as [groups, N, *positions, *taps, C]. The caller sees to it that the windows fit."""
     steps = x.strides[2:-1]
     strides = (*x.strides[:2], *map(mul, steps, windows.strides), *map(mul, steps, windows.dilations), x.strides[-1])
     return x.restrided((*x.shape[:2], *positions, *taps, x.shape[-1]), strides)
 
 
-def _padded_image(x: Tensor, windows: Windows) -> Tensor:
+def padded_image(x: Tensor, windows: Windows) -> Tensor:
     """[N, *spatial, C], with its pads as zeros."""
     if not any(windows.pads_begin + windows.pads_end):
         return x.moveaxis(1, -1).with_dense_lines()
@@ -55,10 +55,10 @@ def _convolve(x: Tensor, panels: Tensor, windows: Windows, shape: Shape, epilogu
     out = recorder.empty((shape[0], *shape[2:], shape[1]), epilogue.dtype())
 
     def as_matrices(y: Tensor) -> Tensor:
-        return _by_group(y.broadcast_to(shape).moveaxis(1, -1).reshape((pixels, shape[1])), groups)
+        return by_group(y.broadcast_to(shape).moveaxis(1, -1).reshape((pixels, shape[1])), groups)
 
     def directly(panels: Tensor) -> None:
-        patches = _window_view(_by_group(_padded_image(x, windows), groups), windows, windows.output, windows.kernel)
+        patches = window_view(by_group(padded_image(x, windows), groups), windows, windows.output, windows.kernel)
         multiply(Rows(patches, 1, x.ndim - 1), panels, as_matrices(out.moveaxis(-1, 1)), epilogue, fixed_depth=True)
 
     epilogue = epilogue.viewed(as_matrices)
@@ -126,7 +126,7 @@ def conv(node: Node) -> Lowering:
                 return _convolve(x, packed(), windows, shape, epilogue, side)
             if is_fed:
                 unpadded = replace(windows, pads_begin=(0,) * (x.ndim - 2), pads_end=(0,) * (x.ndim - 2))
-                return per_channel(_padded_image(x, windows).moveaxis(-1, 1), unpadded, "weighted", packed(), epilogue)
+                return per_channel(padded_image(x, windows).moveaxis(-1, 1), unpadded, "weighted", packed(), epilogue)
             return per_channel(x, windows, "weighted", packed(), epilogue)
 
         return Unfinished(shape, finish)
@@ -141,7 +141,7 @@ def _overlap_add(out: Tensor, patches: Tensor, windows: Windows) -> None:
     """
     rank = len(windows.kernel)
     positions, apart = patches.shape[2 : 2 + rank], list(map(ceil_div, windows.strides, windows.dilations))
-    targets = _window_view(out, windows, positions, windows.kernel)
+    targets = window_view(out, windows, positions, windows.kernel)
     for firsts in itertools.product(*map(range, [0] * rank, windows.kernel, apart)):
         taps = (*[slice(None)] * (2 + rank), *(slice(first, first + n) for first, n in zip(firsts, apart, strict=True)))
         map_into(targets[taps], ADD, targets[taps], patches[taps])
@@ -159,16 +159,14 @@ def conv_transpose(node: Node) -> Lowering:
         windows = conv_transpose_windows(x.shape, w.shape, shape_of(bias), **attributes)
         recorder, (batch, _, *sizes) = x.recorder, x.shape
         patches = recorder.empty((groups, batch * prod(sizes), prod(w.shape[1:])))
-        pixels = _by_group(x.moveaxis(1, -1).with_dense_lines(), groups)
+        pixels = by_group(x.moveaxis(1, -1).with_dense_lines(), groups)
         multiply(Rows(pixels, 1, x.ndim - 1), packed(), patches, Epilogue())
 
         kept = [slice(begin, begin + size) for begin, size in zip(windows.pads_begin, windows.output, strict=True)]
         uncropped = [max(windows.reach(axis, size), kept[axis].stop) for axis, size in enumerate(sizes)]
         out = recorder.empty((batch, *uncropped, groups * w.shape[1]))
         assign(out, bias or recorder.tensor(np.zeros((), FLOAT32)))
-        _overlap_add(
-            _by_group(out, groups), patches.reshape((groups, batch, *sizes, *w.shape[2:], w.shape[1])), windows
-        )
+        _overlap_add(by_group(out, groups), patches.reshape((groups, batch, *sizes, *w.shape[2:], w.shape[1])), windows)
         return out[(slice(None), *kept)].moveaxis(-1, 1)
 
     return Lowering("convolution", emit, weights=(1,), pack=pack_filters)

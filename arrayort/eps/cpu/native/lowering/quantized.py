@@ -63,7 +63,7 @@ def _centring(result: DType, *dtypes: DType) -> Expression:
     return record(centre, *dtypes)
 
 
-def _centred(x: Tensor, zero_point: Tensor | None, dtype: DType) -> Tensor:
+def centred(x: Tensor, zero_point: Tensor | None, dtype: DType) -> Tensor:
     inputs = [x] if zero_point is None else [x, zero_point]
     return map_into(x.recorder.empty(x.shape, dtype), _centring(dtype, *[each.dtype for each in inputs]), *inputs)
 
@@ -71,7 +71,7 @@ def _centred(x: Tensor, zero_point: Tensor | None, dtype: DType) -> Tensor:
 def _pack_weights(b: Tensor, zero_point: Tensor | None, dtype: DType) -> Tensor:
     b = as_matrix(b)
     zero_point = zero_point and zero_point.broadcast_to(b.shape).moveaxis(-1, -2)
-    return pack_words(_centred(b.moveaxis(-1, -2), zero_point, dtype))
+    return pack_words(centred(b.moveaxis(-1, -2), zero_point, dtype))
 
 
 def _with_column_sums(panels: Tensor, arithmetic: Arithmetic) -> Tensor:
@@ -124,7 +124,7 @@ def matmul_integer(node: Node) -> Lowering:
 
         def finish(epilogue: Epilogue) -> Tensor:
             if (arithmetic := in_bytes(a)) is None:
-                return product(as_words(_centred(a, a_zero, INT16)), b.shape, packed(), epilogue, shape, INT16_PAIRS)
+                return product(as_words(centred(a, a_zero, INT16)), b.shape, packed(), epilogue, shape, INT16_PAIRS)
             line, words, target = packed(), as_words(a), a.recorder.target
             width = target.tile_for(b.shape[1]).vectors * target.lanes
             panel_shape = (ceil_div(b.shape[1], width), words.shape[-1], width)

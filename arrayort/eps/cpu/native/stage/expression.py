@@ -8,7 +8,7 @@ from arrayort.eps.cpu.native.stage import math, trigonometry
 from arrayort.eps.cpu.native.stage.builder import Builder
 from arrayort.eps.cpu.native.stage.kernel import ELEMENTS
 from arrayort.eps.cpu.native.stage.values import Staged
-from arrayort.ops.dtypes import BOOL, FLOAT32
+from arrayort.ops.dtypes import BOOL, FLOAT32, INT32
 from arrayort.ops.expression import Expression, Instruction
 from arrayort.ops.protocol import DType
 
@@ -54,7 +54,8 @@ def _cast(x: Staged, source: DType, target: DType) -> Staged:
         return x.convert("sitofp" if source.kind == "i" else "uitofp", "float")
     if source != FLOAT32:
         return x.convert("sext" if source.kind == "i" else "zext", ELEMENTS[target])
-    return x.convert("fptosi", "i32").convert("trunc", ELEMENTS[target])
+    whole = x.convert("fptosi", "i32")
+    return whole if target == INT32 else whole.convert("trunc", ELEMENTS[target])
 
 
 @lru_cache(maxsize=4096)
