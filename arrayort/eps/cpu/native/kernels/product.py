@@ -25,6 +25,8 @@ from arrayort.ops.dtypes import INT16
 _CACHED_BYTES = 256 * 1024
 # Fewer rows than this do too little work on a panel to pay for fetching it.
 _LEAST_BLOCK_ROWS = 96
+# Each band reads all the weights again, so thinner ones are cut only if the panels alone cannot keep the threads busy.
+_LEAST_BAND_ROWS = 48
 # Up to this depth a tile takes little longer than the call that multiplies it, so it is multiplied in line.
 _SHALLOW_DEPTH = 160
 _LONGEST_INLINE_EPILOGUE = 16  # Instructions. It is compiled once for each vector of the tile.
@@ -109,7 +111,9 @@ def _product(
                 ahead.add(ahead_per_tile)
 
 
-def _cut(tile: Tile, rows: int, panels: int, panel_bytes: int, row_bytes: int, tasks: int) -> tuple[int, int, int]:
+def _cut(
+    tile: Tile, rows: int, panels: int, panel_bytes: int, row_bytes: int, tasks: int, threads: int
+) -> tuple[int, int, int]:
     """The rows of a block, the rows of a band and the panels of a group, for about `tasks` tasks."""
     if panels * panel_bytes <= _CACHED_BYTES:  # The weights stay in cache, and the rows pass by once.
         most_rows = 8 * tile.rows
@@ -117,7 +121,9 @@ def _cut(tile: Tile, rows: int, panels: int, panel_bytes: int, row_bytes: int, t
         most_rows = max(_LEAST_BLOCK_ROWS, _CACHED_BYTES // row_bytes)
     blocks = ceil_div(rows, most_rows)
     if panels < tasks:
-        blocks = max(blocks, min(ceil_div(tasks, panels), ceil_div(rows, 2 * tile.rows)))
+        shares_evenly = panels % threads == 0 or panels >= 4 * threads
+        most_bands = rows // _LEAST_BAND_ROWS if shares_evenly else ceil_div(rows, 2 * tile.rows)
+        blocks = max(blocks, min(ceil_div(tasks, panels), most_bands))
     bands = min(blocks, tasks)
     band_rows = round_up(ceil_div(rows, bands), tile.rows)
     block_rows = round_up(ceil_div(band_rows, ceil_div(band_rows, most_rows + tile.rows)), tile.rows)
@@ -158,7 +164,7 @@ def multiply(
     # A product with few rows is bound by reading its weights, so it counts as one with more.
     tasks = ceil_div(recorder.task_count(batches * max(rows, tile.rows) * panel_count * width * (depth + 8)), batches)
     panel_bytes = depth * width * panels.dtype.itemsize
-    block_rows, band_rows, group_panels = _cut(tile, rows, panel_count, panel_bytes, depth * 4, tasks)
+    block_rows, band_rows, group_panels = _cut(tile, rows, panel_count, panel_bytes, depth * 4, tasks, recorder.threads)
     bands, groups = ceil_div(rows, band_rows), ceil_div(panel_count, group_panels)
     instructions = sum(len(expression.instructions) for expression in epilogue.expressions)
     recorder.launch(
