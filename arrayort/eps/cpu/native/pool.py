@@ -35,7 +35,8 @@ _MOST_DEALT = 32  # Tasks to each thread between two looks at the clock.
 _TASK_BITS = 32
 _MOST_THREADS = 1024
 _PAUSES_PER_YIELD = 128
-_YIELDS_BEFORE_SLEEP = 600  # About 2 ms: enough to bridge the NumPy steps between two native regions.
+# 10 to 20 ms, to bridge NumPy steps and the recording of a new shape. On a busy host, waking takes milliseconds.
+_YIELDS_BEFORE_SLEEP = 2400
 
 
 def _read(word: Pointer) -> Staged:
