@@ -4,12 +4,13 @@ Integer sums are exact, although they run as floating-point products: those have
 """
 
 from math import prod
+from typing import Any
 
-from arrayort.errors import Fail
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.matmul import check_zero_points, matmul_shape
 from arrayort.ops.checks.normalization import check_parameters
 from arrayort.ops.checks.quantization import check_per_channel, check_single
+from arrayort.ops.checks.windows import conv_windows
 from arrayort.ops.convolution import conv
 from arrayort.ops.dtypes import FLOAT32, FLOAT64, INT32, INT64, is_integer
 from arrayort.ops.matmul import matmul
@@ -95,25 +96,16 @@ def conv_integer(
     pads: Shape | None = None,
     strides: Shape | None = None,
 ) -> Array:
-    if min(x.ndim, w.ndim) == 0:
-        raise Fail(f"x and w cannot be scalars, but have shapes {list(x.shape)} and {list(w.shape)}")
+    window = {"auto_pad": auto_pad, "dilations": dilations, "kernel_shape": kernel_shape, "pads": pads}
+    attributes: dict[str, Any] = {**window, "group": group, "strides": strides}
+    conv_windows(x.shape, w.shape, None, **attributes)  # Before the zero points are laid along W's axes.
     if x_zero_point is not None:
         check_single(x_zero_point=x_zero_point.shape)
     if w_zero_point is not None:
         check_per_channel(prod(w.shape[:1]), w_zero_point=w_zero_point.shape)
         w_zero_point = along(w_zero_point, 0, w.ndim)
     exact = FLOAT32 if prod(w.shape[1:]) <= _EXACT_DEPTH else FLOAT64
-    sums = conv(
-        xp,
-        centred(x, x_zero_point, exact),
-        centred(w, w_zero_point, exact),
-        group=group,
-        auto_pad=auto_pad,
-        dilations=dilations,
-        kernel_shape=kernel_shape,
-        pads=pads,
-        strides=strides,
-    )
+    sums = conv(xp, centred(x, x_zero_point, exact), centred(w, w_zero_point, exact), **attributes)
     return sums.astype(INT64).astype(INT32)  # Only a conversion between integers is sure to wrap.
 
 

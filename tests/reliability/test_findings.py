@@ -121,7 +121,7 @@ def test_bfloat16_is_not_widened():
     [
         ("Resize", 10, [floats(2), np.float32(2)], "scales must have rank 1"),
         ("Split", 13, [floats(2), np.int64([[2]])], "split must have rank 1"),
-        ("ConvInteger", 13, [np.uint8([[[1]]]), *np.uint8([1, 1, 1])], "cannot be scalars"),
+        ("ConvInteger", 13, [np.uint8([[[1]]]), *np.uint8([1, 1, 1])], "rank of at least 3"),
     ],
 )
 def test_an_undeclared_rank_that_is_wrong(op_type, opset, inputs, cause):
