@@ -70,6 +70,22 @@ def test_bias_activation_and_residual_join_the_product(activation, residual):
     assert kernels_of(native) == {"native product"}
 
 
+@pytest.mark.parametrize("function", ["Erf", "Sin"])
+@pytest.mark.parametrize("columns", [16, 24, 32, 48, 64])
+def test_an_epilogue_reaches_every_vector_of_every_tile(columns, function):
+    """With one huge angle in each row, for which Sin takes another branch."""
+    nodes = [node("MatMul", ["a", "b"], ["p"]), node("Add", ["p", "far"], ["q"]), node(function, ["q"], ["y"])]
+    weights = {"b": np.eye(200, columns, dtype=np.float32), "far": np.eye(columns, dtype=np.float32) * 1e30}
+    assert_native_matches(nodes, {"a": floats(columns, 200)}, weights, kernel="product")
+
+
+@pytest.mark.parametrize("constant", [True, False])
+@pytest.mark.parametrize(("depth", "columns"), [(16, 1), (32, 64), (37, 17), (70, 131)])
+def test_a_transposed_right_operand(depth, columns, constant):
+    inputs = split(constant, {"a": floats(5, depth)}, {"b": floats(columns, depth, seed=1)})
+    assert_native_matches([node("Gemm", ["a", "b"], ["y"], transB=1)], *inputs, kernel="product")
+
+
 def test_an_epilogue_may_give_bool():
     nodes = [node("MatMul", ["a", "b"], ["p"]), node("Greater", ["p", "limit"], ["y"])]
     assert_native_matches(nodes, {"a": floats(9, 5)}, {"b": floats(5, 21), "limit": floats()}, kernel="product")

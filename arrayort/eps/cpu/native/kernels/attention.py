@@ -18,7 +18,8 @@ from arrayort.eps.cpu.native.tensor import Tensor
 
 _BLOCK_KEYS = 384  # A multiple of every panel's width.
 _LOWEST = -3.4028234e38  # A peak that is finite keeps a block of masked keys from giving NaN.
-_MOST_BLOCK_ROWS = 96
+_MOST_BLOCK_ROWS = 96  # A multiple of every vector's lanes.
+_OVERLAPPED_ROWS = 4  # Their peaks are found first, so that no row's powers wait for its own.
 _SOFTMAX_WORK = 32
 
 
@@ -57,12 +58,12 @@ def _attend(
     query, key_panels, value_panels, out = (tensor.at(head) for tensor in tensors)
     masks = tuple(type(mask)(mask.data.at(head), mask.batch_stride, mask.row_stride) for mask in masks)
     rows, scores = (queries - top).at_most(block_rows), k.scratch
-    peaks, totals, rescales, factors = (k.stack("float", _MOST_BLOCK_ROWS) for _ in range(4))
+    peaks, totals, new_peaks, new_totals, rescales, factors = (k.stack("float", _MOST_BLOCK_ROWS) for _ in range(6))
     taps = k.stack("i64")
     taps[0] = k.integer(0)
     for index in k.range(rows, step=k.lanes):
-        peaks.store(index, k.vector(_LOWEST))
-        totals.store(index, k.vector(0))
+        for table, value in ((peaks, _LOWEST), (new_peaks, _LOWEST), (totals, 0), (new_totals, 1)):
+            table.store(index, k.vector(value))
 
     def multiply(
         routine: Staged,
@@ -84,24 +85,34 @@ def _attend(
                 to = scores + (first * score_stride + column)
                 multiply(routines[0], query, query_rows + (top + first), count, depth, panel, to, score_stride)
 
-    def weigh(row: Staged, start: Staged, size: Staged) -> None:
-        line, earlier = scores + row * score_stride, peaks[row].splat()
+    def find_peak(row: Staged, start: Staged, size: Staged) -> None:
+        line = scores + row * score_stride
 
         def masked_score(index: Staged, mask: Staged | None) -> Staged:
             return finish(k, expressions, masks, line.load(index), (0, top + row, start + index), mask)
 
-        peak = store_and_find_peak(k, masked_score, line, size, earlier)
-        rescale = exp_of_negative(earlier - peak).first()
-        total = rescale.fma(totals[row], store_powers(k, line, size, peak).first())
-        peaks[row], totals[row], rescales[row] = peak.first(), total, rescale
-        # The highest score gives 1, so a total is less only if all keys are masked, or there are none.
-        factor = 1 / total.at_least(1) if nan_to_zero else (keys > 0).select(1 / total, 1)
-        factors[row] = (start + size < keys).select(1, factor)
-        if nan_to_zero:
-            with k.when(isnan(total)):
-                factors[row], rescales[row] = total.like(1), total.like(0)
+        new_peaks[row] = store_and_find_peak(k, masked_score, line, size, peaks[row].splat())
+
+    def weigh(start: Staged, size: Staged) -> None:
+        for first in k.range(rows, step=_OVERLAPPED_ROWS):
+            last = (first + _OVERLAPPED_ROWS).at_most(rows)
+            for row in k.range(last, start=first):
+                find_peak(row, start, size)
+            for row in k.range(last, start=first):
+                new_totals[row] = store_powers(k, scores + row * score_stride, size, new_peaks[row]).first()
+        for row in k.range(rows, step=k.lanes):
+            rescale = exp_of_negative(peaks.load(row) - new_peaks.load(row))
+            total = rescale.fma(totals.load(row), new_totals.load(row))
+            # The highest score gives 1, so a total is less only if all keys are masked, or there are none.
+            factor = 1 / total.at_least(1) if nan_to_zero else (keys > 0).select(1 / total, 1)
+            factor = (start + size < keys).select(1, factor)
+            for table, value in ((peaks, new_peaks.load(row)), (totals, total), (rescales, rescale), (factors, factor)):
+                table.store(row, value)
+        for row in k.range(rows) if nan_to_zero else ():
+            with k.when(isnan(totals[row])):
+                factors[row], rescales[row] = k.vector(1).first(), k.vector(0).first()
                 for index in k.range(size, step=k.lanes):
-                    line.store(index, k.vector(0))
+                    scores.store(row * score_stride + index, k.vector(0))
 
     def mix(start: Staged, size: Staged) -> None:
         width = tiles[1].vectors * k.lanes
@@ -121,8 +132,7 @@ def _attend(
     for start in k.range(keys.at_least(1), step=_BLOCK_KEYS):
         size = (keys - start).at_most(_BLOCK_KEYS)
         score(start, size)
-        for row in k.range(rows):
-            weigh(row, start, size)
+        weigh(start, size)
         mix(start, size)
 
 

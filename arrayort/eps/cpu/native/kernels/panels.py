@@ -10,6 +10,15 @@ from arrayort.eps.cpu.native.tensor import Tensor
 _ELEMENT_WORK = 16
 
 
+def _transposed(square: list[Staged]) -> list[Staged]:
+    """Each round interleaves the vectors of one half with those of the other."""
+    half = len(square) // 2
+    zips = [[start + lane + side * len(square) for lane in range(half) for side in (0, 1)] for start in (0, half)]
+    for _ in range(half.bit_length()):
+        square = [a.shuffle(order, b) for a, b in zip(square[:half], square[half:], strict=True) for order in zips]
+    return square
+
+
 def _pack(
     k: TaskBuilder,
     b: Pointer,
@@ -30,9 +39,19 @@ def _pack(
         left = number % panels * width
         source, panel = b + (batches[number // panels] + left * column_stride), out + number * depth * width
         masks = [k.first_lanes(columns - left - vector * k.lanes) for vector in range(vectors)]
+        # Dense columns, such as attention's keys, turn in registers, which is quicker than gathering them.
+        turned = (row_stride == 1).select(depth - depth % k.lanes, 0)
+        for first in k.range(width, step=k.lanes):
+            present = k.first_lanes(columns - left - first)
+            starts = [source + (first + at).at_most(columns - left - 1) * column_stride for at in range(k.lanes)]
+            for any_present in k.cases(left + first < columns):
+                for row in k.range(turned, step=k.lanes if any_present else 1):
+                    square = _transposed([start.load(row) for start in starts]) if any_present else [k.vector(0)]
+                    for at, value in enumerate(square):
+                        panel.store((row + at) * width + first, present.select(value, 0))
         for whole in k.cases(left + width <= columns):
             for dense in k.cases(column_stride == 1):
-                for row in k.range(depth):
+                for row in k.range(depth, start=turned):
                     for vector, mask in enumerate([None] * vectors if whole else masks):
                         start = source + (row * row_stride + vector * k.lanes * column_stride)
                         value = start.load(0, mask) if dense else start.gather(column_stride, mask)

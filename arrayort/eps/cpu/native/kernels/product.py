@@ -1,7 +1,7 @@
 """Matrix products and convolutions as one kernel: rows read in place through offset tables, times packed panels."""
 
 from collections.abc import Iterator, Sequence
-from math import prod
+from math import gcd, prod
 from typing import NamedTuple
 
 from arrayort.eps.cpu.native.kernels import ceil_div, round_up
@@ -94,9 +94,14 @@ def _product(
         k.call(multiply_tile, *left, taps, tap_count, run, panel, sums, width, upcoming, ahead_step)
         for whole in k.cases(column + width <= columns):
             for row in k.range(count):
-                for offset in range(0, width, k.lanes) if whole else k.range(columns - column, step=k.lanes):
-                    mask = None if whole else k.first_lanes(columns - column - offset)
-                    store((sums + row * width).load(offset), first + row, column + offset, mask)
+                line = sums + row * width
+                if whole:
+                    with k.abreast(gcd(tile.vectors, 4)):
+                        for at in range(0, width, k.lanes):
+                            store(line.load(at), first + row, column + at, None)
+                    continue
+                for offset in k.range(columns - column, step=k.lanes):
+                    store(line.load(offset), first + row, column + offset, k.first_lanes(columns - column - offset))
 
     for top in k.range(bottom, start=band * band_rows, step=block_rows):
         for column in k.range(right, start=group * group_columns, step=width):

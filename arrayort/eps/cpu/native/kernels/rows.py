@@ -1,6 +1,7 @@
 """Kernels that take one row at a time: Softmax, normalisations and means."""
 
 import math
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
@@ -8,12 +9,13 @@ from arrayort.eps.cpu.native.kernels import ceil_div
 from arrayort.eps.cpu.native.kernels.epilogue import Epilogue, Expressions, Lines, finish
 from arrayort.eps.cpu.native.stage.builder import Builder
 from arrayort.eps.cpu.native.stage.kernel import Stage, TaskBuilder
-from arrayort.eps.cpu.native.stage.math import across, exp_of_negative, masked, total
+from arrayort.eps.cpu.native.stage.math import across, exp_of_negative, folded, masked, total
 from arrayort.eps.cpu.native.stage.values import Pointer, Staged, Variable
 from arrayort.eps.cpu.native.tensor import Tensor
 
 _ELEMENT_WORK = 24
 _SUM_BLOCK = 4096
+_ABREAST = 4
 
 Reader: TypeAlias = Callable[[Staged, Staged | None], Staged]  # From (index, mask) to a vector of a row.
 
@@ -23,8 +25,8 @@ def _row_sum(k: Builder, read: Reader, size: Staged) -> Staged:
     sums = Variable(k.vector(0))
     for start in k.range(size, step=_SUM_BLOCK):
         block = Variable(k.vector(0))
-        for index, mask in k.vectors((start + _SUM_BLOCK).at_most(size), start=start):
-            block.add(masked(read(index, mask), mask, 0))
+        for index, mask in k.vectors((start + _SUM_BLOCK).at_most(size), start=start, abreast=_ABREAST):
+            block.add(folded(masked(read(index, mask), mask, 0), operator.add))
         sums.add(block.get())
     return total(sums.get())
 
@@ -36,11 +38,11 @@ def exponentiate(k: Builder, read: Reader, out: Pointer, size: Staged) -> Staged
 
 def store_and_find_peak(k: Builder, read: Reader, out: Pointer, size: Staged, least: Staged) -> Staged:
     largest = Variable(least)
-    for index, mask in k.vectors(size):
+    for index, mask in k.vectors(size, abreast=_ABREAST):
         x = read(index, mask)
         out.store(index, x, mask)
-        largest.set(largest.get().at_least(masked(x, mask, -math.inf)))
-    return across(largest.get(), Staged.at_least)
+        largest.set(largest.get().at_least(folded(masked(x, mask, -math.inf), Staged.at_least)))
+    return across(largest.get(), Staged.at_least).first()
 
 
 def store_powers(k: Builder, out: Pointer, size: Staged, peak: Staged) -> Staged:
@@ -60,7 +62,7 @@ def _row_mean(k: Builder, read: Reader, size: Staged) -> Staged:
 
 def _moments(k: Builder, line: Pointer, size: Staged, centred: bool) -> tuple[Staged, Staged]:
     """Mean and variance, in two passes, as the mean may dwarf the deviations. If not `centred`, they are about 0."""
-    mean = _row_mean(k, line.load, size) if centred else k.vector(0)
+    mean = (_row_mean(k, line.load, size) if centred else k.vector(0)).first()
 
     def squared_deviation(index: Staged, mask: Staged | None) -> Staged:
         deviation = line.load(index, mask) - mean

@@ -105,8 +105,23 @@ class Builder:
             yield index.get()
             index.add(step)
 
-    def vectors(self, stop: Staged, *, start: Operand = 0) -> Iterator[tuple[Staged, Staged | None]]:
-        """Walks a line as (index, mask). Stages the body twice: for whole vectors, with no mask, and for the rest."""
+    @contextmanager
+    def abreast(self, vectors: int) -> Iterator[None]:
+        """Within it, a vector is as wide as that many, a power of two. LLVM interleaves their instructions.
+
+        A CPU looks too little ahead to overlap long chains, such as a polynomial's, that follow each other.
+        """
+        self.lanes *= vectors
+        yield
+        self.lanes //= vectors
+
+    def vectors(self, stop: Staged, *, start: Operand = 0, abreast: int = 1) -> Iterator[tuple[Staged, Staged | None]]:
+        """Walks a line as (index, mask). Stages the body for whole vectors, with no mask, and again for the rest."""
+        if abreast > 1:
+            with self.abreast(abreast):
+                first, start = start, stop - (stop - start) % self.lanes
+                for index in self.range(start, start=first, step=self.lanes):
+                    yield index, None
         whole = stop - (stop - start) % self.lanes
         for index in self.range(whole, start=start, step=self.lanes):
             yield index, None

@@ -26,6 +26,14 @@ def across(x: Staged, combine: Callable[[Staged, Staged], Staged]) -> Staged:
     return x
 
 
+def folded(x: Staged, combine: Callable[[Staged, Staged], Staged]) -> Staged:
+    """Combines vectors that are abreast into one."""
+    while x.lanes > x.builder.target.lanes:
+        half = x.lanes // 2
+        x = combine(x.shuffle(list(range(half))), x.shuffle(list(range(half, x.lanes))))
+    return x
+
+
 def total(x: Staged) -> Staged:
     return across(x, lambda a, b: a + b)
 

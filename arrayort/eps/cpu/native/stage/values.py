@@ -92,9 +92,11 @@ class Staged:
         first = builder.assign(f"insertelement <1 x {self.element}> poison, {self}, i32 0")
         return Staged(builder, first, self.element, 1).shuffle([0] * builder.lanes)
 
-    def shuffle(self, order: list[int]) -> Staged:
+    def shuffle(self, order: list[int], second: Staged | None = None) -> Staged:
+        """The lanes of `second` are numbered on from these."""
         indices = f"<{len(order)} x i32> <{', '.join(f'i32 {index}' for index in order)}>"
-        name = self.builder.assign(f"shufflevector {self}, {self.type} poison, {indices}")
+        other = f"{self.type} poison" if second is None else second
+        name = self.builder.assign(f"shufflevector {self}, {other}, {indices}")
         return Staged(self.builder, name, self.element, len(order))
 
     def first(self) -> Staged:
