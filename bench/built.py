@@ -1,14 +1,16 @@
 """Models that are built or trained on the spot, and then cached like the exported ones."""
 
+import os
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
 from bench.decoder import Decoder
-from bench.models import SMOLLM, Feeds, cached
+from bench.models import MODELS, SMOLLM, Feeds, cached
 
 _FEATURES = 30
 
@@ -25,6 +27,27 @@ def two_nodes() -> Path:
     graph = helper.make_graph(nodes, "two nodes", [x], [y], [numpy_helper.from_array(rows(16, 16)["x"], "w")])
     model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 20)])
     return cached("two_nodes", lambda path: onnx.save(model, path))
+
+
+def quantized(name: str, form: str) -> Path:
+    """By ONNX Runtime's static quantiser, as "QDQ" or "QOperator", with the unsigned activations that suit it best."""
+
+    def write(path: Path) -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        from onnxruntime import quantization
+
+        batches = iter([MODELS[name].feeds()])
+        quantization.quant_pre_process(MODELS[name].fetch(), path, skip_symbolic_shape=True)
+        quantization.quantize_static(
+            path,
+            path,
+            SimpleNamespace(get_next=lambda: next(batches, None)),
+            quantization.QuantFormat[form],
+            per_channel=True,
+            activation_type=quantization.QuantType.QUInt8,
+        )
+
+    return cached(f"{name}_{form}", write)
 
 
 def rows(count: int, features: int = _FEATURES) -> Feeds:

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -9,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bench import built
-from bench.agreement import FLOAT_TOLERANCE, difference
+from bench.agreement import FLOAT_TOLERANCE, difference, tolerance
 from bench.decoder import token_feeds
-from bench.models import MINILM, MODELS, continuation, tokens
+from bench.models import MINILM, MODELS, Model, continuation, tokens
 from bench.race import Contestant, race, speed
 from bench.results import Table
 from bench.workloads import Decoding, Repeated, Workload, new_lengths
@@ -22,6 +23,7 @@ class Duel(NamedTuple):
     workload: Workload
     target: float = 1  # The least speed.
     counts_compiles: bool = False  # Then none may follow the first run.
+    model: Model | None = None  # Whose tolerance applies, if not that of floats.
 
 
 LENGTHS = {
@@ -37,6 +39,15 @@ TREES = {
     f"{fetch.__name__}-{label}": Duel(fetch, Repeated(built.rows(count), output=1), target)
     for fetch in (built.forest, built.boosted)
     for label, count, target in (("1-row", 1, 0.5), ("10000-rows", 10_000, 1))
+}
+QUANTIZED = {
+    f"{name}-{form.lower()}": Duel(
+        partial(built.quantized, name, form),
+        Repeated(MODELS[name].feeds()),
+        model=replace(MODELS[name], unquantized=MODELS[name].fetch),
+    )
+    for name in ("resnet50", "mobilenet-v2")
+    for form in ("QDQ", "QOperator")
 }
 CALL = {"two-nodes": Duel(built.two_nodes, Repeated(built.rows(1, 16)), 0.5)}
 
@@ -60,7 +71,8 @@ def against_onnxruntime(title: str, duels: Mapping[str, Duel], runtime: str, rou
                 first_error, compiled = difference(ours.latest, peer.latest), _files_in(kernels)
                 seconds = race([ours, peer], rounds)
                 error, compiles = max(first_error, difference(ours.latest, peer.latest)), _files_in(kernels) - compiled
+        most = tolerance(duel.model, duel.model.feeds(), peer.latest) if duel.model else FLOAT_TOLERANCE
         low, ratio, high = speed(*seconds)
         cells = *(np.median(seconds, 1) * 1e3), ratio, (low, high), duel.target, error, compiles
-        table.add(name, *cells, speed=ratio >= duel.target, difference=error <= FLOAT_TOLERANCE, compiles=not compiles)
+        table.add(name, *cells, speed=ratio >= duel.target, difference=error <= most, compiles=not compiles)
     return [table]

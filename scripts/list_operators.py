@@ -5,10 +5,13 @@ from pathlib import Path
 
 from onnx import defs
 
+from arrayort.eps.cpu.native.chains import QUANTIZATIONS
 from arrayort.eps.cpu.native.lowering.registry import has_rule
 from arrayort.graph.functions import has_function
 from arrayort.graph.operators import IMPLICIT_OPSETS, NEWEST_OPSET
 from arrayort.ops import registry
+from arrayort.optimize.integers import qlinear
+from arrayort.optimize.patterns import root_op_types
 
 PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
 INTRODUCTION = """\
@@ -24,6 +27,7 @@ INTRODUCTION = """\
 | | at load | The loader replaces the node: Constant by its value, Gradient by the nodes that compute it. |
 | Native | kernel | It has a compiled kernel. |
 | | fused | It is compiled into one expression with its neighbours, if its definition can be recorded as one. |
+| | rewritten | With constant scales, it [becomes operators](optimizer.md#static-quantisation) that have kernels. |
 | | view | It only changes the strides that the next kernel reads by. |
 | | shape | It is computed once for each set of input shapes. |
 
@@ -41,6 +45,10 @@ def support(domain: str, op_type: str, versions: list[int]) -> tuple[str, str]:
     newest = registry.find(domain, op_type, versions[-1])
     assert newest is not None
     numpy = ", ".join(map(str, versions)) + (" (host only)" if newest.host_only else "")
+    if op_type in QUANTIZATIONS:
+        return numpy, "fused"
+    if any(op_type in root_op_types(rule.pattern) for rule in qlinear.rules.rules):
+        return numpy, "rewritten"
     return numpy, "kernel" if has_rule(domain, op_type) else BY_KIND.get(newest.kind, "")
 
 

@@ -22,6 +22,7 @@ from arrayort.graph.operators import IMPLICIT_OPSETS
 from arrayort.graph.scope import imported_opsets
 from arrayort.graph.types import type_proto
 from arrayort.optimize import optimize
+from arrayort.optimize.integers import INTEGER_ARITHMETIC
 from arrayort.optimize.widening import WIDENING
 
 _DATA_NAME = "session.optimized_model_external_initializers_file_name"
@@ -50,7 +51,7 @@ def _optimized(original: ModelProto, stored: StoredModel, level: int, disabled: 
     model, imported = load_model(original, stored.overrides), imported_opsets(original.opset_import)
     opsets = IMPLICIT_OPSETS | imported
     # Narrow weights stay narrow: the file would grow up to eightfold, and each provider can widen them as it loads.
-    kept = [*disabled, "dequantized_weights", "quantized_round_trip", WIDENING]
+    kept = [*disabled, "dequantized_weights", "quantized_round_trip", INTEGER_ARITHMETIC, WIDENING]
     optimize(model.graph, level, kept, admits=partial(is_expressible, opsets))
 
     rewritten = ("graph", "functions", "opset_import", "training_info")

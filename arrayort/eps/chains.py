@@ -17,12 +17,17 @@ def chain_inputs(nodes: Sequence[Node], first: Sequence[Value] = ()) -> list[Val
     return list(dict.fromkeys([*first, *(v for v in read if v.constant is None or v.constant.size != 1)]))
 
 
-def run_chain(nodes: Sequence[Node], inputs: Sequence[Value], xp: Any, *symbols: Any) -> Any:
-    """What the last of `nodes` computes on the recording module `xp`, from a symbol for each of `inputs`."""
+def run_chain(
+    nodes: Sequence[Node], inputs: Sequence[Value], xp: Any, *symbols: Any, stand_ins: Mapping[Node, Any] = {}
+) -> Any:
+    """What the last of `nodes` computes on the recording module `xp`, from a symbol for each of `inputs`.
+
+    A stand-in is a function that takes the place of a node's definition.
+    """
     known: dict[Value | None, Any] = {None: None, **dict(zip(inputs, symbols, strict=True))}
     for node in nodes:
         known |= {value: xp.asarray(value.constant) for value in node.present_inputs if value not in known}
-        definition = node.definition.with_attributes(node.attributes, 1)
+        definition = stand_ins.get(node) or node.definition.with_attributes(node.attributes, 1)
         known[node.outputs[0]] = result = definition(xp, *[known[value] for value in node.inputs])
     return result
 

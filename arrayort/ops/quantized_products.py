@@ -21,7 +21,7 @@ from arrayort.ops.quantization import quantized
 from arrayort.ops.registry import op
 
 # float32 holds every integer up to 2**24, so it sums this many products of values within ±255 exactly.
-_EXACT_DEPTH = 2**24 // 255**2
+EXACT_DEPTH = 2**24 // 255**2
 
 
 def centred(x: Array, zero_point: Array | None, dtype: DType = FLOAT32) -> Array:
@@ -50,8 +50,8 @@ def matmul_integer(
     check_zero_points(a.shape, b.shape, shape_of(a_zero_point), shape_of(b_zero_point))
     a_zero_point = None if a_zero_point is None else _by_row(a_zero_point, a)
     y = xp.zeros(shape, dtype=INT32)
-    for start in range(0, a.shape[-1], _EXACT_DEPTH):
-        part = slice(start, start + _EXACT_DEPTH)
+    for start in range(0, a.shape[-1], EXACT_DEPTH):
+        part = slice(start, start + EXACT_DEPTH)
         rows = b[part] if b.ndim == 1 else b[..., part, :]
         y += matmul(xp, centred(a[..., part], a_zero_point), centred(rows, b_zero_point)).astype(INT32)
     return y
@@ -104,7 +104,7 @@ def conv_integer(
     if w_zero_point is not None:
         check_per_channel(prod(w.shape[:1]), w_zero_point=w_zero_point.shape)
         w_zero_point = along(w_zero_point, 0, w.ndim)
-    exact = FLOAT32 if prod(w.shape[1:]) <= _EXACT_DEPTH else FLOAT64
+    exact = FLOAT32 if prod(w.shape[1:]) <= EXACT_DEPTH else FLOAT64
     sums = conv(xp, centred(x, x_zero_point, exact), centred(w, w_zero_point, exact), **attributes)
     return sums.astype(INT64).astype(INT32)  # Only a conversion between integers is sure to wrap.
 

@@ -14,6 +14,10 @@ def standard(op_type: str, *inputs: Operand, **attributes: object) -> Emit:
     return Emit(op_type, *inputs, opset=_OPSET, domain="", **attributes)
 
 
+def plus(x: Emit, addend: Operand) -> Emit:
+    return x if addend is None else standard("Add", x, addend)
+
+
 def int64s(*values: int) -> Array:
     return np.array(values, INT64)
 

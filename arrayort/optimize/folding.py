@@ -1,6 +1,6 @@
 """Constant folding: run at load the nodes whose inputs are all constants."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import prod
 
 import numpy as np
@@ -27,16 +27,16 @@ class Folder:
         sizes = {id(constant.base): constant.nbytes for constant in _constants(graph)}
         self._allowance = limits.FOLDED_MODEL_BYTES + limits.FOLDED_MODEL_GROWTH * sum(sizes.values())
 
-    def __call__(self, editor: Editor) -> None:
-        self._fold_all(editor)
+    def __call__(self, editor: Editor, is_kept: Callable[[Node], bool] = lambda node: False) -> None:
+        self._fold_all(editor, is_kept)
         editor.graph.sort()
 
-    def _fold_all(self, editor: Editor, nodes: list[Node] | None = None) -> None:
+    def _fold_all(self, editor: Editor, is_kept: Callable[[Node], bool], nodes: list[Node] | None = None) -> None:
         for node in editor.sweep(nodes):
-            if _is_foldable(node):
+            if _is_foldable(node) and not is_kept(node):
                 self._fold(editor, node)
             elif node.bodies:
-                self._fold_all(editor, inline_decided_branch(editor, node))
+                self._fold_all(editor, is_kept, inline_decided_branch(editor, node))
 
     def _fold(self, editor: Editor, node: Node) -> None:
         most = limits.FOLDED_NODE_BYTES + limits.FOLDED_NODE_GROWTH * _known_bytes(node.present_inputs)

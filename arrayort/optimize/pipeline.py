@@ -9,6 +9,7 @@ from arrayort.graph.ir import Graph
 from arrayort.graph.provenance import Origin
 from arrayort.optimize.editor import Admits, Editor
 from arrayort.optimize.folding import Folder
+from arrayort.optimize.integers import INTEGER_ARITHMETIC, use_integers
 from arrayort.optimize.rewriting import apply_rules
 from arrayort.optimize.rules import fusion, simplification
 from arrayort.optimize.subexpressions import merge_subexpressions
@@ -38,6 +39,7 @@ def _optimize(
     simplify = partial(apply_rules, simplification.without(disabled))
     passes: list[tuple[int, str, Callable[[Editor], None]]] = [
         (1, "DeadCodeElimination", remove_dead_code),
+        (2, INTEGER_ARITHMETIC, partial(use_integers, fold=fold_constants, disabled=disabled, spared=spared)),
         (1, "ConstantFolding", fold_constants),
         (1, "Simplification", simplify),
         (1, "CommonSubexpressionElimination", merge_subexpressions),

@@ -10,6 +10,7 @@ from arrayort.eps.registry import BUILT_IN, ActiveProvider
 from arrayort.graph.ir import Graph
 from arrayort.graph.provenance import Fate, Origin
 from arrayort.optimize import optimize
+from arrayort.optimize.integers import INTEGER_ARITHMETIC
 from arrayort.optimize.widening import WIDENING
 from arrayort.partition.records import Assignment, Records
 from arrayort.runtime.executable import Executable
@@ -25,8 +26,10 @@ def placed(
     disabled: Collection[str],
 ) -> Executable:
     """`reload` gives the graph afresh. It is needed only if a plugin declines what a fusion made."""
-    if providers[0].name != CPU:  # Another device may have float16 arithmetic.
-        disabled = [*disabled, WIDENING]
+    if (
+        providers[0].name != CPU
+    ):  # Another device may have float16 arithmetic, and its own way with quantised operators.
+        disabled = [*disabled, INTEGER_ARITHMETIC, WIDENING]
 
     def attempt(fresh: Graph, level: int, spared: Collection[int] = ()) -> Executable:
         optimize(fresh, level, disabled, spared={fresh.origins[position] for position in spared})

@@ -72,6 +72,22 @@ def integer_convolution(rng):
     return nodes, image(rng, channels), {name: rng.integers(-128, 128, x, np.int8) for name, x in shapes.items()}
 
 
+def static_quantisation(rng):
+    channels, kind = 1 + size(rng), [np.uint8, np.int8][rng.integers(2)]
+    steps, weight_steps = ["scale", "zero"], ["small", "none"]
+    nodes = [
+        node("QuantizeLinear", ["x", *steps], ["q"]),
+        node("QLinearConv", ["q", *steps, "w", *weight_steps, *steps], ["y"], **window(rng)),
+        node("QLinearConv", ["q", *steps, "d", *weight_steps, *steps], ["spread"], group=channels, **window(rng)),
+        node("MaxPool", ["q"], ["most"], kernel_shape=[3, 3], **window(rng)),
+        node("DequantizeLinear", ["q", *steps], ["back"]),
+    ]
+    shapes = {"w": (size(rng), channels, 3, 2), "d": (channels, 1, 3, 3)}
+    weights = {name: rng.integers(-128, 128, x, np.int8) for name, x in shapes.items()}
+    weights |= {"scale": np.float32(0.03), "zero": kind(100), "small": np.float32(0.001), "none": np.int8(0)}
+    return nodes, image(rng, channels), weights
+
+
 def winograd(rng):
     channels, filters = [(32, 48), (48, 32), (80, 32), (192, 208)][rng.integers(4)]
     nodes = [node("Conv", ["x", "w"], ["y"], pads=window(rng)["pads"])]
@@ -144,7 +160,7 @@ def trees(rng):
 
 FAMILIES = [
     *(product, integer_product, four_bit_product, convolution, winograd, per_channel),
-    *(attention, decoding, rows, movement, recurrent, trees, integer_convolution),
+    *(attention, decoding, rows, movement, recurrent, trees, integer_convolution, static_quantisation),
 ]
 
 

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 _SWITCH = {"1": True, "true": True, "0": False, "false": False}
 # The native kernels that put a pixel's channels in one vector.
-_CHANNELS_LAST = frozenset(("Conv", "ConvTranspose", "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool"))
+_CHANNELS_LAST = frozenset(
+    ("Conv", "ConvInteger", "ConvTranspose", "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool")
+)
 
 
 @cache
@@ -54,8 +56,8 @@ class CpuProvider(ExecutionProvider):
 
     @property
     def unwanted_rewrites(self) -> list[str]:
-        """Those that would only undo what a native kernel is for."""
-        return ["dequantized_weights"] if self._native else []
+        """Those that would only undo what a native kernel is for, or that need one to pay."""
+        return ["dequantized_weights"] if self._native else ["IntegerArithmetic"]
 
     def capability(self, offer: Offer) -> list[Claim]:
         claims = self._native.claims(offer) if self._native else []

@@ -11,6 +11,7 @@ from arrayort.ops.contrib.normalization import FUSED_EPSILON
 from arrayort.ops.contrib.packed_weights import dequantized_matrix
 from arrayort.ops.dtypes import FLOAT32, UINT8, to_onnx
 from arrayort.ops.host import HOST
+from arrayort.optimize.emitting import plus, standard
 from arrayort.optimize.patterns import Constant, Op, Pattern, Var
 from arrayort.optimize.rewriting import Declined, Emit, Operand, Outcome
 from arrayort.optimize.rules import fusion
@@ -22,14 +23,6 @@ NOT_FLOAT32 = Declined("the parts would each round a type that is not float32")
 def contrib_op(op_types: str | tuple[str, ...], *inputs: Pattern) -> Pattern:
     """Binds the node as `node`."""
     return Op(op_types, *inputs, name="node", domain=CONTRIB_DOMAIN)
-
-
-def standard(op_type: str, *inputs: Operand, **attributes: object) -> Emit:
-    return Emit(op_type, *inputs, opset=21, domain="", **attributes)
-
-
-def plus(x: Emit, addend: Operand) -> Emit:
-    return x if addend is None else standard("Add", x, addend)
 
 
 def last_size(value: Value) -> int | None:

@@ -12,10 +12,11 @@ from arrayort.ops.contrib.heads import MASK_FILTER_VALUE, score_scale
 from arrayort.ops.dtypes import FLOAT32, INT32, INT64, to_onnx
 from arrayort.ops.protocol import Array
 from arrayort.ops.registry import FUSED_DOMAIN
+from arrayort.optimize.emitting import plus, standard
 from arrayort.optimize.patterns import Constant, Var
 from arrayort.optimize.rewriting import Declined, Emit, Operand, Outcome
 from arrayort.optimize.rules import fusion
-from arrayort.optimize.rules.contrib import NOT_FLOAT32, contrib_op, last_size, plus, standard
+from arrayort.optimize.rules.contrib import NOT_FLOAT32, contrib_op, last_size
 
 
 @fusion(contrib_op("Attention", Var("x"), Constant("weights")))

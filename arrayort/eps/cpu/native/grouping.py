@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from arrayort.eps import Kind, Node, Offer, Value
 from arrayort.eps.chains import MOST_CHAIN_INPUTS, chain_inputs, private_producers
-from arrayort.eps.cpu.native.chains import chain_expression
+from arrayort.eps.cpu.native.chains import chain_expression, is_quantization
 from arrayort.eps.cpu.native.lowering.registry import Declined, Lowering, lower
 
 
@@ -59,7 +59,7 @@ def _is_static(node: Node, units: dict[Node, Unit]) -> bool:
 def _single_unit(node: Node, units: dict[Node, Unit]) -> Unit:
     if _is_static(node, units):
         return Unit(node)
-    if node.definition.kind is Kind.ELEMENTWISE:
+    if node.definition.kind is Kind.ELEMENTWISE or is_quantization(node):
         if len(node.inputs) > MOST_CHAIN_INPUTS:
             raise Declined(f"it has more than {MOST_CHAIN_INPUTS} inputs")
         chain_expression([node], chain_inputs([node]))

@@ -161,11 +161,13 @@ def assign(out: Tensor, x: Tensor) -> Tensor:
     return map_into(out, _identity(x.dtype), x)
 
 
-def padded(x: Tensor, shape: Shape, before: Shape, fill: float = 0, order: Sequence[int] | None = None) -> Tensor:
+def padded(
+    x: Tensor, shape: Shape, before: Shape, fill: float | Tensor = 0, order: Sequence[int] | None = None
+) -> Tensor:
     """A tensor of `shape` that holds `x` from the index `before` on, and `fill` around it."""
     recorder = x.recorder
     out = rest = recorder.empty(shape, x.dtype, order)
-    border = recorder.tensor(np.array(fill, x.dtype))
+    border = fill if isinstance(fill, Tensor) else recorder.tensor(np.array(fill, x.dtype))
     for axis, (start, size) in enumerate(zip(before, x.shape, strict=True)):
         if size < out.shape[axis]:
             whole = (slice(None),) * axis

@@ -41,12 +41,12 @@ def window_view(x: Tensor, windows: Windows, positions: Shape, taps: Shape) -> T
     return x.restrided((*x.shape[:2], *positions, *taps, x.shape[-1]), strides)
 
 
-def padded_image(x: Tensor, windows: Windows) -> Tensor:
-    """[N, *spatial, C], with its pads as zeros."""
+def padded_image(x: Tensor, windows: Windows, zero: float | Tensor = 0) -> Tensor:
+    """[N, *spatial, C], with its pads filled."""
     if not any(windows.pads_begin + windows.pads_end):
         return x.moveaxis(1, -1).with_dense_lines()
     sizes = map(sum, zip(windows.pads_begin, x.shape[2:], windows.pads_end, strict=True))
-    return padded(x.moveaxis(1, -1), (x.shape[0], *sizes, x.shape[1]), (0, *windows.pads_begin, 0))
+    return padded(x.moveaxis(1, -1), (x.shape[0], *sizes, x.shape[1]), (0, *windows.pads_begin, 0), zero)
 
 
 def _convolve(x: Tensor, panels: Tensor, windows: Windows, shape: Shape, epilogue: Epilogue, side: int) -> Tensor:

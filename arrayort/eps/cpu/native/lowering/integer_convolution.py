@@ -1,4 +1,4 @@
-"""ConvInteger, exactly: on pairs of int16, or for depthwise filters on floats, which hold their short sums."""
+"""ConvInteger, exactly: on bytes or int16, or for depthwise filters on floats, which hold their short sums."""
 
 from collections.abc import Callable
 from math import prod
@@ -10,7 +10,13 @@ from arrayort.eps.cpu.native.kernels.panels import pack
 from arrayort.eps.cpu.native.kernels.product import Rows, multiply
 from arrayort.eps.cpu.native.kernels.windows import per_channel
 from arrayort.eps.cpu.native.lowering.convolution import by_group, padded_image, window_view
-from arrayort.eps.cpu.native.lowering.quantized import centred
+from arrayort.eps.cpu.native.lowering.quantized import (
+    LESS_ZERO_POINT,
+    WeightRange,
+    centred,
+    panels_and_sums,
+    with_column_sums,
+)
 from arrayort.eps.cpu.native.lowering.registry import Lowering, Unfinished, lowers, require_dtype
 from arrayort.eps.cpu.native.tensor import Tensor
 from arrayort.graph.ir import Node
@@ -18,8 +24,9 @@ from arrayort.ops.checks.quantization import check_per_channel, check_single
 from arrayort.ops.checks.windows import conv_windows
 from arrayort.ops.dtypes import FLOAT32, INT8, INT16, INT32, UINT8
 from arrayort.ops.expression import Expression, Instruction
+from arrayort.ops.protocol import DType
+from arrayort.ops.quantized_products import EXACT_DEPTH
 
-_EXACT_TAPS = 2**24 // 255**2
 _TO_INT32 = Expression((FLOAT32,), (Instruction("cast", INT32, (0,)),), 1, INT32)
 
 
@@ -27,9 +34,10 @@ _TO_INT32 = Expression((FLOAT32,), (Instruction("cast", INT32, (0,)),), 1, INT32
 def conv_integer(node: Node) -> Lowering:
     require_dtype(node, range(4), [INT8, UINT8])
     attributes, groups = node.attributes, node.attributes.get("group", 1)
+    known = WeightRange.of(node, 0) if groups == 1 else WeightRange()
 
     def is_depthwise(w: Tensor) -> bool:
-        return w.shape[:2] == (groups, 1) and groups > 1 and w.ndim <= 4 and prod(w.shape[2:]) <= _EXACT_TAPS
+        return w.shape[:2] == (groups, 1) and groups > 1 and w.ndim <= 4 and prod(w.shape[2:]) <= EXACT_DEPTH
 
     def pack_filters(w: Tensor, zero_point: Tensor | None) -> Tensor:
         if zero_point is not None:
@@ -37,8 +45,10 @@ def conv_integer(node: Node) -> Lowering:
             zero_point = zero_point.reshape((zero_point.size, *[1] * (w.ndim - 1)))
         if is_depthwise(w):
             return w.recorder.copy(centred(w, zero_point, FLOAT32).moveaxis(0, -1))
-        words = as_words(centred(w.moveaxis(1, -1), zero_point, INT16))
-        return pack(words.reshape((groups, w.shape[0] // groups, prod(words.shape[1:]))).moveaxis(1, 2))
+        in_bytes = known.arithmetic(w)
+        words = as_words(centred(w.moveaxis(1, -1), zero_point, INT8 if in_bytes else INT16))
+        panels = pack(words.reshape((groups, w.shape[0] // groups, prod(words.shape[1:]))).moveaxis(1, 2))
+        return with_column_sums(panels.reshape(panels.shape[1:]), in_bytes) if in_bytes else panels
 
     def emit(
         x: Tensor,
@@ -51,9 +61,11 @@ def conv_integer(node: Node) -> Lowering:
         windows, recorder = conv_windows(x.shape, w.shape, None, **attributes), x.recorder
         if x_zero is not None:
             check_single(x_zero_point=x_zero.shape)
-        shape, filters = (x.shape[0], w.shape[0], *windows.output), packed()
-        dtype = FLOAT32 if is_depthwise(w) else INT16
-        image = centred(x.moveaxis(1, -1), x_zero and x_zero.reshape(()), dtype).moveaxis(-1, 1)
+            x_zero = x_zero.reshape(())
+        shape, filters, in_bytes = (x.shape[0], w.shape[0], *windows.output), packed(), known.arithmetic(x)
+
+        def widened(dtype: DType) -> Tensor:
+            return centred(x.moveaxis(1, -1), x_zero, dtype).moveaxis(-1, 1)
 
         def as_matrices(y: Tensor) -> Tensor:
             return by_group(
@@ -62,13 +74,18 @@ def conv_integer(node: Node) -> Lowering:
 
         def finish(epilogue: Epilogue) -> Tensor:
             if is_depthwise(w):
-                return per_channel(image, windows, "weighted", filters, epilogue.after(_TO_INT32))
-            words = as_words(by_group(padded_image(image, windows), groups))
+                return per_channel(widened(FLOAT32), windows, "weighted", filters, epilogue.after(_TO_INT32))
+            image = padded_image(x, windows, x_zero or 0) if in_bytes else padded_image(widened(INT16), windows)
+            words, panels = as_words(by_group(image, groups)), filters
+            if in_bytes:
+                panels, sums = panels_and_sums(filters, prod(windows.kernel) * words.shape[-1], shape[1])
+                if x_zero is not None:
+                    epilogue = epilogue.after(LESS_ZERO_POINT, sums.reshape((shape[1], *[1] * (x.ndim - 2))), x_zero)
             patches = Rows(window_view(words, windows, windows.output, windows.kernel), 1, x.ndim - 1)
             out = recorder.empty((shape[0], *shape[2:], shape[1]), epilogue.dtype(INT32)).moveaxis(-1, 1)
-            multiply(patches, filters, as_matrices(out), epilogue.viewed(as_matrices), INT16_PAIRS)
+            multiply(patches, panels, as_matrices(out), epilogue.viewed(as_matrices), in_bytes or INT16_PAIRS)
             return out
 
         return Unfinished(shape, finish)
 
-    return Lowering("integer convolution", emit, takes_epilogue=True, weights=(1, 3), pack=pack_filters)
+    return Lowering("integer convolution", emit, takes_epilogue=True, weights=(1, 3), pack=pack_filters, variant=known)

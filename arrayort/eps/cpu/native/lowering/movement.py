@@ -9,13 +9,13 @@ from arrayort.graph.ir import Node
 from arrayort.ops.checks.arguments import scalar
 from arrayort.ops.checks.concat import concat_shape
 from arrayort.ops.checks.pads import pad_widths
-from arrayort.ops.dtypes import BOOL, FLOAT32
+from arrayort.ops.dtypes import BOOL, FLOAT32, INT8, UINT8
 from arrayort.ops.registry import Kind
 
 
 @lowers(Kind.VIEW)
 def view(node: Node) -> Lowering:
-    require_dtype(node, [0], [FLOAT32, BOOL])
+    require_dtype(node, [0], [FLOAT32, BOOL, INT8, UINT8])
     definition = node.definition.with_attributes(node.attributes, len(node.outputs))
     return Lowering("view", lambda x, *arguments: definition(x.recorder, x, *arguments))
 

@@ -1,11 +1,12 @@
 """Pools over one or two spatial axes."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from math import prod
 
 import numpy as np
 
+from arrayort.eps.cpu.native.kernels.elementwise import apply
 from arrayort.eps.cpu.native.kernels.epilogue import Epilogue
 from arrayort.eps.cpu.native.kernels.windows import per_channel
 from arrayort.eps.cpu.native.lowering.registry import (
@@ -20,10 +21,18 @@ from arrayort.eps.cpu.native.tensor import Tensor
 from arrayort.graph.ir import Node
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.windows import Windows, global_pool_windows, pool_windows, window_counts
-from arrayort.ops.dtypes import FLOAT32
-from arrayort.ops.expression import record
+from arrayort.ops.dtypes import FLOAT32, INT8, UINT8, limits
+from arrayort.ops.expression import Expression, record
+from arrayort.ops.protocol import DType
 
 _DIVIDE = record(lambda xp, total, count: total / count, FLOAT32, FLOAT32)
+
+
+@cache
+def _through_floats(dtype: DType) -> tuple[Expression, Expression]:
+    """There and back. A window that holds only padding gives the lowest value."""
+    widen = record(lambda xp, x: x.astype(FLOAT32), dtype)
+    return widen, record(lambda xp, x: xp.maximum(x, limits(dtype)[0]).astype(dtype), FLOAT32)
 
 
 def average(x: Tensor, windows: Windows, include_pad: bool, epilogue: Epilogue) -> Tensor:
@@ -35,7 +44,7 @@ def average(x: Tensor, windows: Windows, include_pad: bool, epilogue: Epilogue) 
 
 @lowers("MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool")
 def pool(node: Node) -> Lowering:
-    require_dtype(node, [0])
+    require_dtype(node, [0], [FLOAT32, INT8, UINT8] if node.op_type == "MaxPool" else [FLOAT32])
     require_one_output(node)
     if node.present_inputs[0].rank not in (3, 4):
         raise Declined("native pools need one or two spatial axes")
@@ -51,9 +60,12 @@ def pool(node: Node) -> Lowering:
         windows = checked_windows(x.shape)
 
         def finish(epilogue: Epilogue) -> Tensor:
-            if not averages:
+            if averages:
+                return average(x, windows, include_pad, epilogue)
+            if x.dtype == FLOAT32:
                 return per_channel(x, windows, "max", None, epilogue, fixed_window=not is_global)
-            return average(x, windows, include_pad, epilogue)
+            widen, narrow = _through_floats(x.dtype)
+            return per_channel(apply(widen, x.shape, x), windows, "max", None, epilogue.after(narrow))
 
         return Unfinished((*x.shape[:2], *windows.output), finish)
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from math import prod
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,7 +35,7 @@ _QUANTIZE = record(
     lambda xp, x, scale, zero: _saturated(xp, xp.rint(x / scale) + zero.astype(FLOAT32)), FLOAT32, FLOAT32, UINT8
 )
 # sums - column sums * zero point, in int32, which the recorder of operators does not compute in.
-_LESS_ZERO_POINT = Expression(
+LESS_ZERO_POINT = Expression(
     (INT32, INT32, UINT8),
     (Instruction("cast", INT32, (2,)), Instruction("multiply", INT32, (1, 3)), Instruction("subtract", INT32, (0, 4))),
     5,
@@ -74,7 +75,7 @@ def _pack_weights(b: Tensor, zero_point: Tensor | None, dtype: DType) -> Tensor:
     return pack_words(centred(b.moveaxis(-1, -2), zero_point, dtype))
 
 
-def _with_column_sums(panels: Tensor, arithmetic: Arithmetic) -> Tensor:
+def with_column_sums(panels: Tensor, arithmetic: Arithmetic) -> Tensor:
     """Byte panels in a line, followed by the sum of each column, with which the rows need not be centred."""
     recorder, (count, depth, width) = panels.recorder, panels.shape
     line = recorder.empty((panels.size + count * width,), INT32)
@@ -84,29 +85,45 @@ def _with_column_sums(panels: Tensor, arithmetic: Arithmetic) -> Tensor:
     return line
 
 
-def _weight_range(node: Node) -> tuple[int, int] | None:
-    """Of the centred weights, if they are a constant matrix and multiply unsigned bytes."""
-    a, b, zero = *node.present_inputs[:2], node.input(3)
-    if a.dtype != UINT8 or b.constant is None or b.rank != 2 or not b.constant.size:
-        return None
-    zeros = np.zeros((), INT32) if zero is None else zero.constant
-    if zeros is None or zeros.shape not in ((), (1,), b.constant.shape[1:]):
-        return None
-    return int((b.constant.min(0).astype(INT32) - zeros).min()), int((b.constant.max(0).astype(INT32) - zeros).max())
+def panels_and_sums(line: Tensor, words: int, columns: int) -> tuple[Tensor, Tensor]:
+    """The parts of what `with_column_sums` gave."""
+    target = line.recorder.target
+    width = target.tile_for(columns).vectors * target.lanes
+    shape = (ceil_div(columns, width), words, width)
+    return line.restrided(shape, dense_strides(shape)), line.restrided((columns,), (1,), prod(shape))
+
+
+class WeightRange(NamedTuple):
+    """What is known at load of the centred weights of MatMulInteger or ConvInteger."""
+
+    are_bytes: bool = False  # And they multiply unsigned bytes.
+    are_small: bool = False
+
+    @staticmethod
+    def of(node: Node, channel_axis: int) -> "WeightRange":
+        x, w, zero = node.present_inputs[0], node.present_inputs[1].constant, node.input(3)
+        zeros = np.zeros((), INT32) if zero is None else zero.constant
+        if x.dtype != UINT8 or w is None or zeros is None or w.ndim < 2 or not w.size:
+            return WeightRange()
+        if zeros.shape not in ((), (1,), (w.shape[channel_axis],)):
+            return WeightRange()
+        others = tuple(axis for axis in range(w.ndim) if axis != channel_axis)
+        low, high = (w.min(others).astype(INT32) - zeros).min(), (w.max(others).astype(INT32) - zeros).max()
+        return WeightRange(bool(low >= -128 and high <= 127), bool(max(-low, high) <= SMALL_WEIGHT))
+
+    def arithmetic(self, x: Tensor) -> Arithmetic | None:
+        """None if the operands must be widened."""
+        return byte_arithmetic(x.recorder.target, self.are_small) if self.are_bytes else None
 
 
 @lowers("MatMulInteger")
 def matmul_integer(node: Node) -> Lowering:
     require_dtype(node, range(4), [INT8, UINT8])
-    low, high = _weight_range(node) or (-256, 256)
-    are_bytes, are_small = low >= -128 and high <= 127, max(-low, high) <= SMALL_WEIGHT
-
-    def in_bytes(x: Tensor) -> Arithmetic | None:
-        return byte_arithmetic(x.recorder.target, are_small) if are_bytes else None
+    known = WeightRange.of(node, 1) if node.present_inputs[1].rank == 2 else WeightRange()
 
     def pack_weights(b: Tensor, zero_point: Tensor | None) -> Tensor:
-        if arithmetic := in_bytes(b):
-            return _with_column_sums(_pack_weights(b, zero_point, INT8), arithmetic)
+        if arithmetic := known.arithmetic(b):
+            return with_column_sums(_pack_weights(b, zero_point, INT8), arithmetic)
         return _pack_weights(b, zero_point, INT16)
 
     def emit(
@@ -123,18 +140,14 @@ def matmul_integer(node: Node) -> Lowering:
             a_zero = a_zero.reshape((a_zero.size, 1))
 
         def finish(epilogue: Epilogue) -> Tensor:
-            if (arithmetic := in_bytes(a)) is None:
+            if (arithmetic := known.arithmetic(a)) is None:
                 return product(as_words(centred(a, a_zero, INT16)), b.shape, packed(), epilogue, shape, INT16_PAIRS)
-            line, words, target = packed(), as_words(a), a.recorder.target
-            width = target.tile_for(b.shape[1]).vectors * target.lanes
-            panel_shape = (ceil_div(b.shape[1], width), words.shape[-1], width)
-            panels = line.restrided(panel_shape, dense_strides(panel_shape))
+            words = as_words(a)
+            panels, sums = panels_and_sums(packed(), words.shape[-1], b.shape[1])
             if a_zero is not None:
-                epilogue = epilogue.after(_LESS_ZERO_POINT, line.restrided(b.shape[1:], (1,), panels.size), a_zero)
+                epilogue = epilogue.after(LESS_ZERO_POINT, sums, a_zero)
             return product(words, b.shape, panels, epilogue, shape, arithmetic)
 
         return Unfinished(shape, finish)
 
-    return Lowering(
-        "integer product", emit, takes_epilogue=True, weights=(1, 3), pack=pack_weights, variant=(are_bytes, are_small)
-    )
+    return Lowering("integer product", emit, takes_epilogue=True, weights=(1, 3), pack=pack_weights, variant=known)

@@ -1,0 +1,78 @@
+"""The QDQ form, in which float products read their operands through DequantizeLinear."""
+
+import numpy as np
+
+from arrayort.graph.ir import Node, Value
+from arrayort.ops.dtypes import FLOAT32, INT8, UINT8
+from arrayort.ops.protocol import Array
+from arrayort.optimize.emitting import plus, standard
+from arrayort.optimize.facts import is_made_by
+from arrayort.optimize.integers.operands import UNKNOWN_STEPS, Bytes, Steps, by_channel, bytes_of, steps_of, sums_of
+from arrayort.optimize.patterns import Op
+from arrayort.optimize.rewriting import Declined, Outcome, RuleSet
+
+rules = RuleSet()
+_DEEPEST = 2**31 // 255**2  # Beyond it, int32 could overflow where floats do not.
+_LEAST_CHANNELS = 8
+
+
+def gives_weights(node: Node) -> bool:
+    return (
+        node.op_type == "DequantizeLinear"
+        and node.present_inputs[0].dtype in (INT8, UINT8)
+        and any(user.op_type in ("Conv", "Gemm", "MatMul") for user in node.outputs[0].users)
+    )
+
+
+def _dequantizer(value: Value) -> Node | None:
+    if value.producer is None or not is_made_by(value, "DequantizeLinear") or value.dtype != FLOAT32:
+        return None
+    return None if value.producer.attributes.get("block_size") else value.producer
+
+
+def _activations(value: Value) -> Bytes | None:
+    node = _dequantizer(value)
+    return None if node is None else bytes_of(*map(node.input, range(3)))
+
+
+def _weights(value: Value, axis: int) -> tuple[Value, Array, Steps] | None:
+    """The result's channels are along `axis`, which is the only one that the scale may vary along."""
+    if (node := _dequantizer(value)) is None or (w := node.present_inputs[0].constant) is None or w.ndim < 2:
+        return None
+    channels = w.shape[axis] if node.attributes.get("axis", 1) in (axis, axis - w.ndim) else 1
+    steps = steps_of(w.dtype, node.input(1), node.input(2), channels)
+    if steps is None or not 0 < w.size <= _DEEPEST * w.shape[axis]:
+        return None
+    if node.input(2) and steps.scale.shape != steps.zero_point.shape:
+        return None
+    return node.present_inputs[0], w, steps
+
+
+@rules(Op("Conv", name="node"))
+def integer_convolution(node: Node) -> Outcome:
+    x, weights, bias = _activations(node.present_inputs[0]), _weights(node.present_inputs[1], 0), node.input(2)
+    if x is None or weights is None:
+        return UNKNOWN_STEPS
+    filters, w, steps = weights
+    if node.attributes.get("group", 1) != 1 or w.shape[1] < _LEAST_CHANNELS:
+        return Declined("floats are as quick for so few channels")
+    if bias is not None and (bias.constant is None or bias.shape != w.shape[:1]):
+        return Declined("its bias is not a constant with one value for each channel")
+    sums = sums_of("ConvInteger", x, filters, steps, **node.attributes)
+    scaled = standard("Mul", sums, by_channel(np.asarray(x.steps.scale * steps.scale), w))
+    return plus(scaled, None if bias is None or bias.constant is None else by_channel(bias.constant, w))
+
+
+@rules(Op(("MatMul", "Gemm"), name="node"))
+def integer_product(node: Node) -> Outcome:
+    attributes, (left, right), bias = node.attributes, node.present_inputs[:2], node.input(2)
+    axis = 0 if attributes.get("transB") else 1
+    a, weights = _activations(left), _weights(right, axis)
+    if a is None or weights is None or right.rank != 2:
+        return UNKNOWN_STEPS
+    b, w, steps = weights
+    is_plain = left.rank == 2 and not attributes.get("transA") and attributes.get("beta", 1) == 1
+    if node.op_type == "Gemm" and not (is_plain and (bias is None or bias.shape == (w.shape[axis],))):
+        return Declined("it is not a matrix times the weights, plus a vector")
+    sums = sums_of("MatMulInteger", a, b if axis else w.T, steps)
+    return plus(standard("Mul", sums, np.asarray(attributes.get("alpha", 1.0) * a.steps.scale * steps.scale)), bias)

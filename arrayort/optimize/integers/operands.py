@@ -1,0 +1,58 @@
+"""Tensors of bytes whose scale and zero point are known at load, and products of them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from arrayort.graph.ir import Value
+from arrayort.ops.dtypes import FLOAT32, INT8, UINT8, to_onnx
+from arrayort.ops.protocol import Array, DType
+from arrayort.optimize.emitting import standard
+from arrayort.optimize.rewriting import Declined, Emit
+
+UNKNOWN_STEPS = Declined("its operands are not bytes with constant float32 scales and zero points that fit them")
+
+
+class Steps(NamedTuple):
+    """Each is one number, or a vector with one for each channel."""
+
+    scale: Array
+    zero_point: Array
+
+
+class Bytes(NamedTuple):
+    data: Value | Emit
+    steps: Steps
+
+    def dequantized(self) -> Emit:
+        return standard("DequantizeLinear", self.data, *self.steps)
+
+
+def _parameter(value: Value | None, dtype: DType, channels: int) -> Array | None:
+    if value is None or value.constant is None or value.dtype != dtype or value.shape not in ((), (1,), (channels,)):
+        return None
+    return value.constant.reshape(()) if value.constant.size == 1 else value.constant
+
+
+def steps_of(dtype: DType | None, scale: Value | None, zero_point: Value | None, channels: int = 1) -> Steps | None:
+    if dtype is None or dtype not in (INT8, UINT8):
+        return None
+    scales = _parameter(scale, FLOAT32, channels)
+    zeros = np.zeros((), dtype) if zero_point is None else _parameter(zero_point, dtype, channels)
+    return None if scales is None or zeros is None else Steps(scales, zeros)
+
+
+def bytes_of(x: Value | None, scale: Value | None, zero_point: Value | None) -> Bytes | None:
+    """With one scale and one zero point."""
+    return None if x is None or (steps := steps_of(x.dtype, scale, zero_point)) is None else Bytes(x, steps)
+
+
+def sums_of(op_type: str, x: Bytes, weights: Value | Array, steps: Steps, **attributes: Any) -> Emit:
+    """Of ConvInteger or MatMulInteger, as floats."""
+    sums = standard(op_type, x.data, weights, x.steps.zero_point, steps.zero_point, **attributes)
+    return standard("Cast", sums, to=to_onnx(FLOAT32))
+
+
+def by_channel(vector: Array, filters: Array) -> Array:
+    """Shaped to broadcast against what the filters give."""
+    return vector.reshape(vector.shape + (1,) * (filters.ndim - 2) * vector.ndim)

@@ -1,0 +1,117 @@
+"""QLinear operators, taken apart into the steps of their definitions."""
+
+from math import prod
+
+import numpy as np
+
+from arrayort.graph.ir import Node
+from arrayort.ops.contrib.domain import CONTRIB_DOMAIN
+from arrayort.ops.dtypes import FLOAT32, INT32
+from arrayort.ops.operands import along
+from arrayort.ops.protocol import Array
+from arrayort.ops.quantized_products import EXACT_DEPTH, centred
+from arrayort.optimize.emitting import plus, standard, transposed
+from arrayort.optimize.integers.operands import UNKNOWN_STEPS, Bytes, Steps, by_channel, bytes_of, steps_of, sums_of
+from arrayort.optimize.patterns import Op
+from arrayort.optimize.rewriting import Declined, Emit, Outcome, RuleSet
+
+rules = RuleSet()
+_ONE = np.ones((), FLOAT32)
+_ON_TWO = ("QLinearAdd", "QLinearMul")
+_ON_ONE = ("QLinearSigmoid", "QLinearLeakyRelu", "QLinearSoftmax", "QLinearAveragePool", "QLinearGlobalAveragePool")
+
+
+def _operand(node: Node, position: int) -> Bytes | None:
+    return bytes_of(*map(node.input, range(position, position + 3)))
+
+
+def _result_steps(node: Node, position: int) -> Steps | None:
+    return steps_of(node.outputs[0].dtype, node.input(position), node.input(position + 1))
+
+
+def _right_steps(node: Node, channels: object) -> Steps | None:
+    count = channels if isinstance(channels, int) else 1
+    return steps_of(node.present_inputs[3].dtype, node.input(4), node.input(5), count)
+
+
+def _bias(node: Node, position: int, channels: int) -> Array | Declined | None:
+    if (bias := node.input(position)) is None:
+        return None
+    if bias.constant is None or bias.dtype != INT32 or bias.shape != (channels,):
+        return Declined("its bias is not a constant with one value for each channel")
+    return bias.constant.astype(FLOAT32)
+
+
+def _requantized(sums: Emit, scale: Array, result: Steps) -> Emit:
+    return standard("QuantizeLinear", standard("Mul", sums, np.asarray(scale / result.scale)), _ONE, result.zero_point)
+
+
+@rules(Op("QLinearConv", name="node"))
+def qlinear_convolution(node: Node) -> Outcome:
+    filters = node.present_inputs[3]
+    if (w := filters.constant) is None or w.ndim < 3:
+        return Declined("its filters are not a constant of rank 3 or more")
+    x, steps, result, bias = (
+        _operand(node, 0),
+        _right_steps(node, len(w)),
+        _result_steps(node, 6),
+        _bias(node, 8, len(w)),
+    )
+    if x is None or steps is None or result is None:
+        return UNKNOWN_STEPS
+    if isinstance(bias, Declined):
+        return bias
+    if w.shape[1] == 1 and prod(w.shape[2:]) <= EXACT_DEPTH:
+        # Floats hold these sums, and the kernel before can give floats. Round keeps the scale out of the filters.
+        image = standard("DequantizeLinear", x.data, _ONE, x.steps.zero_point)
+        sums = standard(
+            "Round", standard("Conv", image, centred(w, along(steps.zero_point, 0, w.ndim)), **node.attributes)
+        )
+    else:
+        sums = sums_of("ConvInteger", x, filters, steps, **node.attributes)
+    sums = plus(sums, None if bias is None else by_channel(bias, w))
+    return _requantized(sums, by_channel(np.asarray(x.steps.scale * steps.scale), w), result)
+
+
+@rules(Op("QLinearMatMul", name="node"))
+def qlinear_product(node: Node) -> Outcome:
+    b = node.present_inputs[3]
+    columns = b.constant.shape[1] if b.constant is not None and b.rank == 2 else 1
+    a, steps, result = _operand(node, 0), _right_steps(node, columns), _result_steps(node, 6)
+    if a is None or steps is None or result is None:
+        return UNKNOWN_STEPS
+    return _requantized(sums_of("MatMulInteger", a, b, steps), a.steps.scale * steps.scale, result)
+
+
+@rules(Op("QGemm", name="node", domain=CONTRIB_DOMAIN))
+def qlinear_gemm(node: Node) -> Outcome:
+    if (b := node.present_inputs[3].constant) is None or b.ndim != 2 or node.present_inputs[0].rank != 2:
+        return Declined("it does not multiply a matrix by a constant one")
+    b = b.T if node.attributes.get("transB") else b
+    a, steps, result = _operand(node, 0), _right_steps(node, b.shape[1]), _result_steps(node, 7)
+    gives_floats = node.input(7) is None and node.input(8) is None
+    if a is None or steps is None or not (gives_floats or (result and node.input(8))):
+        return UNKNOWN_STEPS
+    if isinstance(bias := _bias(node, 6, b.shape[1]), Declined):
+        return bias
+    a = a._replace(data=transposed(a.data, 1, 0)) if node.attributes.get("transA") else a
+    sums = plus(sums_of("MatMulInteger", a, b, steps), bias)
+    scale = np.asarray(node.attributes.get("alpha", 1.0) * a.steps.scale * steps.scale)
+    return standard("Mul", sums, scale) if result is None else _requantized(sums, scale, result)
+
+
+@rules(Op((*_ON_ONE, *_ON_TWO, "QLinearConcat"), name="node", domain=CONTRIB_DOMAIN))
+def qlinear_function(node: Node) -> Outcome:
+    """The float operator of the same name, between DequantizeLinear and QuantizeLinear."""
+    if node.op_type == "QLinearConcat":
+        positions, result = range(2, max(len(node.inputs), 3), 3), _result_steps(node, 0)
+    else:
+        positions = range(0, 6 if node.op_type in _ON_TWO else 3, 3)
+        result = _result_steps(node, positions.stop)
+    operands = [x.dequantized() for position in positions if (x := _operand(node, position))]
+    if len(operands) < len(positions) or result is None:
+        return UNKNOWN_STEPS
+    attributes = dict(node.attributes)
+    if attributes.pop("channels_last", 0) or attributes.pop("opset", 13) < 13:
+        return Declined("it takes its axes otherwise than the float operator")
+    return standard("QuantizeLinear", standard(node.op_type.removeprefix("QLinear"), *operands, **attributes), *result)
