@@ -162,6 +162,7 @@ def test_terminate_and_ctrl_c_end_one_long_kernel(threads):
     """Left alone, this one launch takes many minutes."""
     printed = python(f"""
 import arrayort, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 small = {{"x": floats(1, 1, 2**16)}}
 long = session(build([node("Conv", ["x", "w"], ["y"])], small, {{"w": floats(1, 1, 2**16)}}), threads={threads})
 expected, options = long.run(None, small), arrayort.RunOptions()

@@ -159,6 +159,37 @@ def test_dequantised_operands_multiply_as_integers_if_the_scales_allow(nodes, x,
     assert f"native {kernel}" in checked(nodes, floats(*x), weights)
 
 
+def test_onnx_runtimes_own_quantising_operators_serve_too():
+    nodes = qdq("MatMul", 1)
+    for each in nodes[1:3]:
+        each.domain = "com.microsoft"
+    assert "native integer product" in checked(nodes, floats(3, 9), parameters(np.int8, (9, 4)))
+
+
+def test_they_keep_the_type_that_is_asked_for():
+    nodes = [
+        node("QuantizeLinear", ["x", "x_scale"], ["q"], output_dtype=onnx.TensorProto.INT8, **CONTRIB),
+        node("DequantizeLinear", ["q", "x_scale"], ["y"], output_dtype=onnx.TensorProto.FLOAT16, **CONTRIB),
+    ]
+    checked(nodes, floats(3, 9), parameters(np.int8), outputs=["q", "y"])
+
+
+@pytest.mark.parametrize("parts", [[], ["q", "x_scale"], ["q", *X, "q", "x_scale"]])
+def test_a_concatenation_without_whole_triples_is_refused(parts):
+    concat = node("QLinearConcat", [*Y, *parts], ["y"], axis=0, **CONTRIB)
+    with pytest.raises(ERRORS, match="not triples"):
+        session(model_of([QUANTIZE, concat], {"x": floats(3)}, parameters(np.uint8))).run(None, {"x": floats(3)})
+
+
+@pytest.mark.parametrize(("outputs", "dtype"), [(["z"], np.uint8), (["z", "p"], np.int8)])
+def test_bytes_stay_unsigned_through_pools_and_views(outputs, dtype):
+    pool = node("MaxPool", ["q"], ["p"], kernel_shape=[3], pads=[1, 1])
+    nodes, x = [QUANTIZE, pool, node("Flatten", ["p"], ["y"]), RESTORE], floats(2, 3, 9)
+    graph = optimized(model_of(nodes, {"x": x}, parameters(np.int8), outputs=outputs))
+    assert [each.outputs[0].dtype for each in graph.nodes] == [dtype, dtype, dtype, np.float32]
+    checked(nodes, x, parameters(np.int8), outputs=outputs)
+
+
 def test_a_sum_that_int32_cannot_hold_stays_float():
     weights = parameters(np.uint8) | {
         "w": np.full((40_000, 1), -128, np.int8),

@@ -11,21 +11,29 @@ from arrayort.ops.checks.broadcast import broadcast_shapes
 from arrayort.ops.checks.quantization import check_single, check_triples
 from arrayort.ops.contrib.domain import Attributes, Types, broadcast, contrib, given
 from arrayort.ops.contrib.integer import in_steps
-from arrayort.ops.dtypes import UINT8
+from arrayort.ops.dtypes import UINT8, from_onnx
 from arrayort.ops.movement import concat
 from arrayort.ops.pooling import average_pool, global_average_pool
-from arrayort.ops.protocol import Array, ArrayModule
+from arrayort.ops.protocol import Array, ArrayModule, DType
 from arrayort.ops.quantization import dequantize, quantize_in_float32
 from arrayort.ops.registry import F, Inference, Type
 
 
+def _asked_type(attributes: Attributes, default: DType | None) -> Type:
+    return Type(from_onnx(attributes["output_dtype"]) if attributes.get("output_dtype") else default)
+
+
 def _infer_quantized(inputs: Types, attributes: Attributes) -> list[Type]:
-    return [Type((given(inputs, 2) or Type(UINT8)).dtype, inputs[0].shape)]
+    return [Type((given(inputs, 2) or _asked_type(attributes, UINT8)).dtype, inputs[0].shape)]
+
+
+def _infer_dequantized(inputs: Types, attributes: Attributes) -> list[Type]:
+    return [Type(_asked_type(attributes, inputs[1].dtype).dtype, inputs[0].shape)]
 
 
 # These had 16-bit and 4-bit types before opset 21 did.
 contrib("QuantizeLinear", infer=_infer_quantized)(quantize_in_float32)
-contrib("DequantizeLinear", infer=lambda inputs, attributes: [Type(inputs[1].dtype, inputs[0].shape)])(dequantize)
+contrib("DequantizeLinear", infer=_infer_dequantized)(dequantize)
 
 
 def _real(xp: ArrayModule, x: Array, scale: Array, zero_point: Array | None) -> Array:
@@ -96,10 +104,14 @@ _define_unary("QLinearAveragePool", _in_either_layout(average_pool), _infer_same
 _define_unary("QLinearGlobalAveragePool", _in_either_layout(global_average_pool), _infer_same_rank)
 
 
-@contrib("QLinearConcat", infer=lambda inputs, attributes: _infer_same_rank(inputs[2:], attributes))
+def _infer_concat(inputs: Types, attributes: Attributes) -> list[Type]:
+    check_triples(len(inputs[2:]))
+    return _infer_same_rank(inputs[2:], attributes)
+
+
+@contrib("QLinearConcat", infer=_infer_concat)
 def quantized_concat(xp: ArrayModule, y_scale: Array, y_zero_point: Array, *triples: Array, axis: int) -> Array:
     """Each part is followed by its scale and its zero point."""
-    check_triples(len(triples))
     parts = [_real(xp, *triples[start : start + 3]) for start in range(0, len(triples), 3)]
     return in_steps(xp, concat(xp, *parts, axis=axis), y_scale, y_zero_point, y_zero_point.dtype)
 

@@ -6,7 +6,6 @@ from arrayort.graph.ir import Node, Value
 from arrayort.ops.dtypes import FLOAT32, INT8, UINT8
 from arrayort.ops.protocol import Array
 from arrayort.optimize.emitting import plus, standard
-from arrayort.optimize.facts import is_made_by
 from arrayort.optimize.integers.operands import UNKNOWN_STEPS, Bytes, Steps, by_channel, bytes_of, steps_of, sums_of
 from arrayort.optimize.patterns import Op
 from arrayort.optimize.rewriting import Declined, Outcome, RuleSet
@@ -25,9 +24,10 @@ def gives_weights(node: Node) -> bool:
 
 
 def _dequantizer(value: Value) -> Node | None:
-    if value.producer is None or not is_made_by(value, "DequantizeLinear") or value.dtype != FLOAT32:
+    node = value.producer
+    if node is None or node.op_type != "DequantizeLinear" or node.definition.is_custom or value.dtype != FLOAT32:
         return None
-    return None if value.producer.attributes.get("block_size") else value.producer
+    return None if node.attributes.get("block_size") else node
 
 
 def _activations(value: Value) -> Bytes | None:
@@ -72,7 +72,9 @@ def integer_product(node: Node) -> Outcome:
         return UNKNOWN_STEPS
     b, w, steps = weights
     is_plain = left.rank == 2 and not attributes.get("transA") and attributes.get("beta", 1) == 1
-    if node.op_type == "Gemm" and not (is_plain and (bias is None or bias.shape == (w.shape[axis],))):
+    if node.op_type == "Gemm" and not (
+        is_plain and (bias is None or bias.shape in ((w.shape[axis],), (1, w.shape[axis])))
+    ):
         return Declined("it is not a matrix times the weights, plus a vector")
     sums = sums_of("MatMulInteger", a, b if axis else w.T, steps)
     return plus(standard("Mul", sums, np.asarray(attributes.get("alpha", 1.0) * a.steps.scale * steps.scale)), bias)

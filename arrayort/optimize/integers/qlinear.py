@@ -104,7 +104,7 @@ def qlinear_gemm(node: Node) -> Outcome:
 def qlinear_function(node: Node) -> Outcome:
     """The float operator of the same name, between DequantizeLinear and QuantizeLinear."""
     if node.op_type == "QLinearConcat":
-        positions, result = range(2, max(len(node.inputs), 3), 3), _result_steps(node, 0)
+        positions, result = range(2, len(node.inputs), 3), _result_steps(node, 0)
     else:
         positions = range(0, 6 if node.op_type in _ON_TWO else 3, 3)
         result = _result_steps(node, positions.stop)

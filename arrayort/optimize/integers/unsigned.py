@@ -2,31 +2,47 @@
 
 import numpy as np
 
-from arrayort.graph.ir import Node, Value
+from arrayort.graph.ir import Graph, Node, Value
 from arrayort.ops.dtypes import INT8, INT16, UINT8
+from arrayort.ops.protocol import Array
 from arrayort.optimize.editor import Editor
 
 # Each subtracts its third input from its first, as QuantizeLinear adds it.
 _READERS = ("DequantizeLinear", "ConvInteger", "MatMulInteger")
+# These only choose among the bytes, in the same way after all have moved by 128.
+_CARRIERS = ("MaxPool", "Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 
 
-def _signed_zero_point(node: Node) -> np.ndarray | None:
+def _signed_zero_point(node: Node) -> Array | None:
     zero_point = node.input(2)
-    return None if node.domain or zero_point is None or zero_point.dtype != INT8 else zero_point.constant
+    return None if zero_point is None or zero_point.dtype != INT8 else zero_point.constant
+
+
+def _reach(graph: Graph, quantizer: Node) -> tuple[list[Value], list[Node]] | None:
+    """The values that hold its bytes and the nodes whose zero points go with them, unless anything else sees them."""
+    values, nodes = quantizer.outputs[:1], [quantizer]
+    for value in values:
+        for user, positions in value.users.items():
+            if positions != [0] or user.definition.is_custom or user.op_type not in (*_READERS, *_CARRIERS):
+                return None
+            if user.op_type in _READERS:
+                nodes.append(user)
+            else:
+                values.append(user.outputs[0])
+    return None if any(map(graph.is_output, values)) else (values, nodes)
 
 
 def make_unsigned(editor: Editor) -> None:
     for node in editor.sweep():
-        if node.op_type != "QuantizeLinear" or node.attributes.get("output_dtype"):
+        if node.op_type != "QuantizeLinear" or node.definition.is_custom or node.attributes.get("output_dtype"):
             continue
-        steps = node.outputs[0]
-        if editor.graph.is_output(steps) or any(
-            u.op_type not in _READERS or at != [0] for u, at in steps.users.items()
-        ):
+        if (reach := _reach(editor.graph, node)) is None:
             continue
-        zero_points = {each: zero for each in (node, *steps.users) if (zero := _signed_zero_point(each)) is not None}
-        if len(zero_points) > len(steps.users):
-            steps.dtype = UINT8
+        values, nodes = reach
+        zero_points = {each: zero for each in nodes if (zero := _signed_zero_point(each)) is not None}
+        if len(zero_points) == len(nodes):
+            for value in values:
+                value.dtype = UINT8
             for each, zero in zero_points.items():
-                moved = Value.of(f"{steps.name}/zero_point", np.asarray(zero.astype(INT16) + 128, UINT8))
+                moved = Value.of(f"{values[0].name}/zero_point", np.asarray(zero.astype(INT16) + 128, UINT8))
                 editor.graph.set_inputs(each, [*each.inputs[:2], moved, *each.inputs[3:]])
