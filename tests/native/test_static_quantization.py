@@ -50,6 +50,7 @@ def checked(nodes, x, weights, **options):
     ("x", "w", "attributes"),
     [
         ((2, 3, 9, 11), (20, 3, 3, 3), {"pads": [1, 0, 2, 1], "strides": [2, 1]}),
+        ((1, 3, 9, 11), (20, 3, 5, 5), {"pads": [2] * 4}),
         ((1, 16, 5, 7), (70, 16, 1, 1), {}),
         ((2, 10, 19), (33, 10, 4), {"auto_pad": "SAME_UPPER", "dilations": [1]}),
         ((1, 8, 6, 6), (6, 4, 3, 3), {"group": 2, "pads": [1] * 4, "dilations": [2, 2]}),

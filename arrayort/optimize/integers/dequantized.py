@@ -6,13 +6,21 @@ from arrayort.graph.ir import Node, Value
 from arrayort.ops.dtypes import FLOAT32, INT8, UINT8
 from arrayort.ops.protocol import Array
 from arrayort.optimize.emitting import plus, standard
-from arrayort.optimize.integers.operands import UNKNOWN_STEPS, Bytes, Steps, by_channel, bytes_of, steps_of, sums_of
+from arrayort.optimize.integers.operands import (
+    UNKNOWN_STEPS,
+    Bytes,
+    Steps,
+    by_channel,
+    bytes_of,
+    steps_of,
+    suits_floats,
+    sums_of,
+)
 from arrayort.optimize.patterns import Op
 from arrayort.optimize.rewriting import Declined, Outcome, RuleSet
 
 rules = RuleSet()
 _DEEPEST = 2**31 // 255**2  # Beyond it, int32 could overflow where floats do not.
-_LEAST_CHANNELS = 8
 
 
 def gives_weights(node: Node) -> bool:
@@ -54,7 +62,7 @@ def integer_convolution(node: Node) -> Outcome:
     if x is None or weights is None:
         return UNKNOWN_STEPS
     filters, w, steps = weights
-    if node.attributes.get("group", 1) != 1 or w.shape[1] < _LEAST_CHANNELS:
+    if node.attributes.get("group", 1) != 1 or suits_floats(w):
         return Declined("floats are as quick for so few channels")
     if bias is not None and (bias.constant is None or bias.shape != w.shape[:1]):
         return Declined("its bias is not a constant with one value for each channel")

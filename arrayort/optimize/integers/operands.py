@@ -1,5 +1,6 @@
 """Tensors of bytes whose scale and zero point are known at load, and products of them."""
 
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from arrayort.graph.ir import Value
 from arrayort.ops.dtypes import FLOAT32, INT8, UINT8, to_onnx
 from arrayort.ops.protocol import Array, DType
+from arrayort.ops.quantized_products import EXACT_DEPTH
 from arrayort.optimize.emitting import standard
 from arrayort.optimize.rewriting import Declined, Emit
 
@@ -51,6 +53,11 @@ def sums_of(op_type: str, x: Bytes, weights: Value | Array, steps: Steps, **attr
     """Of ConvInteger or MatMulInteger, as floats."""
     sums = standard(op_type, x.data, weights, x.steps.zero_point, steps.zero_point, **attributes)
     return standard("Cast", sums, to=to_onnx(FLOAT32))
+
+
+def suits_floats(filters: Array) -> bool:
+    """Small filters on fewer channels than fill a word of bytes. Floats hold their sums exactly."""
+    return filters.shape[1] < 4 and prod(filters.shape[1:]) <= (EXACT_DEPTH if filters.shape[1] == 1 else 32)
 
 
 def by_channel(vector: Array, filters: Array) -> Array:

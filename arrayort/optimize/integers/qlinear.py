@@ -1,7 +1,5 @@
 """QLinear operators, taken apart into the steps of their definitions."""
 
-from math import prod
-
 import numpy as np
 
 from arrayort.graph.ir import Node
@@ -9,9 +7,18 @@ from arrayort.ops.contrib.domain import CONTRIB_DOMAIN
 from arrayort.ops.dtypes import FLOAT32, INT32
 from arrayort.ops.operands import along
 from arrayort.ops.protocol import Array
-from arrayort.ops.quantized_products import EXACT_DEPTH, centred
+from arrayort.ops.quantized_products import centred
 from arrayort.optimize.emitting import plus, standard, transposed
-from arrayort.optimize.integers.operands import UNKNOWN_STEPS, Bytes, Steps, by_channel, bytes_of, steps_of, sums_of
+from arrayort.optimize.integers.operands import (
+    UNKNOWN_STEPS,
+    Bytes,
+    Steps,
+    by_channel,
+    bytes_of,
+    steps_of,
+    suits_floats,
+    sums_of,
+)
 from arrayort.optimize.patterns import Op
 from arrayort.optimize.rewriting import Declined, Emit, Outcome, RuleSet
 
@@ -61,8 +68,8 @@ def qlinear_convolution(node: Node) -> Outcome:
         return UNKNOWN_STEPS
     if isinstance(bias, Declined):
         return bias
-    if w.shape[1] == 1 and prod(w.shape[2:]) <= EXACT_DEPTH:
-        # Floats hold these sums, and the kernel before can give floats. Round keeps the scale out of the filters.
+    if suits_floats(w):
+        # The sums are whole already, but Round keeps the scale from being folded into the filters.
         image = standard("DequantizeLinear", x.data, _ONE, x.steps.zero_point)
         sums = standard(
             "Round", standard("Conv", image, centred(w, along(steps.zero_point, 0, w.ndim)), **node.attributes)
