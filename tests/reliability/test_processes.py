@@ -130,26 +130,28 @@ def assert_flat(step, count, cached_blocks=1000):
     assert (blocks < cached_blocks, resident < 8 << 20, descriptors <= 0) == (True, True, True), (blocks, resident)
 
 
-@LINUX_ONLY
-@ON_BOTH_PATHS
-def test_memory_is_flat_over_10000_runs(native):
+def flat_over_10000_runs(native):
     loaded, feeds = session(MODEL, native=native), {"x": floats(16, 64)}
     assert_flat(lambda _: loaded.run(None, feeds), 10_000)
 
 
-@LINUX_ONLY
-@ON_BOTH_PATHS
-def test_memory_is_flat_over_1000_shapes(native, monkeypatch):
-    monkeypatch.setattr(resources, "_CACHE_BYTES", 100_000)
+def flat_over_1000_shapes(native):
+    resources._CACHE_BYTES = 100_000
     loaded, x = session(MODEL, native=native), floats(1300, 64)
     assert_flat(lambda number: loaded.run(None, {"x": x[number:]}), 1000, cached_blocks=15_000)
 
 
-@LINUX_ONLY
-@ON_BOTH_PATHS
-def test_memory_is_flat_over_200_sessions(native):
+def flat_over_200_sessions(native):
     proto, feeds = build(NODES, {"x": W}, {"w": floats(64, 2048), "axis": np.int64(1)}), {"x": W}
     assert_flat(lambda _: session(proto, native=native).run(None, feeds), 200, cached_blocks=200)
+
+
+@LINUX_ONLY
+@ON_BOTH_PATHS
+@pytest.mark.parametrize("check", [flat_over_10000_runs, flat_over_1000_shapes, flat_over_200_sessions])
+def test_memory_is_flat(check, native):
+    # In a new process: the holes that other tests leave in the heap become resident as they are reused, or hide a leak.
+    python("-c", f"from tests.reliability import test_processes; test_processes.{check.__name__}({native})")
 
 
 def stopped_by(stop, error, native):
