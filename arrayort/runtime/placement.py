@@ -26,9 +26,8 @@ def placed(
     disabled: Collection[str],
 ) -> Executable:
     """`reload` gives the graph afresh. It is needed only if a plugin declines what a fusion made."""
-    if (
-        providers[0].name != CPU
-    ):  # Another device may have float16 arithmetic, and its own way with quantised operators.
+    # Another device may have float16 arithmetic, and its own way with quantised operators.
+    if providers[0].name != CPU:
         disabled = [*disabled, INTEGER_ARITHMETIC, WIDENING]
 
     def attempt(fresh: Graph, level: int, spared: Collection[int] = ()) -> Executable:

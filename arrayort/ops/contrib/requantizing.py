@@ -19,16 +19,17 @@ from arrayort.ops.quantization import dequantize, quantize_in_float32
 from arrayort.ops.registry import F, Inference, Type
 
 
-def _asked_type(attributes: Attributes, default: DType | None) -> Type:
-    return Type(from_onnx(attributes["output_dtype"]) if attributes.get("output_dtype") else default)
+def _asked_dtype(attributes: Attributes, default: DType | None) -> DType | None:
+    return from_onnx(attributes["output_dtype"]) if attributes.get("output_dtype") else default
 
 
 def _infer_quantized(inputs: Types, attributes: Attributes) -> list[Type]:
-    return [Type((given(inputs, 2) or _asked_type(attributes, UINT8)).dtype, inputs[0].shape)]
+    zero_point = given(inputs, 2)
+    return [Type(zero_point.dtype if zero_point else _asked_dtype(attributes, UINT8), inputs[0].shape)]
 
 
 def _infer_dequantized(inputs: Types, attributes: Attributes) -> list[Type]:
-    return [Type(_asked_type(attributes, inputs[1].dtype).dtype, inputs[0].shape)]
+    return [Type(_asked_dtype(attributes, inputs[1].dtype), inputs[0].shape)]
 
 
 # These had 16-bit and 4-bit types before opset 21 did.

@@ -10,6 +10,7 @@ from arrayort.optimize.integers.operands import (
     UNKNOWN_STEPS,
     Bytes,
     Steps,
+    bias_of,
     by_channel,
     bytes_of,
     steps_of,
@@ -58,17 +59,17 @@ def _weights(value: Value, axis: int) -> tuple[Value, Array, Steps] | None:
 
 @rules(Op("Conv", name="node"))
 def integer_convolution(node: Node) -> Outcome:
-    x, weights, bias = _activations(node.present_inputs[0]), _weights(node.present_inputs[1], 0), node.input(2)
+    x, weights = _activations(node.present_inputs[0]), _weights(node.present_inputs[1], 0)
     if x is None or weights is None:
         return UNKNOWN_STEPS
     filters, w, steps = weights
     if node.attributes.get("group", 1) != 1 or suits_floats(w):
         return Declined("floats are as quick for so few channels")
-    if bias is not None and (bias.constant is None or bias.shape != w.shape[:1]):
-        return Declined("its bias is not a constant with one value for each channel")
+    if isinstance(bias := bias_of(node.input(2), FLOAT32, len(w)), Declined):
+        return bias
     sums = sums_of("ConvInteger", x, filters, steps, **node.attributes)
     scaled = standard("Mul", sums, by_channel(np.asarray(x.steps.scale * steps.scale), w))
-    return plus(scaled, None if bias is None or bias.constant is None else by_channel(bias.constant, w))
+    return plus(scaled, None if bias is None else by_channel(bias, w))
 
 
 @rules(Op(("MatMul", "Gemm"), name="node"))

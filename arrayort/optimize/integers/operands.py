@@ -49,6 +49,15 @@ def bytes_of(x: Value | None, scale: Value | None, zero_point: Value | None) -> 
     return None if x is None or (steps := steps_of(x.dtype, scale, zero_point)) is None else Bytes(x, steps)
 
 
+def bias_of(bias: Value | None, dtype: DType, channels: int) -> Array | Declined | None:
+    """As floats."""
+    if bias is None:
+        return None
+    if bias.constant is None or bias.dtype != dtype or bias.shape != (channels,):
+        return Declined("its bias is not a constant with one value for each channel")
+    return bias.constant.astype(FLOAT32, copy=False)
+
+
 def sums_of(op_type: str, x: Bytes, weights: Value | Array, steps: Steps, **attributes: Any) -> Emit:
     """Of ConvInteger or MatMulInteger, as floats."""
     sums = standard(op_type, x.data, weights, x.steps.zero_point, steps.zero_point, **attributes)

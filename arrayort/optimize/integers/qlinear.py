@@ -13,6 +13,7 @@ from arrayort.optimize.integers.operands import (
     UNKNOWN_STEPS,
     Bytes,
     Steps,
+    bias_of,
     by_channel,
     bytes_of,
     steps_of,
@@ -41,14 +42,6 @@ def _right_steps(node: Node, channels: object) -> Steps | None:
     return steps_of(node.present_inputs[3].dtype, node.input(4), node.input(5), count)
 
 
-def _bias(node: Node, position: int, channels: int) -> Array | Declined | None:
-    if (bias := node.input(position)) is None:
-        return None
-    if bias.constant is None or bias.dtype != INT32 or bias.shape != (channels,):
-        return Declined("its bias is not a constant with one value for each channel")
-    return bias.constant.astype(FLOAT32)
-
-
 def _requantized(sums: Emit, scale: Array, result: Steps) -> Emit:
     return standard("QuantizeLinear", standard("Mul", sums, np.asarray(scale / result.scale)), _ONE, result.zero_point)
 
@@ -58,15 +51,10 @@ def qlinear_convolution(node: Node) -> Outcome:
     filters = node.present_inputs[3]
     if (w := filters.constant) is None or w.ndim < 3:
         return Declined("its filters are not a constant of rank 3 or more")
-    x, steps, result, bias = (
-        _operand(node, 0),
-        _right_steps(node, len(w)),
-        _result_steps(node, 6),
-        _bias(node, 8, len(w)),
-    )
+    x, steps, result = _operand(node, 0), _right_steps(node, len(w)), _result_steps(node, 6)
     if x is None or steps is None or result is None:
         return UNKNOWN_STEPS
-    if isinstance(bias, Declined):
+    if isinstance(bias := bias_of(node.input(8), INT32, len(w)), Declined):
         return bias
     if suits_floats(w):
         # The sums are whole already, but Round keeps the scale from being folded into the filters.
@@ -99,7 +87,7 @@ def qlinear_gemm(node: Node) -> Outcome:
     gives_floats = node.input(7) is None and node.input(8) is None
     if a is None or steps is None or not (gives_floats or (result and node.input(8))):
         return UNKNOWN_STEPS
-    if isinstance(bias := _bias(node, 6, b.shape[1]), Declined):
+    if isinstance(bias := bias_of(node.input(6), INT32, b.shape[1]), Declined):
         return bias
     a = a._replace(data=transposed(a.data, 1, 0)) if node.attributes.get("transA") else a
     sums = plus(sums_of("MatMulInteger", a, b, steps), bias)

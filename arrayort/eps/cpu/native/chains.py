@@ -6,11 +6,11 @@ from typing import Any
 
 from arrayort.eps.chains import run_chain
 from arrayort.eps.cpu.native.lowering.registry import Declined
+from arrayort.eps.cpu.native.quantizing import dequantize, quantize
 from arrayort.eps.cpu.native.stage.kernel import ELEMENTS
 from arrayort.graph.ir import Node, Value
-from arrayort.ops.dtypes import BOOL, FLOAT32, INT8, UINT8, limits
+from arrayort.ops.dtypes import BOOL, FLOAT32, INT8, UINT8
 from arrayort.ops.expression import Expression, NotRecordable, record
-from arrayort.ops.protocol import DType
 
 # With one scale for a whole tensor, these are elementwise.
 QUANTIZATIONS = ("QuantizeLinear", "DequantizeLinear")
@@ -20,20 +20,7 @@ def is_quantization(node: Node) -> bool:
     return node.op_type in QUANTIZATIONS and not node.definition.is_custom
 
 
-def _quantize(dtype: DType, xp: Any, x: Any, scale: Any, zero_point: Any = None) -> Any:
-    steps, (lowest, highest) = (
-        xp.rint(x / scale) + (0 if zero_point is None else zero_point.astype(FLOAT32)),
-        limits(dtype),
-    )
-    return xp.minimum(xp.where(steps > lowest, steps, lowest), highest).astype(dtype)  # NaN becomes the lowest value.
-
-
-def _dequantize(xp: Any, x: Any, scale: Any, zero_point: Any = None) -> Any:
-    return (x.astype(FLOAT32) - (0 if zero_point is None else zero_point.astype(FLOAT32))) * scale
-
-
 def _stand_in(node: Node) -> Callable[..., Any]:
-    """The definitions look at shapes, which a recording does not have."""
     (x, scale, *zero_point), y = node.present_inputs, node.outputs[0]
     real, steps = (x, y) if node.op_type == "QuantizeLinear" else (y, x)
     if not real.dtype == scale.dtype == FLOAT32 or steps.dtype is None or steps.dtype not in (INT8, UINT8):
@@ -43,7 +30,7 @@ def _stand_in(node: Node) -> Callable[..., Any]:
         raise Declined(f"the native {node.op_type} takes one constant scale and zero point")
     if node.attributes.get("block_size") or node.attributes.get("precision"):
         raise Declined(f"the native {node.op_type} has no block_size or precision")
-    return partial(_quantize, steps.dtype) if real is x else _dequantize
+    return partial(quantize, steps.dtype) if real is x else dequantize
 
 
 def chain_expression(nodes: Sequence[Node], inputs: Sequence[Value]) -> Expression:

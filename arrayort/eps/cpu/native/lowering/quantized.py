@@ -1,9 +1,9 @@
-"""Dynamic quantisation. Products are exact: they take bytes only where the CPU cannot saturate, and else int16."""
+"""Dynamic quantisation, and exact integer products: on bytes where the CPU cannot saturate, and else on int16."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from arrayort.eps.cpu.native.kernels.narrowing import as_words, pack_words
 from arrayort.eps.cpu.native.kernels.product import Rows, multiply
 from arrayort.eps.cpu.native.lowering.matmul import as_matrix, product
 from arrayort.eps.cpu.native.lowering.registry import Lowering, Unfinished, lowers, require_dtype
+from arrayort.eps.cpu.native.quantizing import less_zero_point, quantize, saturated
 from arrayort.eps.cpu.native.tensor import Tensor, dense_strides
 from arrayort.graph.ir import Node
 from arrayort.ops.checks.matmul import check_zero_points, matmul_shape
@@ -24,16 +25,9 @@ from arrayort.ops.expression import Expression, Instruction, record
 from arrayort.ops.operands import shape_of
 from arrayort.ops.protocol import DType
 
-
-def _saturated(xp: Any, x: Any) -> Any:
-    return xp.minimum(xp.where(x > 0, x, 0), 255).astype(UINT8)  # NaN becomes 0.
-
-
 _SCALE = record(lambda xp, low, high: xp.where(high == low, 1, (high - low) / 255), FLOAT32, FLOAT32)
-_ZERO_POINT = record(lambda xp, low, scale: _saturated(xp, xp.rint(-low / scale)), FLOAT32, FLOAT32)
-_QUANTIZE = record(
-    lambda xp, x, scale, zero: _saturated(xp, xp.rint(x / scale) + zero.astype(FLOAT32)), FLOAT32, FLOAT32, UINT8
-)
+_ZERO_POINT = record(lambda xp, low, scale: saturated(UINT8, xp, xp.rint(-low / scale)), FLOAT32, FLOAT32)
+_QUANTIZE = record(partial(quantize, UINT8), FLOAT32, FLOAT32, UINT8)
 # sums - column sums * zero point, in int32, which the recorder of operators does not compute in.
 LESS_ZERO_POINT = Expression(
     (INT32, INT32, UINT8),
@@ -58,10 +52,7 @@ def dynamic_quantize(node: Node) -> Lowering:
 
 @cache
 def _centring(result: DType, *dtypes: DType) -> Expression:
-    def centre(xp: Any, x: Any, zero: Any = None) -> Any:
-        return (x.astype(FLOAT32) - (0 if zero is None else zero.astype(FLOAT32))).astype(result)
-
-    return record(centre, *dtypes)
+    return record(lambda xp, x, zero=None: less_zero_point(x, zero).astype(result), *dtypes)
 
 
 def centred(x: Tensor, zero_point: Tensor | None, dtype: DType) -> Tensor:
