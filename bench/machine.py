@@ -9,10 +9,10 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from arrayort.eps.cpu.native.stage.builder import Builder
-from arrayort.eps.cpu.native.stage.kernel import routine_address
-from arrayort.eps.cpu.native.stage.target import host_target
-from arrayort.eps.cpu.native.stage.values import Variable
+from arrayort.eps.cpu.staging.builder import Builder
+from arrayort.eps.cpu.staging.kernel import routine_address
+from arrayort.eps.cpu.staging.target import host_target
+from arrayort.eps.cpu.staging.values import Variable
 
 CORES = len(os.sched_getaffinity(0))
 _TURNS = 20_000_000

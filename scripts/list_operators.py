@@ -5,8 +5,8 @@ from pathlib import Path
 
 from onnx import defs
 
-from arrayort.eps.cpu.native.chains import QUANTIZATIONS
-from arrayort.eps.cpu.native.lowering.registry import has_rule
+from arrayort.eps.cpu.chains import QUANTIZATIONS
+from arrayort.eps.cpu.lowering.registry import has_rule
 from arrayort.graph.functions import has_function
 from arrayort.graph.operators import IMPLICIT_OPSETS, NEWEST_OPSET
 from arrayort.ops import registry

@@ -6,7 +6,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from arrayort.ops.protocol import Array, DType
+from arrayort.array.protocol import Array, DType
 
 HOST = (1, 0)  # DLPack's device type and number.
 _UNSIGNED = 1

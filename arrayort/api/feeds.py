@@ -10,12 +10,12 @@ import numpy as np
 from arrayort.api import dlpack
 from arrayort.api.names import did_you_mean
 from arrayort.api.ort_value import OrtValue
+from arrayort.array.protocol import Array, DType, Map
 from arrayort.eps.devices import OrtEpDevice
 from arrayort.errors import Fail, InvalidArgument, blaming
 from arrayort.graph.interface import Port, fits
 from arrayort.graph.types import Container, ValueType, content, is_optional, tensor_within, type_name
 from arrayort.limits import check_size, largest_tensor
-from arrayort.ops.protocol import Array, DType, Map
 from arrayort.ops.registry import Dimension, Type
 from arrayort.runtime.executable import Resident
 

@@ -14,9 +14,9 @@ from onnx.helper import np_dtype_to_tensor_dtype
 
 from arrayort.api import dlpack
 from arrayort.api.memories import HOST_NAME, Memory, devices_with_memory, memory_named, memory_of
+from arrayort.array.protocol import Array, DType
 from arrayort.eps.devices import OrtMemoryInfo
 from arrayort.graph.types import ValueType, checked_dtype, content, tensor_within, type_name
-from arrayort.ops.protocol import Array, DType
 from arrayort.ops.registry import Type
 from arrayort.runtime.executable import Resident
 

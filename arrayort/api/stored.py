@@ -11,6 +11,7 @@ from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, SparseTensor
 
 from arrayort.api.blobs import Blob, snapshot
 from arrayort.api.options import SessionOptions
+from arrayort.array.dtypes import PACKED_BITS
 from arrayort.errors import Fail, InvalidArgument, blaming
 from arrayort.graph.external import locate
 from arrayort.graph.interface import DimensionOverrides
@@ -18,7 +19,6 @@ from arrayort.graph.large_weights import set_weights_apart
 from arrayort.graph.load import Model, load_model
 from arrayort.graph.source import ModelSource, parse, path_of
 from arrayort.graph.types import checked_dtype
-from arrayort.ops.dtypes import PACKED_BITS
 
 _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 _HELD_FILES = 8  # A model may have a file for each tensor, and a process has few descriptors.

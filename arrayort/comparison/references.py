@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from arrayort.api.session import InferenceSession
+from arrayort.array.protocol import Array
 from arrayort.comparison.contestants import Values
-from arrayort.ops.protocol import Array
 from arrayort.samples import UsageError
 from arrayort.samples.archives import read_arrays, write_arrays
 from arrayort.samples.containers import flattened, gathered

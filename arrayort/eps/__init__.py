@@ -1,13 +1,13 @@
 """All that an execution provider is written against: see docs/providers.md."""
 
+from arrayort.array.host import NumPyModule
+from arrayort.array.protocol import ArrayModule
 from arrayort.eps.contract import CONTRACT_VERSION, Claim, EpFactory, ExecutionProvider, Offer, Span
 from arrayort.eps.definitions import ArrayProvider, claim_definition, definition_kernel, group_kernel
 from arrayort.eps.devices import HOST_DEVICE, HOST_MEMORY, OrtEpDevice, OrtMemoryInfo
 from arrayort.eps.hardware import OrtHardwareDevice, OrtHardwareDeviceType
 from arrayort.graph.ir import DataLayout, Node, Value
 from arrayort.interruption import stop_if_terminated
-from arrayort.ops.host import NumPyModule
-from arrayort.ops.protocol import ArrayModule
 from arrayort.ops.registry import Kernel, Kind
 
 __all__ = [

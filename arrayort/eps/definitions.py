@@ -6,13 +6,13 @@ from typing import Any, cast
 
 import numpy as np
 
+from arrayort.array.host import NumPyModule
+from arrayort.array.protocol import ArrayModule
 from arrayort.eps.contract import Claim, ExecutionProvider, Offer
 from arrayort.eps.devices import HOST_DEVICE, OrtEpDevice
 from arrayort.errors import attributed, blaming
 from arrayort.graph.ir import Node, Value
 from arrayort.graph.types import tensor_within
-from arrayort.ops.host import NumPyModule
-from arrayort.ops.protocol import ArrayModule
 from arrayort.ops.registry import Kernel
 
 

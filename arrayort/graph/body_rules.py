@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Protocol, TypeAlias
 
+from arrayort.array.dtypes import BOOL, INT64
+from arrayort.array.protocol import DType
 from arrayort.errors import Fail, InvalidGraph
 from arrayort.graph.ir import Graph, Node, Value
 from arrayort.graph.types import (
@@ -18,8 +20,6 @@ from arrayort.graph.types import (
 )
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.control_flow import scan_settings
-from arrayort.ops.dtypes import BOOL, INT64
-from arrayort.ops.protocol import DType
 from arrayort.ops.registry import Dimension, Type
 
 Types: TypeAlias = list[ValueType]

@@ -4,10 +4,10 @@ from math import prod
 
 import numpy as np
 
+from arrayort.array.host import HOST
+from arrayort.array.protocol import Array, DType
 from arrayort.errors import InvalidGraph
 from arrayort.graph.ir import Node, Value
-from arrayort.ops.host import HOST
-from arrayort.ops.protocol import Array, DType
 from arrayort.ops.registry import Dimension, Kind, PartialShape, Type
 
 _FREE_SIZE = 2  # Not 1, which broadcasts and squeezes as no other size does.

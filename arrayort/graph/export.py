@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
+from arrayort.array.protocol import Array
 from arrayort.errors import ERRORS
 from arrayort.graph.inference import infer_node
 from arrayort.graph.ir import Graph, Node, Value
 from arrayort.graph.operators import NEWEST_OPSET, find_schema, is_defined
 from arrayort.graph.types import Container, ValueType, tensor_within, type_proto, with_shape
 from arrayort.ops import registry
-from arrayort.ops.protocol import Array
 from arrayort.ops.registry import Type
 
 # Larger constants go to the main graph, for bodies to share. Smaller ones stay where shape inference sees them.

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from onnx import TensorProto
 
+from arrayort.array.protocol import Array
 from arrayort.errors import Fail
 from arrayort.graph.source import OPENING_BYTES, lookalike
 from arrayort.limits import check_size
-from arrayort.ops.protocol import Array
 
 _SHARED_BLOBS_MARKER = ".huggingface-shared-blobs"
 _MOST_DIGITS = 64

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 
 from arrayort import errors
+from arrayort.array.dtypes import FLOAT_TYPES
 from arrayort.errors import blaming
 from arrayort.graph.derivatives import Step, pull_back
 from arrayort.graph.ir import Graph, Node, Value, topological
 from arrayort.graph.provenance import Fate, Rewrite, note
 from arrayort.graph.terms import Term, Writer
-from arrayort.ops.dtypes import FLOAT_TYPES
 from arrayort.ops.training import TRAINING_DOMAIN
 
 

@@ -8,11 +8,11 @@ from enum import IntEnum
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
+from arrayort.array.protocol import Array, ArrayModule, DType
 from arrayort.graph.provenance import Origin
 from arrayort.graph.types import Container, ValueType
 from arrayort.ops import registry
 from arrayort.ops.custom import checking_results
-from arrayort.ops.protocol import Array, ArrayModule, DType
 from arrayort.ops.registry import PartialShape, Type
 
 T = TypeVar("T", bound=Hashable)

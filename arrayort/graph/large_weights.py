@@ -9,10 +9,10 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, TensorProto
 
+from arrayort.array.dtypes import PACKED_BITS, from_onnx
+from arrayort.array.protocol import Array
 from arrayort.errors import InvalidArgument
 from arrayort.limits import check_size
-from arrayort.ops.dtypes import PACKED_BITS, from_onnx
-from arrayort.ops.protocol import Array
 
 _LARGE_BYTES = 32 << 10
 _FILE_BYTES = range(1 << 20, 1 << 31)  # A smaller file gains nothing, and protobuf refuses a larger one.

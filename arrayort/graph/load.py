@@ -7,6 +7,7 @@ from pathlib import Path
 from onnx import IR_VERSION, ModelProto
 
 from arrayort import errors
+from arrayort.array.protocol import Array
 from arrayort.errors import blaming
 from arrayort.graph.build import add_nodes
 from arrayort.graph.interface import DimensionOverrides, Port, fits, input_port, output_port
@@ -15,7 +16,6 @@ from arrayort.graph.source import ModelSource, parse, path_of
 from arrayort.graph.tensors import read_initializers, read_only
 from arrayort.graph.texts import with_readable_texts
 from arrayort.graph.types import conflict, type_name, with_shape
-from arrayort.ops.protocol import Array
 from arrayort.ops.registry import Type
 
 # Before this IR version every initializer had to be listed as an input, so being listed meant nothing.

@@ -12,12 +12,12 @@ import numpy as np
 from onnx import AttributeProto, GraphProto, SparseTensorProto, TensorProto, numpy_helper
 
 from arrayort import errors
+from arrayort.array.dtypes import PACKED_BITS, from_onnx
+from arrayort.array.protocol import Array, DType
 from arrayort.graph.external import read_external
 from arrayort.graph.types import read_type
 from arrayort.limits import RANK, check_shape, check_size, check_weights
 from arrayort.ops.checks.arguments import sizes
-from arrayort.ops.dtypes import PACKED_BITS, from_onnx
-from arrayort.ops.protocol import Array, DType
 
 # Each attribute that can hold a Constant's value, and the dtype that it implies.
 _CONSTANT_FORMS = {

@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from arrayort.array.dtypes import INT64
+from arrayort.array.protocol import Array
 from arrayort.graph.inference import infer_node
 from arrayort.graph.ir import Graph, Node, Value
-from arrayort.ops.dtypes import INT64
-from arrayort.ops.protocol import Array
 
 # The versions of the operators that formulas name, whatever the model's own.
 _OPSET = 21

@@ -9,8 +9,8 @@ from typing import Literal, TypeAlias
 from onnx import TensorProto, TensorShapeProto, TypeProto, helper
 
 from arrayort import errors
-from arrayort.ops.dtypes import from_onnx
-from arrayort.ops.protocol import DType
+from arrayort.array.dtypes import from_onnx
+from arrayort.array.protocol import DType
 from arrayort.ops.registry import Dimension, PartialShape, Type
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from math import inf, pi, prod, sqrt
 
+from arrayort.array.dtypes import UINT64, is_integer
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.errors import InvalidArgument
 from arrayort.ops.checks.arguments import check_choice, refusing_as, whole
 from arrayort.ops.checks.axes import checked_axis
-from arrayort.ops.dtypes import UINT64, is_integer
 from arrayort.ops.elementwise import elementwise
 from arrayort.ops.operands import along
 from arrayort.ops.precision import in_accumulator, widen
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import op
 
 

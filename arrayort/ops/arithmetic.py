@@ -3,10 +3,10 @@
 import operator
 from functools import reduce
 
-from arrayort.ops.dtypes import FLOAT64, accumulator, is_integer, limits
+from arrayort.array.dtypes import FLOAT64, accumulator, is_integer, limits
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.elementwise import define_binary, define_unary, elementwise
 from arrayort.ops.precision import in_accumulator, widen
-from arrayort.ops.protocol import Array, ArrayModule
 
 define_binary("Add", operator.add, since=7)
 define_binary("Sub", operator.sub, since=7)

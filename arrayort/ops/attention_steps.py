@@ -4,8 +4,8 @@ Neighbouring query heads share a key head if there are fewer of those. Such a gr
 product, so keys and values are never repeated. Products are in the accumulator of their inputs.
 """
 
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.precision import widen
-from arrayort.ops.protocol import Array, ArrayModule
 
 
 def split_heads(x: Array, heads: int) -> Array:

@@ -2,10 +2,7 @@
 
 from math import inf, nan
 
-from arrayort.errors import InvalidArgument
-from arrayort.ops.arithmetic import clip
-from arrayort.ops.checks.arguments import check_choice
-from arrayort.ops.dtypes import (
+from arrayort.array.dtypes import (
     FLOAT8_TYPES,
     FLOAT8E8M0,
     FLOAT32,
@@ -18,9 +15,12 @@ from arrayort.ops.dtypes import (
     is_integer,
     limits,
 )
+from arrayort.array.protocol import Array, ArrayModule, DType
+from arrayort.errors import InvalidArgument
+from arrayort.ops.arithmetic import clip
+from arrayort.ops.checks.arguments import check_choice
 from arrayort.ops.elementwise import elementwise
 from arrayort.ops.number_text import formatted, parsed
-from arrayort.ops.protocol import Array, ArrayModule, DType
 from arrayort.ops.registry import op
 
 # These convert to and from the ordinary types, but not to each other.

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from itertools import count
 from typing import Any, Protocol
 
+from arrayort.array.dtypes import BOOL, INT64, zero_of
+from arrayort.array.protocol import Array, ArrayModule, DType
 from arrayort.limits import OBJECT_BYTES, check_size
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.arguments import scalar
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.control_flow import common_length, scan_directions, scan_lengths, scan_settings
-from arrayort.ops.dtypes import BOOL, INT64, zero_of
-from arrayort.ops.protocol import Array, ArrayModule, DType
 from arrayort.ops.registry import op
 from arrayort.ops.sequences import stack
 

@@ -3,14 +3,14 @@
 from itertools import product
 from math import prod
 
+from arrayort.array.dtypes import accumulator
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.interruption import stop_if_terminated
 from arrayort.limits import check_size
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.windows import conv_transpose_windows, conv_windows
-from arrayort.ops.dtypes import accumulator
 from arrayort.ops.operands import along, shape_of
 from arrayort.ops.padding import padded_for_windows
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import op
 
 # Unfolding repeats each value once per tap, so a large input is unfolded in bands of about this many elements.

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from math import ceil, isfinite
 from sys import float_info
 
+from arrayort.array.dtypes import FLOAT32, INT64, accumulator, from_onnx, is_integer
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.errors import InvalidArgument
 from arrayort.limits import check_size
 from arrayort.ops.checks.arguments import scalar, sizes, whole
 from arrayort.ops.checks.axes import checked_axis
-from arrayort.ops.dtypes import FLOAT32, INT64, accumulator, from_onnx, is_integer
 from arrayort.ops.operands import along
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import op
 
 

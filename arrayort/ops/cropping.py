@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.checks.cropping import centring_pads, crop_slices
 from arrayort.ops.padding import pad
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import Kind, Type, op
 
 

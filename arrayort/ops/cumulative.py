@@ -1,9 +1,9 @@
 """Running sums and products."""
 
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.checks.axes import checked_axis, cumulative_axis
 from arrayort.ops.checks.reduction import reduced_shape
 from arrayort.ops.precision import in_accumulator
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import op
 
 

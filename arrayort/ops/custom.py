@@ -7,8 +7,8 @@ from typing import Any
 
 from onnx import defs
 
+from arrayort.array.host import NumPyModule
 from arrayort.errors import Fail
-from arrayort.ops.host import NumPyModule
 from arrayort.ops.registry import FUSED_DOMAIN, Definition, F, Inference, Kernel, Kind, Type, define, versions_of
 
 

@@ -2,11 +2,11 @@
 
 from math import inf
 
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.activation import softmax
 from arrayort.ops.checks.attention import attention_scores_shape
 from arrayort.ops.operands import shape_of
 from arrayort.ops.precision import in_accumulator, widen
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import FUSED_DOMAIN, Type, op
 
 

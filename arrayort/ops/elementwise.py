@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from arrayort.ops.protocol import Array, ArrayModule
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.registry import Kind, op
 
 elementwise = partial(op, kind=Kind.ELEMENTWISE)

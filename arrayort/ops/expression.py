@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arrayort.ops.dtypes import BOOL, FLOAT32
-from arrayort.ops.protocol import DType
+from arrayort.array.dtypes import BOOL, FLOAT32
+from arrayort.array.protocol import DType
 
 UNARY_FUNCTIONS = ("abs", "ceil", "cos", "erf", "exp", "floor", "log", "log1p", "rint", "sin", "sqrt", "tanh")
 

@@ -5,9 +5,9 @@ from io import BytesIO
 import numpy as np
 
 from arrayort import errors
+from arrayort.array.dtypes import UINT8
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.checks.arguments import check_choice
-from arrayort.ops.dtypes import UINT8
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import op
 
 # Those that the specification lists. Pillow knows more, and starts other programs for some of them.

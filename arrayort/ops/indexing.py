@@ -1,14 +1,14 @@
 """Operators that read or write at positions given by a tensor."""
 
+from arrayort.array.dtypes import BOOL, INT64, accumulator, is_integer
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.errors import Fail, InvalidArgument
 from arrayort.limits import check_size
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.arguments import check_choice, refusing_as
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.indices import addressed_shape, check_updates, elements_axis, gather_shape
-from arrayort.ops.dtypes import BOOL, INT64, accumulator, is_integer
 from arrayort.ops.operands import along
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import op
 
 

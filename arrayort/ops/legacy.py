@@ -8,15 +8,15 @@ from typing import Any
 
 from onnx import TensorProto
 
+from arrayort.array.dtypes import from_onnx
+from arrayort.array.protocol import Array, ArrayModule, DType
 from arrayort.errors import Fail
 from arrayort.ops import activation, arithmetic, logic, movement, normalization, padding, views  # noqa: F401
 from arrayort.ops.cast import convert
 from arrayort.ops.checks.arguments import check_choice, scalar, vector, whole
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.broadcast import legacy_aligned
-from arrayort.ops.dtypes import from_onnx
 from arrayort.ops.matmul import gemm
-from arrayort.ops.protocol import Array, ArrayModule, DType
 from arrayort.ops.random import dropout_with_typed_mask
 from arrayort.ops.registry import Type, find, op
 from arrayort.ops.resize import resize_from_origin

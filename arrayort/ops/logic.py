@@ -3,9 +3,9 @@
 import operator
 from math import inf
 
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.checks.arguments import check_choice
 from arrayort.ops.elementwise import define_binary, define_unary, elementwise
-from arrayort.ops.protocol import Array, ArrayModule
 
 define_binary("Equal", operator.eq, since=7)
 define_binary("Less", operator.lt, since=7)

@@ -1,10 +1,10 @@
 """The classification losses."""
 
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.activation import log_softmax
 from arrayort.ops.checks.losses import checked_classes
 from arrayort.ops.operands import shape_of
 from arrayort.ops.precision import in_accumulator, widen
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import op
 
 

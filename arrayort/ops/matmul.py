@@ -2,13 +2,13 @@
 
 from math import prod
 
+from arrayort.array.dtypes import accumulator, is_integer, limits
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.errors import InvalidArgument
 from arrayort.ops.checks.einsum import checked_equation
 from arrayort.ops.checks.matmul import gemm_shape, grouped_product_shape, matmul_shape, stacked_gemm_shape
-from arrayort.ops.dtypes import accumulator, is_integer, limits
 from arrayort.ops.operands import check_positions, shape_of
 from arrayort.ops.precision import in_accumulator, widen
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import op
 
 

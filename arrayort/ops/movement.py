@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
+from arrayort.array.dtypes import INT64, zero_of
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.errors import Fail, InvalidArgument
 from arrayort.ops.checks.arguments import scalar
 from arrayort.ops.checks.concat import concat_shape
 from arrayort.ops.checks.rearrangement import depth_to_space_shape, space_to_depth_shape, tile_plan
 from arrayort.ops.checks.recurrent import check_sequence_lengths
 from arrayort.ops.creation import diagonal_numbers
-from arrayort.ops.dtypes import INT64, zero_of
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import op
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from arrayort.array.dtypes import INT64
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.interruption import stop_if_terminated
 from arrayort.ops.checks.detection import Suppression, checked_suppression
-from arrayort.ops.dtypes import INT64
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import op
 
 

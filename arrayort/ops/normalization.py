@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from math import prod
 
+from arrayort.array.dtypes import from_onnx
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.checks.arguments import check_choice
 from arrayort.ops.checks.axes import checked_axes, checked_axis
 from arrayort.ops.checks.normalization import (
@@ -12,10 +14,8 @@ from arrayort.ops.checks.normalization import (
     checked_layer_norm,
     response_reach,
 )
-from arrayort.ops.dtypes import from_onnx
 from arrayort.ops.operands import shape_of
 from arrayort.ops.precision import in_accumulator, widen
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.reduction import Axes, l1_norm_over, l2_norm_over, mean_over
 from arrayort.ops.registry import op
 

@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
+from arrayort.array.dtypes import BOOL, FLOAT64, is_integer
+from arrayort.array.protocol import Array, DType
 from arrayort.errors import RuntimeException
-from arrayort.ops.dtypes import BOOL, FLOAT64, is_integer
-from arrayort.ops.protocol import Array, DType
 
 # As in C, a number ends at the first character that does not fit it: "100.5" is the integer 100.
 _INTEGER = re.compile(r"\s*[+-]?[0-9]+")

@@ -2,9 +2,9 @@
 
 from typing import Any, Protocol
 
+from arrayort.array.protocol import Array
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.indices import check_position
-from arrayort.ops.protocol import Array
 
 
 class Shaped(Protocol):

@@ -3,11 +3,11 @@
 import numpy as np
 from onnx import TensorProto
 
+from arrayort.array.dtypes import INT64, UINT8, from_onnx
+from arrayort.array.protocol import Array, ArrayModule, DType
 from arrayort.ops.checks.arguments import scalar
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.packing import check_word_count, checked_packing
-from arrayort.ops.dtypes import INT64, UINT8, from_onnx
-from arrayort.ops.protocol import Array, ArrayModule, DType
 from arrayort.ops.registry import op
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from arrayort.array.dtypes import zero_of
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.limits import check_size
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.arguments import scalar
 from arrayort.ops.checks.pads import pad_widths
 from arrayort.ops.checks.windows import Windows
-from arrayort.ops.dtypes import zero_of
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import op
 
 

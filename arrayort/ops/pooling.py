@@ -6,15 +6,15 @@ from itertools import product
 from math import inf, prod
 from operator import add
 
+from arrayort.array.dtypes import INT64, accumulator, is_integer, limits
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.errors import InvalidArgument
 from arrayort.interruption import stop_if_terminated
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.windows import Windows, global_pool_windows, pool_windows, window_counts
-from arrayort.ops.dtypes import INT64, accumulator, is_integer, limits
 from arrayort.ops.operands import along
 from arrayort.ops.padding import padded_for_windows
 from arrayort.ops.precision import in_accumulator
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import op
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from arrayort.ops.dtypes import accumulator
-from arrayort.ops.protocol import Array, ArrayModule
+from arrayort.array.dtypes import accumulator
+from arrayort.array.protocol import Array, ArrayModule
 
 F = TypeVar("F", bound=Callable[..., Array])
 

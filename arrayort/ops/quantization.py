@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
+from arrayort.array.dtypes import FLOAT32, FLOAT_TYPES, INT32, UINT8, from_onnx, is_integer, limits
+from arrayort.array.protocol import Array, ArrayModule, DType
 from arrayort.ops.cast import convert
 from arrayort.ops.checks.quantization import checked_quantization_axis
-from arrayort.ops.dtypes import FLOAT32, FLOAT_TYPES, INT32, UINT8, from_onnx, is_integer, limits
 from arrayort.ops.operands import along, shape_of
-from arrayort.ops.protocol import Array, ArrayModule, DType
 from arrayort.ops.registry import op
 
 

@@ -6,17 +6,17 @@ Integer sums are exact, although they run as floating-point products: those have
 from math import prod
 from typing import Any
 
+from arrayort.array.dtypes import FLOAT32, FLOAT64, INT32, INT64, is_integer
+from arrayort.array.protocol import Array, ArrayModule, DType
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.matmul import check_zero_points, matmul_shape
 from arrayort.ops.checks.normalization import check_parameters
 from arrayort.ops.checks.quantization import check_per_channel, check_single
 from arrayort.ops.checks.windows import conv_windows
 from arrayort.ops.convolution import conv
-from arrayort.ops.dtypes import FLOAT32, FLOAT64, INT32, INT64, is_integer
 from arrayort.ops.matmul import matmul
 from arrayort.ops.operands import along, shape_of
 from arrayort.ops.precision import widen
-from arrayort.ops.protocol import Array, ArrayModule, DType
 from arrayort.ops.quantization import quantized
 from arrayort.ops.registry import op
 

@@ -8,12 +8,12 @@ from typing import Any, TypeAlias
 
 from onnx import TensorProto
 
+from arrayort.array.dtypes import BOOL, FLOAT32, FLOAT64, accumulator, from_onnx
+from arrayort.array.protocol import Array, ArrayModule, DType
 from arrayort.errors import InvalidArgument
 from arrayort.ops.checks.arguments import scalar
 from arrayort.ops.checks.random import checked_dropout_ratio
-from arrayort.ops.dtypes import BOOL, FLOAT32, FLOAT64, accumulator, from_onnx
 from arrayort.ops.precision import widen
-from arrayort.ops.protocol import Array, ArrayModule, DType
 from arrayort.ops.registry import Kind, op
 
 Seeds: TypeAlias = Iterator[int | None]

@@ -1,11 +1,11 @@
 """The positions of the largest and smallest elements. Among equals, the first wins unless an attribute says so."""
 
+from arrayort.array.dtypes import INT64
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.checks.arguments import scalar
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.reduction import checked_search_axis, checked_top_count
-from arrayort.ops.dtypes import INT64
 from arrayort.ops.precision import widen
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import op
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
+from arrayort.array.dtypes import INT64, accumulator
+from arrayort.array.protocol import Array, ArrayModule, Function, Unary
 from arrayort.interruption import stop_if_terminated
 from arrayort.ops import activation
 from arrayort.ops.checks import Shape
@@ -14,10 +16,8 @@ from arrayort.ops.checks.recurrent import (
     checked_hidden_size,
     checked_recurrence,
 )
-from arrayort.ops.dtypes import INT64, accumulator
 from arrayort.ops.operands import shapes
 from arrayort.ops.precision import widen
-from arrayort.ops.protocol import Array, ArrayModule, Function, Unary
 from arrayort.ops.registry import op
 
 # From one time step's projected input and the states, the hidden one first, to the next states.

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from math import inf, prod
 from typing import TypeAlias
 
+from arrayort.array.dtypes import BOOL, FLOAT64, is_integer, limits
+from arrayort.array.protocol import Array, ArrayModule, DType
 from arrayort.ops.arithmetic import div
 from arrayort.ops.checks.reduction import reduced_axes, reduced_shape
-from arrayort.ops.dtypes import BOOL, FLOAT64, is_integer, limits
 from arrayort.ops.precision import widen
-from arrayort.ops.protocol import Array, ArrayModule, DType
 from arrayort.ops.registry import op
 
 Axes: TypeAlias = tuple[int, ...]

@@ -13,9 +13,9 @@ from enum import Enum, auto
 from functools import cache, partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from arrayort.array.protocol import ArrayModule, DType
 from arrayort.limits import check_size
 from arrayort.ops.checks.broadcast import broadcast_shapes
-from arrayort.ops.protocol import ArrayModule, DType
 
 Kernel: TypeAlias = Callable[..., Sequence[Any]]
 Dimension: TypeAlias = int | str | None

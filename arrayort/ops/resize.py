@@ -7,13 +7,13 @@ from operator import iadd
 from typing import NamedTuple
 
 from arrayort import errors
+from arrayort.array.dtypes import FLOAT32, FLOAT64, INT64, UINT64, is_integer, limits
+from arrayort.array.protocol import Array, ArrayModule, DType
 from arrayort.limits import check_size
 from arrayort.ops.cast import convert
 from arrayort.ops.checks.arguments import check_choice, vector
 from arrayort.ops.checks.resize import ResizedAxis, check_enlarging, resized_axes
-from arrayort.ops.dtypes import FLOAT32, FLOAT64, INT64, UINT64, is_integer, limits
 from arrayort.ops.operands import along
-from arrayort.ops.protocol import Array, ArrayModule, DType
 from arrayort.ops.registry import op
 
 

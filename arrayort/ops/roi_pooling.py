@@ -7,13 +7,13 @@ from operator import iadd
 
 import numpy as np
 
+from arrayort.array.dtypes import INT64
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.limits import check_size
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.detection import check_finite_regions, check_regions, check_roi_align
-from arrayort.ops.dtypes import INT64
 from arrayort.ops.operands import check_positions
 from arrayort.ops.precision import in_accumulator, widen
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import op
 from arrayort.ops.sampling import Tap, channels_last, weighted_corners
 

@@ -1,9 +1,9 @@
 """Rotary position embeddings."""
 
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.checks.rotary import rotary_heads_shape
 from arrayort.ops.operands import shape_of
 from arrayort.ops.precision import in_accumulator, widen
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import op
 
 

@@ -8,16 +8,16 @@ from operator import iadd, mul
 from typing import Any, NamedTuple
 
 from arrayort import errors
+from arrayort.array.dtypes import INT64, is_integer, limits
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.interruption import stop_if_terminated
 from arrayort.limits import check_size
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.sampling import affine_grid_sizes, check_deformation, checked_grid_mode
 from arrayort.ops.checks.windows import conv_windows
-from arrayort.ops.dtypes import INT64, is_integer, limits
 from arrayort.ops.operands import along, shape_of
 from arrayort.ops.padding import pad
 from arrayort.ops.precision import in_accumulator, widen
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import op
 from arrayort.ops.resize import cubic_weight
 

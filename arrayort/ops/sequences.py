@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
+from arrayort.array.dtypes import BOOL, INT64
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.errors import Fail, InvalidArgument
 from arrayort.limits import OBJECT_BYTES, check_size
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.sequences import checked_position, chunk_sizes, stacked_part
-from arrayort.ops.dtypes import BOOL, INT64
 from arrayort.ops.movement import concat
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import op
 
 

@@ -2,8 +2,8 @@
 
 from math import prod
 
-from arrayort.ops.dtypes import INT64
-from arrayort.ops.protocol import Array, ArrayModule
+from arrayort.array.dtypes import INT64
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.registry import Kind, op
 
 

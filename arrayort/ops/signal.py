@@ -5,13 +5,13 @@ from math import tau
 
 from onnx import TensorProto
 
+from arrayort.array.dtypes import FLOAT64, from_onnx
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.limits import check_size
 from arrayort.ops.checks.arguments import scalar, sizes
 from arrayort.ops.checks.signal import checked_frame_length, checked_transform, mel_filter_edges
-from arrayort.ops.dtypes import FLOAT64, from_onnx
 from arrayort.ops.operands import shape_of
 from arrayort.ops.precision import in_accumulator, widen
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import op
 
 # Exported vocoders take an STFT's phases from atan(imaginary / real), and rely on the rounding noise in ONNX Runtime's

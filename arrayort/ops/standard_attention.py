@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from math import inf, prod, sqrt
 from typing import Any
 
+from arrayort.array.dtypes import BOOL, FLOAT32, INT64, accumulator, from_onnx
+from arrayort.array.protocol import Array, ArrayModule, DType
 from arrayort.errors import Fail
 from arrayort.limits import check_size
 from arrayort.ops.activation import softmax
@@ -16,10 +18,8 @@ from arrayort.ops.checks.standard_attention import (
     checked_window,
     heads_shape,
 )
-from arrayort.ops.dtypes import BOOL, FLOAT32, INT64, accumulator, from_onnx
 from arrayort.ops.operands import shapes
 from arrayort.ops.padding import pad
-from arrayort.ops.protocol import Array, ArrayModule, DType
 from arrayort.ops.registry import FUSED_DOMAIN, Type, op
 
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from arrayort.array.dtypes import BOOL, INT64, STRING
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.errors import Fail
 from arrayort.interruption import stop_if_terminated
 from arrayort.limits import OBJECT_BYTES, check_size
@@ -12,8 +14,6 @@ from arrayort.ops.checks import Shape
 from arrayort.ops.checks.arguments import check_choice
 from arrayort.ops.checks.broadcast import broadcast_shapes
 from arrayort.ops.checks.text import check_one_row
-from arrayort.ops.dtypes import BOOL, INT64, STRING
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import op
 
 

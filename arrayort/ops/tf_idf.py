@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from arrayort.array.dtypes import FLOAT32, INT64
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.errors import Fail
 from arrayort.interruption import stop_if_terminated
 from arrayort.ops.checks.arguments import check_choice, sizes
 from arrayort.ops.checks.features import check_length, only_one, rows_shape
 from arrayort.ops.checks.text import check_gram_range, pooled_grams
-from arrayort.ops.dtypes import FLOAT32, INT64
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import op
 
 

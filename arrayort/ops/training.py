@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.checks.arguments import check_choice, scalar
 from arrayort.ops.checks.broadcast import broadcast_shapes
 from arrayort.ops.checks.training import by_variable
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import Type, op
 
 TRAINING_DOMAIN = "ai.onnx.preview.training"

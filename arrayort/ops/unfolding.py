@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from itertools import product
 from math import prod
 
+from arrayort.array.dtypes import zero_of
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.unfolding import column_windows, unpooled_shape
-from arrayort.ops.dtypes import zero_of
 from arrayort.ops.pooling import tap_slices
 from arrayort.ops.precision import in_accumulator
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import op
 
 

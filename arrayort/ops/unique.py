@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from arrayort.array.dtypes import INT64
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.limits import check_size
 from arrayort.ops.checks.axes import checked_axis
-from arrayort.ops.dtypes import INT64
 from arrayort.ops.precision import widen
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import op
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.concat import split_sizes
 from arrayort.ops.checks.slices import slice_plan
 from arrayort.ops.checks.views import expanded, flattened, permutation, reshaped, squeezed, unsqueezed
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import Kind, op
 
 

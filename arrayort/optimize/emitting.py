@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from arrayort.ops.dtypes import INT64
-from arrayort.ops.protocol import Array
+from arrayort.array.dtypes import INT64
+from arrayort.array.protocol import Array
 from arrayort.optimize.rewriting import Emit, Operand
 
 _OPSET = 21

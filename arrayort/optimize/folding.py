@@ -6,10 +6,10 @@ from math import prod
 import numpy as np
 
 from arrayort import limits
+from arrayort.array.host import HOST
+from arrayort.array.protocol import Array
 from arrayort.graph.ir import Graph, Node, Value
 from arrayort.graph.provenance import Fate, Rewrite
-from arrayort.ops.host import HOST
-from arrayort.ops.protocol import Array
 from arrayort.ops.registry import Kind
 from arrayort.ops.strings import character_count
 from arrayort.optimize.branches import inline_decided_branch

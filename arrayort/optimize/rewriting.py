@@ -11,10 +11,10 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+from arrayort.array.protocol import Array
 from arrayort.graph.ir import Node, Value
 from arrayort.graph.provenance import Fate, Origin, Rewrite, note
 from arrayort.limits import MERGED_NODES
-from arrayort.ops.protocol import Array
 from arrayort.optimize.editor import Editor
 from arrayort.optimize.patterns import Match, Pattern, root_op_types
 

@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 
+from arrayort.array.dtypes import FLOAT16, FLOAT32, to_onnx
 from arrayort.errors import ERRORS
 from arrayort.graph.inference import infer_node
 from arrayort.graph.ir import Node, Value
 from arrayort.graph.provenance import Fate, Rewrite, note
-from arrayort.ops.dtypes import FLOAT16, FLOAT32, to_onnx
 from arrayort.ops.registry import Kind
 from arrayort.optimize.editor import Editor
 

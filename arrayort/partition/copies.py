@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from arrayort.array.protocol import Array
 from arrayort.eps.devices import HOST_DEVICE, HOST_MEMORY, OrtEpDevice
 from arrayort.eps.registry import ActiveProvider
 from arrayort.errors import attributed
-from arrayort.ops.protocol import Array
 
 
 def is_direct(source: OrtEpDevice, target: OrtEpDevice) -> bool:

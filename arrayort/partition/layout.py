@@ -7,11 +7,11 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from arrayort.array.dtypes import INT64
 from arrayort.eps.contract import ExecutionProvider
 from arrayort.graph.ir import DataLayout, Graph, Node, Value
 from arrayort.graph.operators import NEWEST_OPSET
 from arrayort.graph.provenance import Fate, Rewrite, note
-from arrayort.ops.dtypes import INT64
 from arrayort.ops.registry import Kind
 from arrayort.partition.layout_rules import LAYOUT_SENSITIVE, Restatement, channels_first, channels_last, restated
 

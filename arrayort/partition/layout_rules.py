@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from arrayort.array.dtypes import INT64
 from arrayort.graph.ir import Node, Value
 from arrayort.ops.contrib.domain import CONTRIB_DOMAIN
-from arrayort.ops.dtypes import INT64
 from arrayort.ops.registry import MODERN_OPSET, Kind
 
 LAYOUT_SENSITIVE = frozenset(

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from arrayort.array.protocol import DType
 from arrayort.eps.contract import Claim
 from arrayort.eps.devices import HOST_MEMORY
 from arrayort.eps.registry import ActiveProvider
 from arrayort.errors import EPFail
 from arrayort.graph.ir import Value
-from arrayort.ops.protocol import DType
 from arrayort.ops.registry import Kernel
 
 

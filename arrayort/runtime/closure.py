@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from arrayort.array.protocol import DType
 from arrayort.graph.ir import Graph
 from arrayort.graph.types import tensor_within
 from arrayort.ops.checks import Shape
-from arrayort.ops.protocol import DType
 
 
 class Signature:

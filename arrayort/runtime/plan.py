@@ -3,12 +3,12 @@
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from arrayort.array.protocol import Array
 from arrayort.eps.contract import Claim
 from arrayort.eps.devices import HOST_DEVICE, HOST_MEMORY, OrtEpDevice
 from arrayort.errors import ERRORS, EPFail, attributed
 from arrayort.graph.ir import Node
 from arrayort.interruption import CURRENT, stop_if_terminated
-from arrayort.ops.protocol import Array
 from arrayort.ops.registry import Kernel
 from arrayort.partition.copies import Copier, shape_only
 from arrayort.partition.schedule import Copy, Held, Schedule

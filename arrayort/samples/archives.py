@@ -15,8 +15,8 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
+from arrayort.array.protocol import Array, DType
 from arrayort.files import atomic_write
-from arrayort.ops.protocol import Array, DType
 from arrayort.samples import UsageError
 
 _SUFFIX = ".npy"

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from arrayort.array.protocol import Array
 from arrayort.graph.interface import Port
 from arrayort.graph.types import Container, ValueType, content
-from arrayort.ops.protocol import Array
 from arrayort.samples.archives import restored
 
 

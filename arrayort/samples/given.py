@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from arrayort.api.session import InferenceSession
+from arrayort.array.protocol import Array
 from arrayort.errors import InvalidArgument, message_of
-from arrayort.ops.protocol import Array
 from arrayort.samples import UsageError
 from arrayort.samples.archives import read_array, read_arrays
 from arrayort.samples.containers import gathered

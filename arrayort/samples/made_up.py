@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from arrayort.api.names import did_you_mean
+from arrayort.array.protocol import Array
 from arrayort.graph.interface import Port, fits
 from arrayort.graph.types import Container, ValueType, tensor_within
 from arrayort.limits import check_size
-from arrayort.ops.protocol import Array
 from arrayort.ops.registry import Dimension, Type
 from arrayort.samples import UsageError
 

@@ -58,7 +58,7 @@ def _packages() -> dict[str, str]:
 def _cpu() -> dict[str, Any]:
     import llvmlite.binding as llvm
 
-    from arrayort.eps.cpu.native.stage.target import host_target, runnable
+    from arrayort.eps.cpu.staging.target import host_target, runnable
 
     features = [name for name, on in llvm.get_host_cpu_features().items() if on and name.startswith(_VECTOR_FEATURES)]
     return {
@@ -70,7 +70,7 @@ def _cpu() -> dict[str, Any]:
 
 
 def _kernel_cache() -> dict[str, Any]:
-    from arrayort.eps.cpu.native.stage.cache import folder
+    from arrayort.eps.cpu.staging.cache import folder
 
     path = folder().absolute()
     sizes = [os.path.getsize(Path(parent, name)) for parent, _, names in os.walk(path) for name in names]

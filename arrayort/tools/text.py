@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from arrayort.ops.protocol import Array
+from arrayort.array.protocol import Array
 from arrayort.reports.text import printable
 
 _JSON_VERSION = 1

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
+from arrayort.array.dtypes import FLOAT32
+from arrayort.array.host import HOST
 from arrayort.eps.cuda.gpu import Gpu
-from arrayort.ops.dtypes import FLOAT32
-from arrayort.ops.host import HOST
 from tests.cuda.sessions import assert_matches_cpu, on_gpu
 from tests.support import build, floats, node
 

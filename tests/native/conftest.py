@@ -1,6 +1,6 @@
 import pytest
 
-from arrayort.eps.cpu.native.stage.target import runnable
+from arrayort.eps.cpu.staging.target import runnable
 
 
 @pytest.fixture(params=list(runnable()))

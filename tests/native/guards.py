@@ -8,11 +8,11 @@ from unittest.mock import patch
 
 import numpy as np
 
-from arrayort.eps.cpu.native import pool, program
-from arrayort.eps.cpu.native.pattern import address_of
-from arrayort.eps.cpu.native.recorder import Recorder
-from arrayort.eps.cpu.native.region import Region
-from arrayort.eps.cpu.native.steps import ScriptWriter
+from arrayort.eps.cpu import pool, program
+from arrayort.eps.cpu.pattern import address_of
+from arrayort.eps.cpu.recorder import Recorder
+from arrayort.eps.cpu.region import Region
+from arrayort.eps.cpu.steps import ScriptWriter
 
 PAGE = mmap.PAGESIZE
 

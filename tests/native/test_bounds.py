@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import arrayort
-from arrayort.eps.cpu import native
-from arrayort.eps.cpu.native.recorder import Recorder
+from arrayort.eps import cpu as native
+from arrayort.eps.cpu.recorder import Recorder
 from tests.native.guards import guarded_buffers
 from tests.native.harness import VARIANTS, model_of
 from tests.native.test_decoding import grouped_query, packed_product, step, tables

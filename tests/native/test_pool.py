@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from arrayort.eps.cpu.native.recorder import Settings
-from arrayort.eps.cpu.native.region import Region
-from arrayort.eps.cpu.native.resources import Resources
-from arrayort.eps.cpu.native.stage.target import host_target
-from arrayort.eps.cpu.native.tracer import Script, Step
+from arrayort.eps.cpu.recorder import Settings
+from arrayort.eps.cpu.region import Region
+from arrayort.eps.cpu.resources import Resources
+from arrayort.eps.cpu.staging.target import host_target
+from arrayort.eps.cpu.tracer import Script, Step
 
 PRELUDE = """
 import os, threading, time
@@ -101,7 +101,7 @@ print(os.wait()[1])
 
 
 COUNT_COMPILES = """
-from arrayort.eps.cpu.native.stage import jit
+from arrayort.eps.cpu.staging import jit
 compiles, compile_object = [], jit.compile_object
 jit.compile_object = lambda *arguments: compiles.append(1) or compile_object(*arguments)
 run(); print(len(compiles))

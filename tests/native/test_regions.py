@@ -10,8 +10,8 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from arrayort import errors
-from arrayort.eps.cpu.native import region, resources, tracer
-from arrayort.eps.cpu.native.stage import jit
+from arrayort.eps.cpu import region, resources, tracer
+from arrayort.eps.cpu.staging import jit
 from tests.support import assert_same, build, floats, node, session
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from arrayort import InferenceSession, errors
-from arrayort.eps.cpu.native import claims, pool
-from arrayort.eps.cpu.native.stage import jit
-from arrayort.eps.cpu.native.stage.builder import Builder
-from arrayort.eps.cpu.native.stage.target import baseline
+from arrayort.eps.cpu import claims, pool
+from arrayort.eps.cpu.staging import jit
+from arrayort.eps.cpu.staging.builder import Builder
+from arrayort.eps.cpu.staging.target import baseline
 from tests.native.harness import model_of
 from tests.native.test_bounds import integer_product, model_and_feeds, per_channel, product, winograd
 from tests.native.test_decoding import grouped_query, packed_product, step, tables

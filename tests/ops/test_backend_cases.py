@@ -11,7 +11,7 @@ import pytest
 from onnx import TensorProto, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 
-from arrayort.ops.dtypes import BFLOAT16
+from arrayort.array.dtypes import BFLOAT16
 from tests.support import session
 
 # These expect the draws of one particular generator.

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from arrayort import errors
+from arrayort.array.host import HOST
 from arrayort.ops import registry
-from arrayort.ops.host import HOST
 from tests.ops.one_node import BFLOAT16, check, check_rounded_once, run
 from tests.support import assert_same, floats
 

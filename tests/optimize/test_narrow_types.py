@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
-from arrayort.ops.dtypes import FLOAT16
+from arrayort.array.dtypes import FLOAT16
 from tests.optimize.terms import op_types, optimized
 from tests.support import assert_same, build, floats, node, peer, session
 

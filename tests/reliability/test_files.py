@@ -11,7 +11,7 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 import arrayort
 from arrayort import errors
-from arrayort.eps.cpu.native.stage import jit
+from arrayort.eps.cpu.staging import jit
 from arrayort.files import atomic_write
 from tests.declared import FLOAT, INT64, assert_both_raise, load, model, tensor
 from tests.reliability.harness import python

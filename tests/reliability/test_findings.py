@@ -5,9 +5,9 @@ import pytest
 from onnx import AttributeProto, TensorProto, helper
 
 from arrayort import errors
+from arrayort.array.dtypes import BFLOAT16, FLOAT32, STRING
 from arrayort.ops import registry
 from arrayort.ops.contrib.input_types import check_input_types
-from arrayort.ops.dtypes import BFLOAT16, FLOAT32, STRING
 from arrayort.ops.training import TRAINING_DOMAIN
 from tests.contrib.harness import DOMAIN, check, check_refused, one_node, run, with_contrib
 from tests.declared import assert_both_raise, load

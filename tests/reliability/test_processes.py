@@ -16,8 +16,8 @@ import pytest
 
 import arrayort
 from arrayort import errors
-from arrayort.eps.cpu.native import resources
-from arrayort.ops.host import HOST
+from arrayort.array.host import HOST
+from arrayort.eps.cpu import resources
 from tests.flow.models import parsed
 from tests.reliability.harness import LINUX_ONLY, ON_BOTH_PATHS, python
 from tests.support import assert_same, build, floats, node, session
@@ -205,7 +205,7 @@ def test_terminate_stops_one_long_operator(op_type):
 
 @pytest.mark.parametrize("shapes", [[(7, 5), (5, 3)], [(2, 1, 7, 5), (3, 5, 4)], [(5,), (5, 9)], [(9, 5), (5,)]])
 def test_a_product_in_bands_is_the_whole_product(shapes, monkeypatch):
-    monkeypatch.setattr("arrayort.ops.host._BAND_PRODUCTS", 20)
+    monkeypatch.setattr("arrayort.array.host._BAND_PRODUCTS", 20)
     a, b = (floats(*shape) for shape in shapes)
     assert_same([HOST.matmul(a, b)], [a @ b])
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from arrayort.array.host import HOST
 from arrayort.eps import Claim, DataLayout, ExecutionProvider, Offer, claim_definition
 from arrayort.eps.cpu.threads import blas_limited_to, usable_threads
 from arrayort.errors import InvalidArgument
-from arrayort.ops.host import HOST
 
 if TYPE_CHECKING:
-    from arrayort.eps.cpu.native.claims import NativePath
+    from arrayort.eps.cpu.claims import NativePath
 
 _SWITCH = {"1": True, "true": True, "0": False, "false": False}
 # The native kernels that put a pixel's channels in one vector.
@@ -27,7 +27,7 @@ _CHANNELS_LAST = frozenset(
 @cache
 def _native_path() -> "type[NativePath] | None":
     try:
-        from arrayort.eps.cpu.native import claims, pool  # Pure NumPy never loads LLVM.
+        from arrayort.eps.cpu import claims, pool  # Pure NumPy never loads LLVM.
 
         pool.prepare()
     except (ImportError, OSError, RuntimeError) as error:

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from arrayort.array.dtypes import BFLOAT16, FLOAT_TYPES, INT64, is_integer
+from arrayort.array.protocol import Array, DType
 from arrayort.eps import Node, NumPyModule
 from arrayort.eps.cuda.blas import Blas
 from arrayort.eps.cuda.faults import Faults, Refusal, refuse_index
@@ -16,9 +18,7 @@ from arrayort.errors import Fail
 from arrayort.ops.checks.arguments import check_divisor, refusing_as
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.indices import check_position
-from arrayort.ops.dtypes import BFLOAT16, FLOAT_TYPES, INT64, is_integer
 from arrayort.ops.precision import widen
-from arrayort.ops.protocol import Array, DType
 
 # For more arrays than this, CuPy's `concatenate` uploads a table of pointers, which a graph cannot do.
 _MOST_JOINED = 8

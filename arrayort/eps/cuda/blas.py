@@ -10,10 +10,10 @@ from functools import cache
 from math import prod
 from typing import Any, NamedTuple
 
+from arrayort.array.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
 from arrayort.errors import Fail
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.matmul import matmul_shape
-from arrayort.ops.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
 
 # From library_types.h and cublas_api.h.
 _TYPES = {FLOAT32: 0, FLOAT64: 1, FLOAT16: 2, BFLOAT16: 14}

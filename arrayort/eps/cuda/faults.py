@@ -3,9 +3,9 @@
 from collections.abc import Callable, Hashable
 from typing import Any, TypeAlias
 
+from arrayort.array.dtypes import INT64
 from arrayort.errors import blaming
 from arrayort.ops.checks.indices import check_index_range
-from arrayort.ops.dtypes import INT64
 
 # Raises what the CPU does for a bad index and the size that it was held against.
 Refusal: TypeAlias = Callable[[int, int], None]

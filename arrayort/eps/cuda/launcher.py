@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from arrayort.array.protocol import DType
 from arrayort.eps.cuda.gpu import Gpu
 from arrayort.eps.cuda.programs import OPTIONS, Pointer, Program
 from arrayort.errors import Fail
-from arrayort.ops.protocol import DType
 
 _MOST_BLOCKS = 2**31 - 1
 _THREADS = 256

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from arrayort.array.protocol import Array
 from arrayort.eps.cuda.options import Options
 from arrayort.eps.cuda.pool import Pool
-from arrayort.ops.protocol import Array
 
 
 class _ForeignStream(NamedTuple):

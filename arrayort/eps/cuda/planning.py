@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
+from arrayort.array.host import HOST
 from arrayort.eps import Kernel, Kind, Node, Offer, Value, definition_kernel, group_kernel
 from arrayort.eps.cuda.gpu import Gpu
 from arrayort.eps.cuda.options import Options
@@ -9,7 +10,6 @@ from arrayort.eps.cuda.replay import Replayer
 from arrayort.eps.cuda.steps import Step, steps_for
 from arrayort.eps.cuda.support import can_replay, refusal
 from arrayort.graph.ir import topological
-from arrayort.ops.host import HOST
 
 
 def planned_steps(offer: Offer, options: Options) -> Iterator[Step]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arrayort.ops.protocol import DType
+from arrayort.array.protocol import DType
 
 KERNELS = Path(__file__).parent / "kernels"
 OPTIONS = ("--std=c++17",)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from arrayort.array.protocol import Array
 from arrayort.eps import HOST_DEVICE, HOST_MEMORY, Claim, DataLayout, ExecutionProvider, Offer, OrtEpDevice
 from arrayort.eps.cuda.gpu import Gpu
 from arrayort.eps.cuda.options import parsed
@@ -11,7 +12,6 @@ from arrayort.eps.cuda.planning import planned_steps
 from arrayort.eps.cuda.steps import Step
 from arrayort.eps.cuda.tuned import UNWANTED_REWRITES
 from arrayort.errors import InvalidArgument
-from arrayort.ops.protocol import Array
 
 _DLPACK_DEVICES = (2, 13)  # CUDA's memory, and its managed memory.
 # Those with a kernel for this layout. Any other would only put the channels first again.

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from arrayort.ops.dtypes import INT32, INT64
-from arrayort.ops.protocol import Array
+from arrayort.array.dtypes import INT32, INT64
+from arrayort.array.protocol import Array
 
 _FOLDS = {"mul": "multiply", "max": "maximum", "min": "minimum"}
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
+from arrayort.array.dtypes import BOOL, FLOAT_TYPES, INTEGER_TYPES
 from arrayort.eps import Kind, Node, Value
 from arrayort.graph.types import Container, ValueType
-from arrayort.ops.dtypes import BOOL, FLOAT_TYPES, INTEGER_TYPES
 
 _DTYPES = {BOOL, *INTEGER_TYPES, *FLOAT_TYPES}
 # Inputs that stay arrays in the definition, which yet reads their values.

@@ -1,5 +1,3 @@
 """Validation and shape rules in plain Python, shared by operator definitions and tuned kernels."""
 
-from typing import TypeAlias
-
-Shape: TypeAlias = tuple[int, ...]
+from arrayort.array.checks import Shape as Shape

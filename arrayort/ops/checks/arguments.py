@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from math import isfinite
 from typing import TypeVar
 
+from arrayort.array.checks import check_divisor as check_divisor
 from arrayort.errors import Fail, InvalidArgument, message_of
 from arrayort.ops.checks import Shape
 
@@ -45,12 +46,6 @@ def check_choice(name: str, value: str, choices: Collection[str]) -> None:
     """An attribute is one of the values that its operator knows."""
     if value not in choices:
         raise Fail(f"{name} must be one of {', '.join(choices)}, not {value!r}")
-
-
-def check_divisor(is_nonzero: bool) -> None:
-    """No integer is divided by zero."""
-    if not is_nonzero:
-        raise Fail("integer division by zero")
 
 
 @contextmanager

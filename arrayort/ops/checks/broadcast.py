@@ -1,29 +1,9 @@
 """Broadcasting."""
 
-from functools import lru_cache
-from itertools import zip_longest
-
+from arrayort.array.checks import broadcast_shapes as broadcast_shapes
+from arrayort.array.checks import broadcasts_to as broadcasts_to
 from arrayort.errors import Fail
 from arrayort.ops.checks import Shape
-
-
-@lru_cache(maxsize=4096)
-def broadcast_shapes(*shapes: Shape) -> Shape:
-    """The shape to which all of `shapes` stretch."""
-    result = []
-    for sizes in zip_longest(*map(reversed, shapes), fillvalue=1):
-        distinct = set(sizes) - {1}
-        if len(distinct) > 1:
-            raise Fail(f"cannot broadcast shapes {' and '.join(str(list(shape)) for shape in shapes)}")
-        result.append(distinct.pop() if distinct else 1)
-    return tuple(reversed(result))
-
-
-def broadcasts_to(shape: Shape, target: Shape) -> bool:
-    """Whether `shape` stretches to `target` without enlarging it."""
-    return len(shape) <= len(target) and all(
-        size in (1, wanted) for size, wanted in zip(reversed(shape), reversed(target), strict=False)
-    )
 
 
 def legacy_aligned(a: Shape, b: Shape, broadcast: int, axis: int | None) -> Shape:

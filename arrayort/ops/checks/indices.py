@@ -1,21 +1,10 @@
 """Gathering and scattering."""
 
+from arrayort.array.checks import check_index_range as check_index_range
+from arrayort.array.checks import check_position as check_position
 from arrayort.errors import InvalidArgument
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.axes import checked_axis
-
-
-def check_index_range(lowest: int, highest: int, size: int) -> None:
-    """The least and the greatest index into an axis lie in [-size, size)."""
-    if lowest < -size or highest >= size:
-        index = lowest if lowest < -size else highest
-        raise InvalidArgument(f"index {index} is out of bounds [{-size}, {size - 1}] for an axis of size {size}")
-
-
-def check_position(name: str, position: int, count: int) -> None:
-    """`position` lies in [0, count). For a tensor of them, check the least and the greatest."""
-    if not 0 <= position < count:
-        raise InvalidArgument(f"{name} {position} is outside [0, {count})")
 
 
 def gather_shape(data: Shape, indices: Shape, axis: int) -> tuple[int, Shape]:

@@ -1,21 +1,9 @@
 """Matrix products."""
 
-from functools import lru_cache
-
+from arrayort.array.checks import matmul_shape as matmul_shape
 from arrayort.errors import Fail, InvalidArgument
 from arrayort.ops.checks import Shape
-from arrayort.ops.checks.broadcast import broadcast_shapes, broadcasts_to
-
-
-@lru_cache(maxsize=4096)
-def matmul_shape(a: Shape, b: Shape) -> Shape:
-    """NumPy's rules: leading axes broadcast, and a vector operand adds no axis to the result."""
-    if not a or not b:
-        raise Fail(f"cannot multiply shapes {list(a)} and {list(b)}: an operand is a scalar")
-    depth, columns = (b[0], ()) if len(b) == 1 else (b[-2], b[-1:])
-    if a[-1] != depth:
-        raise Fail(f"cannot multiply shapes {list(a)} and {list(b)}: inner sizes {a[-1]} and {depth} differ")
-    return broadcast_shapes(a[:-2], b[:-2]) + a[-2:-1] + columns
+from arrayort.ops.checks.broadcast import broadcasts_to
 
 
 def gemm_shape(a: Shape, b: Shape, c: Shape | None, trans_a: bool, trans_b: bool) -> Shape:

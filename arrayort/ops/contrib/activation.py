@@ -1,10 +1,10 @@
 """The Gelu family."""
 
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.activation import gelu, swish
 from arrayort.ops.checks.encoder_layers import check_bias_gelu
 from arrayort.ops.contrib.domain import contrib, same_as_input
 from arrayort.ops.precision import in_accumulator, widen
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import Kind
 
 

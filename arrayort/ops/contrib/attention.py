@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from arrayort.array.dtypes import FLOAT32
+from arrayort.array.protocol import Array, ArrayModule, DType
 from arrayort.ops.attention_steps import split_heads
 from arrayort.ops.checks.arguments import scalar
 from arrayort.ops.checks.multi_head import AttentionPlan, attention_plan, check_stackable, multi_head_plan
@@ -11,11 +13,9 @@ from arrayort.ops.checks.rotary import checked_rotary_size
 from arrayort.ops.contrib.domain import Attributes, Types, contrib, given, size
 from arrayort.ops.contrib.heads import MASK_FILTER_VALUE, attend_with_mask, cached
 from arrayort.ops.contrib.integer import matmul_integer_to_float
-from arrayort.ops.dtypes import FLOAT32
 from arrayort.ops.matmul import matmul
 from arrayort.ops.operands import shapes
 from arrayort.ops.precision import widen
-from arrayort.ops.protocol import Array, ArrayModule, DType
 from arrayort.ops.registry import Type
 from arrayort.ops.rotary import rotated
 

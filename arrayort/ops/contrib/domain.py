@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any, TypeAlias
 
-from arrayort.ops.protocol import DType
+from arrayort.array.protocol import DType
 from arrayort.ops.registry import Dimension, PartialShape, Type, op
 
 CONTRIB_DOMAIN = "com.microsoft"

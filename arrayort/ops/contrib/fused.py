@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.fused_products import Activation, fused_activation, operand_order
 from arrayort.ops.checks.layouts import check_layout
@@ -16,7 +17,6 @@ from arrayort.ops.contrib.domain import (
 from arrayort.ops.convolution import conv
 from arrayort.ops.matmul import gemm, matmul
 from arrayort.ops.precision import in_accumulator, widen
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import PartialShape, Type, find
 
 

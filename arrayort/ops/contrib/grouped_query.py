@@ -1,6 +1,8 @@
 """The attention of decoders: shared key heads, a cache with a length for each sequence, and rotary positions."""
 
 from arrayort import errors
+from arrayort.array.dtypes import INT64
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.errors import InvalidGraph
 from arrayort.ops.attention_steps import split_heads
 from arrayort.ops.checks.arguments import check_choice, scalar
@@ -11,10 +13,8 @@ from arrayort.ops.checks.rotary import check_rotary_tables
 from arrayort.ops.contrib.domain import Attributes, Types, contrib, given, size
 from arrayort.ops.contrib.heads import attend
 from arrayort.ops.contrib.rotary import turned_heads
-from arrayort.ops.dtypes import INT64
 from arrayort.ops.normalization import rms_norm
 from arrayort.ops.operands import shape_of, shapes
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import Type
 
 

@@ -3,13 +3,13 @@
 from math import inf
 from typing import NamedTuple
 
+from arrayort.array.dtypes import accumulator
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.limits import check_size
 from arrayort.ops.activation import softmax
 from arrayort.ops.attention_steps import capped, head_scores, join_heads, weighted_values
 from arrayort.ops.checks.multi_head import AttentionPlan, MaskForm
-from arrayort.ops.dtypes import accumulator
 from arrayort.ops.precision import widen
-from arrayort.ops.protocol import Array, ArrayModule
 
 MASK_FILTER_VALUE = -10000.0
 

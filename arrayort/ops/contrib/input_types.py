@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 from itertools import chain, cycle
 from typing import NamedTuple
 
+from arrayort.array import dtypes
+from arrayort.array.protocol import DType
 from arrayort.errors import Fail, InvalidGraph
-from arrayort.ops import dtypes
 from arrayort.ops.contrib.domain import CONTRIB_DOMAIN
-from arrayort.ops.protocol import DType
 
 
 class _Kind(NamedTuple):

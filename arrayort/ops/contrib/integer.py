@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from operator import add, mul
 from typing import Any
 
+from arrayort.array.dtypes import FLOAT32
+from arrayort.array.protocol import Array, ArrayModule, DType
 from arrayort.ops.checks.broadcast import broadcast_shapes
 from arrayort.ops.checks.layouts import check_layout, check_together
 from arrayort.ops.checks.matmul import gemm_shape
@@ -18,10 +20,8 @@ from arrayort.ops.contrib.domain import (
     product_shape,
     size,
 )
-from arrayort.ops.dtypes import FLOAT32
 from arrayort.ops.operands import shape_of
 from arrayort.ops.precision import widen
-from arrayort.ops.protocol import Array, ArrayModule, DType
 from arrayort.ops.quantization import dequantize, dynamic_quantize, quantized
 from arrayort.ops.quantized_products import centred, matmul_integer, requantized
 from arrayort.ops.recurrent import Weights, lstm, lstm_attributes

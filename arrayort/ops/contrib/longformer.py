@@ -1,5 +1,6 @@
 """Attention within a sliding window, plus a few global tokens. Its cost is linear in the sequence's length."""
 
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.attention_steps import split_heads
 from arrayort.ops.checks.multi_head import longformer_head_size
 from arrayort.ops.contrib.domain import contrib, same_as_input
@@ -7,7 +8,6 @@ from arrayort.ops.contrib.heads import attend
 from arrayort.ops.matmul import matmul
 from arrayort.ops.operands import shapes
 from arrayort.ops.precision import in_accumulator, widen
-from arrayort.ops.protocol import Array, ArrayModule
 
 
 @contrib("LongformerAttention", infer=same_as_input)

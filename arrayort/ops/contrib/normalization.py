@@ -1,12 +1,12 @@
 """Layer normalisations that are fused with the sum before them."""
 
+from arrayort.array.dtypes import FLOAT32, INT32, from_onnx
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.checks.encoder_layers import check_skip_layer_norm, embed_layer_norm_shape
 from arrayort.ops.contrib.domain import Attributes, Types, contrib, same_as_input, size
-from arrayort.ops.dtypes import FLOAT32, INT32, from_onnx
 from arrayort.ops.normalization import layer_norm, rms_norm_and_divisor
 from arrayort.ops.operands import shapes
 from arrayort.ops.precision import widen
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import Type, op
 
 FUSED_EPSILON = 1e-12

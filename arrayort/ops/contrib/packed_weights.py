@@ -3,6 +3,8 @@
 from math import prod
 
 from arrayort import errors
+from arrayort.array.dtypes import FLOAT32, INT64, UINT8
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.packed_weights import (
     check_block_parameters,
@@ -11,11 +13,9 @@ from arrayort.ops.checks.packed_weights import (
     values_per_byte,
 )
 from arrayort.ops.contrib.domain import Attributes, Types, contrib
-from arrayort.ops.dtypes import FLOAT32, INT64, UINT8
 from arrayort.ops.matmul import matmul
 from arrayort.ops.operands import shapes
 from arrayort.ops.precision import in_accumulator, widen
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import Type
 
 

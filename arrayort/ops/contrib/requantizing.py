@@ -5,16 +5,16 @@ from inspect import Signature, signature
 from math import prod
 from typing import Any
 
+from arrayort.array.dtypes import UINT8, from_onnx
+from arrayort.array.protocol import Array, ArrayModule, DType
 from arrayort.ops.activation import leaky_relu, sigmoid, softmax
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.broadcast import broadcast_shapes
 from arrayort.ops.checks.quantization import check_single, check_triples
 from arrayort.ops.contrib.domain import Attributes, Types, broadcast, contrib, given
 from arrayort.ops.contrib.integer import in_steps
-from arrayort.ops.dtypes import UINT8, from_onnx
 from arrayort.ops.movement import concat
 from arrayort.ops.pooling import average_pool, global_average_pool
-from arrayort.ops.protocol import Array, ArrayModule, DType
 from arrayort.ops.quantization import dequantize, quantize_in_float32
 from arrayort.ops.registry import F, Inference, Type
 

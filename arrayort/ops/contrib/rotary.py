@@ -1,10 +1,10 @@
 """RotaryEmbedding, with its positions before its tables."""
 
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.attention_steps import join_heads, split_heads
 from arrayort.ops.checks.rotary import rotary_heads
 from arrayort.ops.contrib.domain import contrib, same_as_input
 from arrayort.ops.operands import shapes
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.rotary import rotated
 
 

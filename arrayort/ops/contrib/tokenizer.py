@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from arrayort.array.dtypes import STRING
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.errors import Fail
 from arrayort.ops.checks.features import only_one, rows_shape
 from arrayort.ops.contrib.domain import contrib
-from arrayort.ops.dtypes import STRING
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import Type
 from arrayort.ops.strings import compiled_pattern, padded, texts
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from onnx import TensorProto
 
+from arrayort.array.dtypes import from_onnx
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.checks.arguments import check_choice
 from arrayort.ops.checks.packing import block_count
-from arrayort.ops.dtypes import from_onnx
 from arrayort.ops.gguf import lattices, scalars  # noqa: F401  They fill FORMATS.
 from arrayort.ops.gguf.blocks import FORMATS
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import op
 
 

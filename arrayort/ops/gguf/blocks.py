@@ -5,8 +5,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from arrayort.ops.dtypes import FLOAT32
-from arrayort.ops.protocol import Array, DType
+from arrayort.array.dtypes import FLOAT32
+from arrayort.array.protocol import Array, DType
 
 Decoder: TypeAlias = Callable[..., Array]
 

@@ -8,8 +8,8 @@ from importlib.resources import files
 
 import numpy as np
 
+from arrayort.array.protocol import Array
 from arrayort.ops.gguf.blocks import bit_fields, block_format, scaled
-from arrayort.ops.protocol import Array
 
 
 @cache

@@ -3,9 +3,9 @@
 import ml_dtypes
 import numpy as np
 
-from arrayort.ops.dtypes import FLOAT32, UINT8
+from arrayort.array.dtypes import FLOAT32, UINT8
+from arrayort.array.protocol import Array
 from arrayort.ops.gguf.blocks import bit_fields, block_format, scaled
-from arrayort.ops.protocol import Array
 
 _NON_LINEAR_LEVELS = np.array([-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113])
 # Twice each float4e2m1, which is a whole number. The scales are halved to match.

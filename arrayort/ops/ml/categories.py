@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from arrayort.array.dtypes import FLOAT32, INT64, STRING
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.errors import Fail
 from arrayort.limits import check_size
 from arrayort.ops.checks.features import check_length, common_length
-from arrayort.ops.dtypes import FLOAT32, INT64, STRING
 from arrayort.ops.ml.rows import ml_op
 from arrayort.ops.ml.tables import Lookup, table
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import Type
 
 _DEFAULT_STRING = "_Unused"

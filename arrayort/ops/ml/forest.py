@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from arrayort.array.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.errors import Fail
 from arrayort.interruption import stop_if_terminated
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.arguments import refusing_as
 from arrayort.ops.checks.features import check_features
 from arrayort.ops.checks.trees import Branching
-from arrayort.ops.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8
 from arrayort.ops.ml.rows import as_rows, in_blocks
-from arrayort.ops.protocol import Array, ArrayModule
 
 # Both are in the order in which TreeEnsemble numbers them.
 COMPARISONS = {

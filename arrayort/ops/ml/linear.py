@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from arrayort.array.dtypes import FLOAT32
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.checks.features import check_length, matrix_shape
-from arrayort.ops.dtypes import FLOAT32
 from arrayort.ops.ml.rows import ml_op, model_rows, row_count
 from arrayort.ops.ml.scores import Transform, both_classes, classifier_types, label_count, named_transform
 from arrayort.ops.ml.tables import table
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import Type
 
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from arrayort.array.dtypes import FLOAT32, INT64, STRING, zero_of
+from arrayort.array.protocol import Array, ArrayModule, DType, Map
 from arrayort.errors import Fail
 from arrayort.ops.checks.arguments import check_choice
 from arrayort.ops.checks.features import only_one
-from arrayort.ops.dtypes import FLOAT32, INT64, STRING, zero_of
 from arrayort.ops.ml.rows import as_rows, ml_op
 from arrayort.ops.number_text import parsed
-from arrayort.ops.protocol import Array, ArrayModule, DType, Map
 from arrayort.ops.registry import Type
 
 # What CastMap gives, and what stands for a key that a sparse map lacks. "0.f" is ONNX Runtime's.

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from math import isnan, prod
 from typing import Any, cast
 
+from arrayort.array.dtypes import FLOAT32, FLOAT64, is_integer
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.errors import InvalidArgument
 from arrayort.limits import check_size
 from arrayort.ops.checks.arguments import check_choice, sizes
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.features import check_features, check_length, check_per_feature, common_length
-from arrayort.ops.dtypes import FLOAT32, FLOAT64, is_integer
 from arrayort.ops.ml.rows import ml_op, row_count
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import Type
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from functools import partial
 
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.errors import Fail
 from arrayort.ops.checks.arguments import refusing_as
 from arrayort.ops.checks.features import rows_shape
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import Dimension, Type, op
 
 ml_op = partial(op, domain="ai.onnx.ml", since=1)

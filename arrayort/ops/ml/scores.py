@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from math import pi, sqrt
 from typing import Any, TypeAlias
 
+from arrayort.array.dtypes import FLOAT32, INT64, STRING
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.activation import sigmoid, softmax
 from arrayort.ops.checks.arguments import check_choice
-from arrayort.ops.dtypes import FLOAT32, INT64, STRING
 from arrayort.ops.ml.rows import row_count
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import Type
 
 Transform: TypeAlias = Callable[[ArrayModule, Array], Array]

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from arrayort.array.dtypes import FLOAT32, FLOAT64
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.activation import sigmoid
 from arrayort.ops.checks.arguments import check_choice, sizes
 from arrayort.ops.checks.features import check_length, matrix_shape
-from arrayort.ops.dtypes import FLOAT32, FLOAT64
 from arrayort.ops.ml.linear import Affine
 from arrayort.ops.ml.rows import as_rows, in_blocks, ml_op, model_rows, row_count
 from arrayort.ops.ml.scores import Transform, both_classes, classifier_types, label_count, named_transform, unchanged
 from arrayort.ops.ml.tables import table
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import Type
 
 # With fewer rows at a time, a product would spend its time reading the support vectors.

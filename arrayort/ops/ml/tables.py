@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from arrayort.array.dtypes import FLOAT32, INT64, STRING
+from arrayort.array.protocol import Array, DType
 from arrayort.ops.checks.features import only_one
-from arrayort.ops.dtypes import FLOAT32, INT64, STRING
-from arrayort.ops.protocol import Array, DType
 
 _ATTRIBUTE_DTYPES: dict[type, DType] = {int: INT64, float: FLOAT32, str: STRING}
 

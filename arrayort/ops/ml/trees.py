@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from arrayort.array.dtypes import FLOAT32
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.errors import Fail
 from arrayort.limits import check_size
 from arrayort.ops.checks.arguments import check_choice
 from arrayort.ops.checks.features import check_length, common_length
 from arrayort.ops.checks.trees import NodeIds, check_range, checked_branching, child_positions
-from arrayort.ops.dtypes import FLOAT32
 from arrayort.ops.ml.forest import AGGREGATES, COMPARISONS, MEMBER, Forest, Tests, Votes
 from arrayort.ops.ml.rows import ml_op, row_count
 from arrayort.ops.ml.scores import TRANSFORMS, Transform, both_classes, classifier_types, label_count, named_transform
 from arrayort.ops.ml.tables import table
-from arrayort.ops.protocol import Array, ArrayModule
 from arrayort.ops.registry import Type
 
 _NAMED_MODES = {name: mode for mode, name in enumerate([*COMPARISONS, "LEAF"])}

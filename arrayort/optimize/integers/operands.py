@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from arrayort.array.dtypes import FLOAT32, INT8, UINT8, to_onnx
+from arrayort.array.protocol import Array, DType
 from arrayort.graph.ir import Value
-from arrayort.ops.dtypes import FLOAT32, INT8, UINT8, to_onnx
-from arrayort.ops.protocol import Array, DType
 from arrayort.ops.quantized_products import EXACT_DEPTH
 from arrayort.optimize.emitting import standard
 from arrayort.optimize.rewriting import Declined, Emit

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from arrayort.array.dtypes import FLOAT32, INT32
+from arrayort.array.protocol import Array
 from arrayort.graph.ir import Node
 from arrayort.ops.contrib.domain import CONTRIB_DOMAIN
-from arrayort.ops.dtypes import FLOAT32, INT32
 from arrayort.ops.operands import along
-from arrayort.ops.protocol import Array
 from arrayort.ops.quantized_products import centred
 from arrayort.optimize.emitting import plus, standard, transposed
 from arrayort.optimize.integers.operands import (

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from arrayort.array.dtypes import INT8, INT16, UINT8
+from arrayort.array.protocol import Array
 from arrayort.graph.ir import Graph, Node, Value
-from arrayort.ops.dtypes import INT8, INT16, UINT8
-from arrayort.ops.protocol import Array
 from arrayort.optimize.editor import Editor
 
 # Each subtracts its third input from its first, as QuantizeLinear adds it.

@@ -2,8 +2,8 @@
 
 from math import pi, sqrt
 
+from arrayort.array.dtypes import FLOAT32
 from arrayort.graph.ir import Node, Value
-from arrayort.ops.dtypes import FLOAT32
 from arrayort.optimize.facts import is_made_by
 from arrayort.optimize.patterns import OneOf, Op, Pattern, Var, about, exactly, product
 from arrayort.optimize.rewriting import Declined, Emit, Outcome

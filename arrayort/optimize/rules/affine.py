@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from arrayort.array.dtypes import FLOAT32, FLOAT64
+from arrayort.array.protocol import Array
 from arrayort.graph.ir import Node, Value
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.broadcast import broadcasts_to
-from arrayort.ops.dtypes import FLOAT32, FLOAT64
-from arrayort.ops.protocol import Array
 from arrayort.optimize.patterns import Constant, Op, Pattern, Var
 from arrayort.optimize.rewriting import Declined, Emit, Outcome
 from arrayort.optimize.rules import fusion

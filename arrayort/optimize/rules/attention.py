@@ -4,8 +4,8 @@ from math import inf, prod
 
 import numpy as np
 
+from arrayort.array.dtypes import FLOAT32, accumulator
 from arrayort.graph.ir import Node, Value
-from arrayort.ops.dtypes import FLOAT32, accumulator
 from arrayort.ops.registry import FUSED_DOMAIN
 from arrayort.optimize.patterns import Again, OneOf, Op, Pattern, Scalar, Var, exactly
 from arrayort.optimize.rewriting import Declined, Emit, Operand, Outcome

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from arrayort.array.dtypes import FLOAT32, UINT8, to_onnx
+from arrayort.array.host import HOST
 from arrayort.errors import ERRORS
 from arrayort.graph.ir import Node, Value
 from arrayort.ops.checks.fused_products import Activation, fused_activation
@@ -9,8 +11,6 @@ from arrayort.ops.contrib.domain import CONTRIB_DOMAIN
 from arrayort.ops.contrib.fused import order_of
 from arrayort.ops.contrib.normalization import FUSED_EPSILON
 from arrayort.ops.contrib.packed_weights import dequantized_matrix
-from arrayort.ops.dtypes import FLOAT32, UINT8, to_onnx
-from arrayort.ops.host import HOST
 from arrayort.optimize.emitting import plus, standard
 from arrayort.optimize.patterns import Constant, Op, Pattern, Var
 from arrayort.optimize.rewriting import Declined, Emit, Operand, Outcome

@@ -5,10 +5,10 @@ from functools import partial, reduce
 from math import prod
 from typing import TypeAlias
 
+from arrayort.array.dtypes import FLOAT32
 from arrayort.errors import InvalidArgument, message_of
 from arrayort.graph.ir import Node, Value
 from arrayort.ops.checks.einsum import checked_equation
-from arrayort.ops.dtypes import FLOAT32
 from arrayort.optimize.emitting import int64s, reshaped, sizes_of, standard, transposed
 from arrayort.optimize.patterns import Op, Var
 from arrayort.optimize.rewriting import Declined, Emit, Operand, Outcome

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from arrayort.array.dtypes import FLOAT32
 from arrayort.graph.ir import Node, Value
-from arrayort.ops.dtypes import FLOAT32
 from arrayort.optimize.facts import integers
 from arrayort.optimize.patterns import OneOf, Op, Pattern, Scalar, Var, exactly
 from arrayort.optimize.rewriting import Declined, Emit, Outcome

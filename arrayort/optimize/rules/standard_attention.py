@@ -5,8 +5,8 @@ from math import inf, sqrt
 import numpy as np
 from onnx import TensorProto
 
+from arrayort.array.dtypes import FLOAT32, accumulator
 from arrayort.graph.ir import Node, Value
-from arrayort.ops.dtypes import FLOAT32, accumulator
 from arrayort.ops.registry import FUSED_DOMAIN
 from arrayort.optimize.emitting import int64s, reshaped, sizes_of, standard, transposed
 from arrayort.optimize.patterns import Op, Var

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from arrayort.array.dtypes import STRING
 from arrayort.graph.ir import Node, Value
-from arrayort.ops.dtypes import STRING
 from arrayort.optimize.emitting import standard
 from arrayort.optimize.patterns import Op, Var
 from arrayort.optimize.rewriting import Declined, Emit, Outcome

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from arrayort.ops.protocol import Array
+from arrayort.array.protocol import Array
 from arrayort.samples.archives import read_arrays
 
 MODEL = Path(__file__).with_name("digits.onnx")

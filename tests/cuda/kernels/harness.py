@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import arrayort
+from arrayort.array.dtypes import BFLOAT16, FLOAT16, FLOAT32
 from arrayort.eps.cuda.gpu import Gpu
 from arrayort.errors import ERRORS
-from arrayort.ops.dtypes import BFLOAT16, FLOAT16, FLOAT32
 from tests.native.harness import model_of
 from tests.support import node, session
 

@@ -4,6 +4,8 @@ from functools import lru_cache
 from math import inf, prod
 from typing import Any, NamedTuple
 
+from arrayort.array.dtypes import FLOAT32
+from arrayort.array.protocol import DType
 from arrayort.eps import Node
 from arrayort.eps.cuda.launcher import Launcher
 from arrayort.eps.cuda.programs import Program, program
@@ -14,9 +16,7 @@ from arrayort.ops.checks import Shape
 from arrayort.ops.checks.arguments import scalar
 from arrayort.ops.checks.attention import attention_scores_shape
 from arrayort.ops.checks.standard_attention import checked_window
-from arrayort.ops.dtypes import FLOAT32
 from arrayort.ops.operands import shapes
-from arrayort.ops.protocol import DType
 from arrayort.ops.registry import FUSED_DOMAIN
 
 _DEEPEST, _LONGEST = 128, 2**30

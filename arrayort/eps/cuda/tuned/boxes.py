@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from arrayort.array.dtypes import BOOL, FLOAT32, INT32, INT64
 from arrayort.eps import Node
 from arrayort.eps.cuda.launcher import Launcher
 from arrayort.eps.cuda.programs import program
@@ -13,7 +14,6 @@ from arrayort.eps.cuda.tuned.geometry import channels_first, in_layout, planes_a
 from arrayort.eps.cuda.tuned.rules import Tuning, Unsuited, shared_dtype, tunes
 from arrayort.ops.checks.detection import check_finite_regions, check_roi_align, checked_suppression
 from arrayort.ops.checks.indices import check_position
-from arrayort.ops.dtypes import BOOL, FLOAT32, INT32, INT64
 
 
 def _refuse_coordinate(bits: int, size: int) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from arrayort.array.dtypes import FLOAT_TYPES, INT32, INT64, INTEGER_TYPES, accumulator
 from arrayort.eps import Node
 from arrayort.eps.cuda.faults import refuse_index
 from arrayort.eps.cuda.launcher import Launcher
@@ -13,7 +14,6 @@ from arrayort.eps.cuda.tuned.copies import copy, dense
 from arrayort.eps.cuda.tuned.geometry import MOST_AXES, word_size
 from arrayort.eps.cuda.tuned.rules import Tuning, Unsuited, choice, shared_dtype, tunes
 from arrayort.ops.checks.indices import addressed_shape, check_updates, gather_shape
-from arrayort.ops.dtypes import FLOAT_TYPES, INT32, INT64, INTEGER_TYPES, accumulator
 
 _REDUCTIONS = ("add", "mul", "max", "min")  # As in scatter_reduce.cu.
 _ATOMIC_TYPES = FLOAT_TYPES | {dtype for dtype in INTEGER_TYPES if dtype.itemsize >= 4}

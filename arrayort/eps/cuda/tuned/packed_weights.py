@@ -3,6 +3,7 @@
 from math import prod
 from typing import Any
 
+from arrayort.array.dtypes import UINT8
 from arrayort.eps import Node
 from arrayort.eps.cuda.launcher import Launcher
 from arrayort.eps.cuda.programs import program
@@ -11,7 +12,6 @@ from arrayort.eps.cuda.tuned.geometry import vector_size
 from arrayort.eps.cuda.tuned.rules import Declined, Tuning, Unsuited, shared_dtype, tunes
 from arrayort.ops.checks.packed_weights import check_packed_matrix, packed_product_shape
 from arrayort.ops.contrib.domain import CONTRIB_DOMAIN
-from arrayort.ops.dtypes import UINT8
 from arrayort.ops.operands import shapes
 
 # For more rows than this, the weights are unpacked for the call and go to cuBLAS.

@@ -4,6 +4,7 @@ from functools import partial
 from math import gcd, prod
 from typing import Any
 
+from arrayort.array.dtypes import INT64
 from arrayort.eps import Node
 from arrayort.eps.cuda.launcher import Launcher
 from arrayort.eps.cuda.programs import program
@@ -13,7 +14,6 @@ from arrayort.eps.cuda.tuned.rules import Tuning, Unsuited, shared_dtype, tunes
 from arrayort.ops.checks.indices import check_position
 from arrayort.ops.checks.rotary import rotary_heads, rotary_heads_shape
 from arrayort.ops.contrib.domain import CONTRIB_DOMAIN
-from arrayort.ops.dtypes import INT64
 from arrayort.ops.operands import shape_of, shapes
 
 _REFUSALS = [partial(check_position, "position")]

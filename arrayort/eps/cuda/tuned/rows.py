@@ -4,6 +4,7 @@ from functools import partial
 from math import prod
 from typing import Any
 
+from arrayort.array.dtypes import FLOAT32, INT32, from_onnx
 from arrayort.eps import Node
 from arrayort.eps.cuda.launcher import Launcher
 from arrayort.eps.cuda.programs import program
@@ -16,7 +17,6 @@ from arrayort.ops.checks.indices import check_position
 from arrayort.ops.checks.normalization import checked_layer_norm
 from arrayort.ops.contrib.domain import CONTRIB_DOMAIN
 from arrayort.ops.contrib.normalization import FUSED_EPSILON
-from arrayort.ops.dtypes import FLOAT32, INT32, from_onnx
 from arrayort.ops.operands import shape_of, shapes
 
 _MOST_THREADS, _WIDEST_ROW = 512, 2**30

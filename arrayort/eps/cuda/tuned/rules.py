@@ -6,10 +6,10 @@ A rule looks at a node once, at load, and declines it or returns a Tuning.
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from arrayort.array.dtypes import BFLOAT16, FLOAT16, FLOAT32
+from arrayort.array.protocol import DType
 from arrayort.eps import DataLayout, Node
 from arrayort.eps.cuda.faults import Refusal
-from arrayort.ops.dtypes import BFLOAT16, FLOAT16, FLOAT32
-from arrayort.ops.protocol import DType
 from arrayort.ops.registry import MODERN_OPSET
 
 FLOATS = (FLOAT32, FLOAT16, BFLOAT16)

@@ -1,0 +1,58 @@
+"""The shape rules and checks of the protocol's own functions. `arrayort.ops.checks` is their public address."""
+
+from functools import lru_cache
+from itertools import zip_longest
+from typing import TypeAlias
+
+from arrayort.errors import Fail, InvalidArgument
+
+Shape: TypeAlias = tuple[int, ...]
+
+
+@lru_cache(maxsize=4096)
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    """The shape to which all of `shapes` stretch."""
+    result = []
+    for sizes in zip_longest(*map(reversed, shapes), fillvalue=1):
+        distinct = set(sizes) - {1}
+        if len(distinct) > 1:
+            raise Fail(f"cannot broadcast shapes {' and '.join(str(list(shape)) for shape in shapes)}")
+        result.append(distinct.pop() if distinct else 1)
+    return tuple(reversed(result))
+
+
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    """Whether `shape` stretches to `target` without enlarging it."""
+    return len(shape) <= len(target) and all(
+        size in (1, wanted) for size, wanted in zip(reversed(shape), reversed(target), strict=False)
+    )
+
+
+@lru_cache(maxsize=4096)
+def matmul_shape(a: Shape, b: Shape) -> Shape:
+    """NumPy's rules: leading axes broadcast, and a vector operand adds no axis to the result."""
+    if not a or not b:
+        raise Fail(f"cannot multiply shapes {list(a)} and {list(b)}: an operand is a scalar")
+    depth, columns = (b[0], ()) if len(b) == 1 else (b[-2], b[-1:])
+    if a[-1] != depth:
+        raise Fail(f"cannot multiply shapes {list(a)} and {list(b)}: inner sizes {a[-1]} and {depth} differ")
+    return broadcast_shapes(a[:-2], b[:-2]) + a[-2:-1] + columns
+
+
+def check_index_range(lowest: int, highest: int, size: int) -> None:
+    """The least and the greatest index into an axis lie in [-size, size)."""
+    if lowest < -size or highest >= size:
+        index = lowest if lowest < -size else highest
+        raise InvalidArgument(f"index {index} is out of bounds [{-size}, {size - 1}] for an axis of size {size}")
+
+
+def check_position(name: str, position: int, count: int) -> None:
+    """`position` lies in [0, count). For a tensor of them, check the least and the greatest."""
+    if not 0 <= position < count:
+        raise InvalidArgument(f"{name} {position} is outside [0, {count})")
+
+
+def check_divisor(is_nonzero: bool) -> None:
+    """No integer is divided by zero."""
+    if not is_nonzero:
+        raise Fail("integer division by zero")

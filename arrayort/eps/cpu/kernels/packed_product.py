@@ -1,0 +1,188 @@
+"""Products with weights of 2, 4 or 8 bits, which are widened in registers and so never take more memory."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from arrayort.array.dtypes import INT32
+from arrayort.eps.cpu.kernels import ceil_div, round_up, task_range
+from arrayort.eps.cpu.kernels.elementwise import padded
+from arrayort.eps.cpu.kernels.epilogue import Epilogue, Expressions, Lines, finish
+from arrayort.eps.cpu.staging.builder import Builder
+from arrayort.eps.cpu.staging.kernel import TaskBuilder, routine_address
+from arrayort.eps.cpu.staging.pointers import Pointer
+from arrayort.eps.cpu.staging.values import Staged, Variable
+from arrayort.eps.cpu.tensor import Tensor
+
+_TILE_ROWS = 4
+_LEAST_CHAINS = 4  # Of sums that do not wait for each other.
+_BAND_BYTES = 192 * 1024  # Of rows, which stay in the second-level cache while the panels pass.
+_AHEAD_WORDS = 512
+_CACHE_LINE_WORDS = 16
+_MANTISSA_BITS = 23
+_EXPONENT = 0xFF << _MANTISSA_BITS
+
+
+class Packing(NamedTuple):
+    """A panel is a run of blocks. Each has rows of 32-bit words, a row of scales and perhaps a row of zero points."""
+
+    bits: int
+    block_size: int
+    has_zero_points: bool
+
+    @property
+    def word_rows(self) -> int:
+        return self.block_size * self.bits // 32
+
+    @property
+    def rows(self) -> int:
+        return self.word_rows + 1 + self.has_zero_points
+
+
+def _pack(
+    k: TaskBuilder,
+    b: Pointer,
+    scales: Pointer,
+    zero_points: Pointer | None,
+    out: Pointer,
+    sizes: tuple[Staged, Staged, Staged, Staged],
+    per_task: Staged,
+    *,
+    packing: Packing,
+) -> None:
+    (columns, panels, blocks, width), per_byte = sizes, 8 // packing.bits
+    for panel in task_range(k, panels, per_task):
+        for block in k.range(blocks):
+            for lane in k.range(width):
+                column = (panel * width + lane).at_most(columns - 1)  # The last is repeated to fill its panel.
+                to, source = out + ((panel * blocks + block) * packing.rows * width + lane), column * blocks + block
+                for row in k.range(packing.word_rows):
+                    to[row * width] = b.cast("i32")[source * packing.word_rows + row]
+                to.cast("float")[packing.word_rows * width] = scales[source]
+                if zero_points is not None:
+                    byte = zero_points[column * ((blocks + per_byte - 1) // per_byte) + block // per_byte]
+                    zero = (byte.convert("zext", "i64") >> block % per_byte * packing.bits) & (2**packing.bits - 1)
+                    to.cast("float")[(packing.word_rows + 1) * width] = zero.convert("sitofp", "float")
+
+
+def pack_blocks(b: Tensor, scales: Tensor, zero_points: Tensor | None, packing: Packing) -> Tensor:
+    """From MatMulNBits' inputs to [panels, blocks, rows, width]."""
+    recorder, (columns, blocks, _) = b.recorder, b.shape
+    width = recorder.target.tiles[0].vectors * recorder.target.lanes
+    panels = ceil_div(columns, width)
+    out, per_task = (
+        recorder.empty((panels, blocks, packing.rows, width), INT32),
+        ceil_div(panels, recorder.task_count(8 * b.size)),
+    )
+    flat = [x and x.reshape((x.size,)).with_dense_lines() for x in (b, scales, zero_points)]
+    sizes = columns, panels, blocks, width
+    recorder.launch(_pack, ceil_div(panels, per_task), *flat, out, sizes, per_task, packing=packing)
+    return out
+
+
+def _fields(word: Staged, bits: int, zero_point: Staged) -> Iterator[Staged]:
+    """Each value in the word less the zero point, exactly, for about two instructions.
+
+    A field stays where it is in the mantissa. One mask keeps it, along with the exponent under which its unit is 1.
+    """
+    for half in (word, word >> 16):
+        marked = half | _EXPONENT
+        for shift in range(0, 16, bits):
+            exponent = _MANTISSA_BITS - shift
+            mask = (127 + exponent) << _MANTISSA_BITS | (2**bits - 1) << shift
+            yield (marked & mask).bitcast("float") - (zero_point + 2.0**exponent)
+
+
+def _multiply_block(
+    k: Builder, lines: Sequence[Pointer], block: Pointer, totals: Pointer, packing: Packing, vectors: int
+) -> None:
+    width, per_word = vectors * k.lanes, 32 // packing.bits
+    ways, scales = ceil_div(_LEAST_CHAINS, len(lines) * vectors), block.cast("float") + packing.word_rows * width
+    sums = [[[Variable(k.vector(0)) for _ in range(ways)] for _ in range(vectors)] for _ in lines]
+    zero_points = [
+        scales.load(width + v * k.lanes) if packing.has_zero_points else k.vector(2 ** (packing.bits - 1))
+        for v in range(vectors)
+    ]
+    for row in k.range(packing.word_rows):
+        words, inputs = block + row * width, [line + row * per_word for line in lines]
+        for offset in range(0, width, _CACHE_LINE_WORDS):
+            (words + (_AHEAD_WORDS + offset)).prefetch()
+        fields = [_fields(words.load(v * k.lanes), packing.bits, zero_points[v]) for v in range(vectors)]
+        for step, weights in enumerate(zip(*fields, strict=True)):
+            for line, line_sums in zip(inputs, sums, strict=True):
+                x = line[step].splat()
+                for weight, chains in zip(weights, line_sums, strict=True):
+                    chains[step % ways].set(x.fma(weight, chains[step % ways].get()))
+    for number, line_sums in enumerate(sums):
+        for v, (first, *others) in enumerate(line_sums):
+            at, total = number * width + v * k.lanes, sum((other.get() for other in others), first.get())
+            totals.store(at, total.fma(scales.load(v * k.lanes), totals.load(at)))
+
+
+def _multiply_tile(k: Builder, *, packing: Packing, vectors: int) -> None:
+    """Up to `_TILE_ROWS` rows times one panel. All epilogues share this routine."""
+    a, stride, count = k.pointer_parameter("float"), k.integer_parameter(), k.integer_parameter()
+    panel, blocks, totals = k.pointer_parameter("i32"), k.integer_parameter(), k.pointer_parameter("float")
+    for height in range(1, _TILE_ROWS + 1):
+        with k.when(count == height):
+            for vector in range(height * vectors):
+                totals.store(vector * k.lanes, k.vector(0))
+            for block in k.range(blocks):
+                lines = [a + (stride * row + block * packing.block_size) for row in range(height)]
+                _multiply_block(k, lines, panel + block * (packing.rows * vectors * k.lanes), totals, packing, vectors)
+
+
+def _packed_product(
+    k: TaskBuilder,
+    multiply_tile: Staged,
+    a: Lines,
+    panels: Pointer,
+    output: Lines,
+    operands: tuple[Lines, ...],
+    sizes: tuple[Staged, Staged, Staged, Staged],
+    cut: tuple[Staged, Staged, Staged],
+    *,
+    vectors: int,
+    expressions: Expressions,
+) -> None:
+    """A task is a band of rows times a group of panels."""
+    (rows, columns, blocks, column_words), (band_rows, group_columns, groups), width = sizes, cut, vectors * k.lanes
+    top, left, totals = (
+        k.task // groups * band_rows,
+        k.task % groups * group_columns,
+        k.stack("float", _TILE_ROWS * width),
+    )
+    for column in k.range((left + group_columns).at_most(columns), start=left, step=width):
+        for first in k.range((top + band_rows).at_most(rows), start=top, step=_TILE_ROWS):
+            count = (rows - first).at_most(_TILE_ROWS)
+            k.call(multiply_tile, a.at(0, first), a.row_stride, count, panels + column * column_words, blocks, totals)
+            for row in k.range(count):
+                for index, mask in k.vectors((columns - column).at_most(width)):
+                    position = 0, first + row, column + index
+                    value = finish(k, expressions, operands, totals.load(row * width + index), position, mask)
+                    output.at(0, first + row).store(column + index, value, mask)
+
+
+def multiply_packed(a: Tensor, panels: Tensor, packing: Packing, out: Tensor, epilogue: Epilogue) -> None:
+    """`a` is a matrix. `out` and the epilogue's operands are [1, rows, columns]."""
+    if not out.size:
+        return
+    recorder, (_, rows, columns), (panel_count, blocks, _, width) = a.recorder, out.shape, panels.shape
+    depth, vectors = blocks * packing.block_size, width // recorder.target.lanes
+    a = a.with_dense_lines() if a.shape[1] == depth else padded(a, (rows, depth), (0, 0))
+    band_rows = round_up(ceil_div(rows, ceil_div(4 * a.size, _BAND_BYTES)), _TILE_ROWS)
+    bands, tasks = ceil_div(rows, band_rows), recorder.task_count(max(rows, 2) * columns * depth)
+    group_panels = ceil_div(panel_count, ceil_div(tasks, bands))
+    groups = ceil_div(panel_count, group_panels)
+    recorder.launch(
+        _packed_product,
+        bands * groups,
+        routine_address(_multiply_tile, recorder.target, packing=packing, vectors=vectors),
+        Lines(a, 0, a.strides[0]),
+        panels,
+        Lines(out, 0, out.strides[1]),
+        epilogue.arguments(),
+        (rows, columns, blocks, blocks * packing.rows),
+        (band_rows, group_panels * width, groups),
+        vectors=vectors,
+        expressions=epilogue.expressions,
+    )

@@ -1,0 +1,144 @@
+"""Kernels that take one row at a time: Softmax, normalisations and means."""
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+from arrayort.eps.cpu.kernels import ceil_div
+from arrayort.eps.cpu.kernels.epilogue import Epilogue, Expressions, Lines, finish
+from arrayort.eps.cpu.staging.builder import Builder
+from arrayort.eps.cpu.staging.kernel import Stage, TaskBuilder
+from arrayort.eps.cpu.staging.math import across, exp_of_negative, folded, masked, total
+from arrayort.eps.cpu.staging.pointers import Pointer
+from arrayort.eps.cpu.staging.values import Staged, Variable
+from arrayort.eps.cpu.tensor import Tensor
+
+_ELEMENT_WORK = 24
+_SUM_BLOCK = 4096
+_ABREAST = 4
+
+Reader: TypeAlias = Callable[[Staged, Staged | None], Staged]  # From (index, mask) to a vector of a row.
+
+
+def _row_sum(k: Builder, read: Reader, size: Staged) -> Staged:
+    """In blocks, so that rounding does not pile up along a very long row."""
+    sums = Variable(k.vector(0))
+    for start in k.range(size, step=_SUM_BLOCK):
+        block = Variable(k.vector(0))
+        for index, mask in k.vectors((start + _SUM_BLOCK).at_most(size), start=start, abreast=_ABREAST):
+            block.add(folded(masked(read(index, mask), mask, 0), operator.add))
+        sums.add(block.get())
+    return total(sums.get())
+
+
+def exponentiate(k: Builder, read: Reader, out: Pointer, size: Staged) -> Staged:
+    """Stores exp(x - max x) for the row that `read` gives. Returns the sum: NaN if softmax is NaN."""
+    return store_powers(k, out, size, store_and_find_peak(k, read, out, size, k.vector(-math.inf)))
+
+
+def store_and_find_peak(k: Builder, read: Reader, out: Pointer, size: Staged, least: Staged) -> Staged:
+    largest = Variable(least)
+    for index, mask in k.vectors(size, abreast=_ABREAST):
+        x = read(index, mask)
+        out.store(index, x, mask)
+        largest.set(largest.get().at_least(folded(masked(x, mask, -math.inf), Staged.at_least)))
+    return across(largest.get(), Staged.at_least).first()
+
+
+def store_powers(k: Builder, out: Pointer, size: Staged, peak: Staged) -> Staged:
+    """Replaces each x by exp(x - peak), and returns their sum."""
+
+    def stored_power(index: Staged, mask: Staged | None) -> Staged:
+        power = exp_of_negative(out.load(index, mask) - peak)
+        out.store(index, power, mask)
+        return power
+
+    return _row_sum(k, stored_power, size)
+
+
+def _row_mean(k: Builder, read: Reader, size: Staged) -> Staged:
+    return _row_sum(k, read, size) / size.convert("sitofp", "float")
+
+
+def _moments(k: Builder, line: Pointer, size: Staged, centred: bool) -> tuple[Staged, Staged]:
+    """Mean and variance, in two passes, as the mean may dwarf the deviations. If not `centred`, they are about 0."""
+    mean = (_row_mean(k, line.load, size) if centred else k.vector(0)).first()
+
+    def squared_deviation(index: Staged, mask: Staged | None) -> Staged:
+        deviation = line.load(index, mask) - mean
+        return deviation * deviation
+
+    return mean, _row_mean(k, squared_deviation, size)
+
+
+def _task_rows(k: TaskBuilder, rows: Staged, per_task: Staged) -> Iterator[Staged]:
+    return k.range(((k.task + 1) * per_task).at_most(rows), start=k.task * per_task)
+
+
+def _softmax(
+    k: TaskBuilder, x: Pointer, stride: Staged, out: Pointer, rows: Staged, size: Staged, per_task: Staged
+) -> None:
+    for row in _task_rows(k, rows, per_task):
+        line = out + row * size
+        factor = 1 / exponentiate(k, (x + row * stride).load, line, size)
+        for index, mask in k.vectors(size):
+            line.store(index, line.load(index, mask) * factor, mask)
+
+
+def _layer_norm(
+    k: TaskBuilder,
+    x: Pointer,
+    stride: Staged,
+    out: Pointer,
+    rows: Staged,
+    size: Staged,
+    per_task: Staged,
+    epsilon: Staged,
+    operands: tuple[Lines, ...],
+    *,
+    expressions: Expressions,
+    centred: bool,
+) -> None:
+    for row in _task_rows(k, rows, per_task):
+        line = x + row * stride
+        mean, variance = _moments(k, line, size, centred)
+        factor = 1 / (variance + epsilon).intrinsic("sqrt")
+        for index, mask in k.vectors(size):
+            value = finish(k, expressions, operands, (line.load(index, mask) - mean) * factor, (0, row, index), mask)
+            out.store(row * size + index, value, mask)
+
+
+def _mean(
+    k: TaskBuilder, x: Pointer, stride: Staged, out: Pointer, rows: Staged, size: Staged, per_task: Staged
+) -> None:
+    for row in _task_rows(k, rows, per_task):
+        out[row] = _row_mean(k, (x + row * stride).load, size).first()
+
+
+def _launch(stage: Stage, x: Tensor, out: Tensor, *arguments: Any, **fixed: Any) -> Tensor:
+    if x.size:
+        x, (rows, size) = x.with_dense_lines(), x.shape
+        per_task = ceil_div(rows, x.recorder.task_count(x.size * _ELEMENT_WORK))
+        x.recorder.launch(
+            stage, ceil_div(rows, per_task), x, x.strides[0], out, rows, size, per_task, *arguments, **fixed
+        )
+    return out
+
+
+def softmax(x: Tensor) -> Tensor:
+    """Of each row of a matrix."""
+    return _launch(_softmax, x, x.recorder.empty(x.shape))
+
+
+def mean(x: Tensor) -> Tensor:
+    """Of each row of a matrix that has columns."""
+    return _launch(_mean, x, x.recorder.empty(x.shape[:1]))
+
+
+def layer_norm(x: Tensor, epsilon: float, epilogue: Epilogue, *, centred: bool = True) -> Tensor:
+    """Normalises each row of a matrix. Scale and bias are the epilogue's, whose operands are [1, rows, columns]."""
+    out = x.recorder.empty(x.shape, epilogue.dtype())
+    return _launch(
+        _layer_norm, x, out, epsilon, epilogue.arguments(), expressions=epilogue.expressions, centred=centred
+    )

@@ -1,0 +1,146 @@
+"""Windows that treat each channel on its own, in NHWC: depthwise convolution and pooling."""
+
+import math
+from dataclasses import astuple
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from arrayort.eps.cpu.kernels import ceil_div
+from arrayort.eps.cpu.kernels.depthwise import WIDEST_WINDOW, slide_rows
+from arrayort.eps.cpu.kernels.epilogue import Epilogue, Expressions, Lines, finish
+from arrayort.eps.cpu.staging.kernel import TaskBuilder
+from arrayort.eps.cpu.staging.math import maximum
+from arrayort.eps.cpu.staging.pointers import Pointer
+from arrayort.eps.cpu.staging.values import Staged, Variable
+from arrayort.eps.cpu.tensor import Tensor
+from arrayort.ops.checks.windows import Windows
+
+Reduction: TypeAlias = Literal["weighted", "sum", "max"]
+
+_VECTORS = 4  # Channel vectors summed side by side, to hide the latency of each.
+_TAP_WORK = 4
+# Columns of an axis's table, for each output position: where the first tap inside the image falls, that tap's offset
+# in the weights, and how many taps are inside. So padding is skipped, not stored.
+_SOURCE, _WEIGHT, _TAPS, _FIELDS = range(4)
+# An axis of size 1, which makes a line an image.
+_FLAT = astuple(Windows((1,), (1,), (1,), (0,), (0,), (1,)))
+
+
+def _slide(
+    k: TaskBuilder,
+    x: Pointer,
+    weights: Pointer | None,
+    out: Pointer,
+    operands: tuple[Lines, ...],
+    tables: tuple[Pointer, Pointer],
+    sizes: tuple[Staged, Staged, Staged, Staged],
+    steps: tuple[Staged, Staged, Staged, Staged],
+    per_task: Staged,
+    *,
+    reduction: Reduction,
+    expressions: Expressions,
+) -> None:
+    (pixels, height, width, channels), (image_step, down_step, across_step, weight_row) = sizes, steps
+
+    def reduce(
+        image: Pointer, down: Pointer, across: Pointer, pixel: Staged, channel: Staged, masks: list[Staged | None]
+    ) -> None:
+        # A global pool adds up a whole image, which is too many terms for a float.
+        initial = {"weighted": k.vector(0), "sum": k.vector(0, "double"), "max": k.vector(-math.inf)}[reduction]
+        results = [Variable(initial) for _ in masks]
+        corner, first_weight = image + (down[_SOURCE] + across[_SOURCE] + channel), down[_WEIGHT] + across[_WEIGHT]
+        for i in k.range(down[_TAPS]):
+            for j in k.range(across[_TAPS]):
+                for v, (result, mask) in enumerate(zip(results, masks, strict=True)):
+                    value = corner.load(i * down_step + j * across_step + v * k.lanes, mask)
+                    if weights is not None:
+                        weight = weights.load(
+                            first_weight + i * weight_row + j * channels + channel + v * k.lanes, mask
+                        )
+                        result.set(value.fma(weight, result.get()))
+                    elif reduction == "sum":
+                        result.add(value.convert("fpext", "double"))
+                    else:
+                        result.set(maximum(result.get(), value))
+        for v, (result, mask) in enumerate(zip(results, masks, strict=True)):
+            value = result.get().convert("fptrunc", "float") if reduction == "sum" else result.get()
+            value = finish(k, expressions, operands, value, (0, pixel, channel + v * k.lanes), mask)
+            out.store(pixel * channels + channel + v * k.lanes, value, mask)
+
+    start = Variable(k.task * per_task)
+    stop, grouped = (start.get() + per_task).at_most(pixels), channels - channels % (_VECTORS * k.lanes)
+    with k.repeat_while(lambda: start.get() < stop):
+        line, left = start.get() // width, start.get() % width
+        count = (width - left).at_most(stop - start.get())
+        image, down = x + line // height * image_step, tables[0] + line % height * _FIELDS
+        for column in k.range(left + count, start=left):
+            across, pixel = tables[1] + column * _FIELDS, line * width + column
+            for channel in k.range(grouped, step=_VECTORS * k.lanes):
+                reduce(image, down, across, pixel, channel, [None] * _VECTORS)
+            for channel, mask in k.vectors(channels, start=grouped):
+                reduce(image, down, across, pixel, channel, [mask])
+        start.add(count)
+
+
+def _axis_table(x: Tensor, windows: Windows, axis: int, weight_stride: int) -> Tensor:
+    size, stride, dilation = x.shape[axis + 1], x.strides[axis + 1], windows.dilations[axis]
+    starts = np.arange(windows.output[axis]) * windows.strides[axis] - windows.pads_begin[axis]
+    first = np.maximum(-(starts // dilation), 0)
+    stop = np.minimum(-((starts - size) // dilation), windows.kernel[axis])
+    return x.recorder.tensor(np.stack([(starts + first * dilation) * stride, first * weight_stride, stop - first], 1))
+
+
+def _launch(
+    x: Tensor, windows: Windows, reduction: Reduction, weights: Tensor | None, epilogue: Epilogue, unrolled: bool
+) -> Tensor:
+    """`x` and the result are [N, H, W, C], `weights` is dense [kH, kW, C], and operands are [1, pixels, C]."""
+    recorder, x, channels = x.recorder, x.with_dense_lines(), x.shape[-1]
+    out = recorder.empty((x.shape[0], *windows.output, channels), epilogue.dtype())
+    if not out.size:
+        return out
+    pixels, weight_row = out.size // channels, windows.kernel[1] * channels
+    rows = _axis_table(x, windows, 0, weight_row)
+    if reduction != "sum" and unrolled and windows.kernel[1] <= WIDEST_WINDOW:
+        slide_rows(x, windows, weights, rows, out, epilogue)
+    else:
+        per_task = ceil_div(pixels, recorder.task_count(out.size * math.prod(windows.kernel) * _TAP_WORK))
+        recorder.launch(
+            _slide,
+            ceil_div(pixels, per_task),
+            x,
+            weights,
+            out,
+            epilogue.arguments(),
+            (rows, _axis_table(x, windows, 1, channels)),
+            (pixels, *windows.output, channels),
+            (x.strides[0], x.strides[1] * windows.dilations[0], x.strides[2] * windows.dilations[1], weight_row),
+            per_task,
+            reduction=reduction,
+            expressions=epilogue.expressions,
+        )
+    return out
+
+
+def per_channel(
+    x: Tensor,
+    windows: Windows,
+    reduction: Reduction,
+    weights: Tensor | None,
+    epilogue: Epilogue,
+    *,
+    fixed_window: bool = True,
+) -> Tensor:
+    """`x`, the epilogue's operands and the result are [N, C, *spatial], whatever their order in memory.
+
+    A window that is not fixed at load is never compiled in.
+    """
+    shape = (*x.shape[:2], *windows.output)
+    if x.ndim == 3:
+        x = x.reshape((*x.shape[:2], 1, x.shape[2]))
+        windows = Windows(*(flat + given for flat, given in zip(_FLAT, astuple(windows), strict=True)))
+    pixels = (1, shape[0] * math.prod(shape[2:]), shape[1])
+    epilogue = epilogue.viewed(lambda operand: operand.broadcast_to(shape).moveaxis(1, -1).reshape(pixels))
+    return (
+        _launch(x.moveaxis(1, -1), windows, reduction, weights, epilogue, fixed_window).moveaxis(-1, 1).reshape(shape)
+    )

@@ -1,0 +1,68 @@
+"""The memory that kernels fill: blocks for results, and one arena for all that lies between."""
+
+from collections.abc import Sequence
+from heapq import heappop, heappush
+
+import numpy as np
+
+from arrayort.eps.cpu.pattern import address_of
+
+ALIGNMENT = 64
+# A buffer does not take over a cell this many times its size, which a larger one may soon need.
+_MOST_SLACK = 8
+_CANDIDATES = 32
+
+
+class Block:
+    """New memory that starts on a cache line."""
+
+    __slots__ = ("address", "memory", "nbytes", "padding")
+
+    def __init__(self, nbytes: int) -> None:
+        self.nbytes = nbytes
+        self.memory = np.empty(nbytes + ALIGNMENT, np.uint8)
+        start = address_of(self.memory)
+        self.padding = -start % ALIGNMENT
+        self.address = start + self.padding
+
+
+class Workspaces:
+    """Memory for intermediate values, reused from run to run: one block for each run that is under way."""
+
+    def __init__(self) -> None:
+        self._idle: list[Block] = []
+        self.give_back = self._idle.append
+
+    def take(self, nbytes: int) -> Block:
+        try:
+            block = self._idle.pop()
+        except IndexError:
+            return Block(nbytes)
+        # With room to spare, as a decoder's needs grow with every token.
+        return block if block.nbytes >= nbytes else Block(max(nbytes, block.nbytes + block.nbytes // 4))
+
+
+def share_cells(sizes: Sequence[int], lifetimes: Sequence[Sequence[int]]) -> list[int]:
+    """A cell of the arena for each buffer, given in order of first use, shared only by those that never meet.
+
+    So the plan holds for any sizes, and these only guide it.
+    """
+    cells: list[int] = []
+    capacities: list[int] = []
+    free: list[int] = []
+    endings: list[tuple[int, int]] = []  # A heap of (last launch, cell).
+    for size, (first, last) in zip(sizes, lifetimes, strict=True):
+        while endings and endings[0][0] < first:
+            free.append(heappop(endings)[1])
+        # The latest freed, which are the likeliest to be in cache.
+        candidates = [cell for cell in free[: -_CANDIDATES - 1 : -1] if capacities[cell] <= _MOST_SLACK * size]
+        if candidates:
+            cell = min(candidates, key=lambda cell: (capacities[cell] < size, abs(capacities[cell] - size)))
+            free.remove(cell)
+            capacities[cell] = max(capacities[cell], size)
+        else:
+            cell = len(capacities)
+            capacities.append(size)
+        heappush(endings, (last, cell))
+        cells.append(cell)
+    return cells

@@ -1,1 +1,0 @@
-"""Tuned CPU kernels, staged from Python into LLVM."""

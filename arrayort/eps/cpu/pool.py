@@ -1,0 +1,234 @@
+"""The process's one thread pool. A table of steps runs without the GIL, in one call for each 67 ms.
+
+The caller leads: it deals each step's tasks out on a shared board, in one contiguous share for each thread, so that a
+thread keeps meeting the same part of the data. A thread that ends its share takes from the others', and the leader
+waits for tasks, never for a thread, so a worker that is late or asleep delays nobody. Idle workers spin briefly in
+native code, then return to Python and sleep on a lock.
+"""
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+
+from arrayort.eps import stop_if_terminated
+from arrayort.eps.cpu.staging import jit
+from arrayort.eps.cpu.staging.builder import Builder
+from arrayort.eps.cpu.staging.pointers import Pointer
+from arrayort.eps.cpu.staging.target import runnable
+from arrayort.eps.cpu.staging.values import Operand, Staged, Variable
+
+# Words at the head of a step. Its kernel is called with (arguments, task, bases, scratch).
+KERNEL, TASKS, LENGTH, ARGUMENTS = range(4)
+# Words of a run's frame: the address of its next step and of the table's end, that step's next task, the scratch
+# memory and each thread's share of it, the words that a kernel asks to skip, the arguments of a kernel that refused a
+# value, that value, and the bases.
+NEXT, STOP, _TASK, _SCRATCH, _SCRATCH_BYTES, _SKIP, REFUSER, REFUSED, BASES = range(9)
+# Words of the board. Each that threads write to has a pair of cache lines to itself.
+_APART = 16
+_OS_YIELD, _OS_TIME = range(2)
+_STEP, _FRAME, _THREADS = range(_APART, _APART + 3)  # _THREADS is 0 between runs.
+_DONE = 2 * _APART
+_SHARES = 3 * _APART  # For each thread: the end of its tasks << 32 | its first task that nobody has taken.
+_MOST_DEALT = 32  # Tasks to each thread between two looks at the clock.
+_TASK_BITS = 32
+_MOST_THREADS = 1024
+_PAUSES_PER_YIELD = 128
+# 10 to 20 ms, to bridge NumPy steps and the recording of a new shape. On a busy host, waking takes milliseconds.
+_YIELDS_BEFORE_SLEEP = 2400
+
+
+def _read(word: Pointer) -> Staged:
+    return word.builder.integer(0).derive(f"load atomic i64, {word} acquire, align 8")
+
+
+def _publish(word: Pointer, value: Operand) -> None:
+    word.builder.emit(f"store atomic {word.builder.integer(value)}, {word} release, align 8")
+
+
+def _wait(k: Builder, board: Pointer, waits: Variable) -> None:
+    """One turn of a spin loop. It gives up the core now and then, in case the awaited thread needs it."""
+    if k.target.architecture == "x86_64":
+        k.emit(k.external("llvm.x86.sse2.pause", "void"))
+    elif k.target.architecture == "aarch64":
+        k.emit(k.external("llvm.aarch64.isb", "void", k.integer(15, "i32")))
+    waits.add(1)
+    with k.when(waits.get() % _PAUSES_PER_YIELD == 0):
+        k.call(board[_OS_YIELD])
+
+
+def _do(k: Builder, frame: Pointer, step: Pointer, task: Staged, thread: Operand) -> None:
+    k.call(step[KERNEL], step + ARGUMENTS, task, frame + BASES, frame[_SCRATCH] + frame[_SCRATCH_BYTES] * thread)
+
+
+def _drain(k: Builder, board: Pointer, owner: Operand, thread: Operand, done: Variable) -> None:
+    """Takes and does tasks from one thread's share until none is left."""
+    share = board + (owner * _APART + _SHARES)
+    seen = Variable(_read(share))
+
+    def task() -> Staged:
+        return seen.get() & ((1 << _TASK_BITS) - 1)
+
+    with k.repeat_while(lambda: task() < seen.get() >> _TASK_BITS):
+        swap = k.assign(f"cmpxchg {share}, {seen.get()}, {seen.get() + 1} acquire monotonic")
+        with k.when(Staged(k, k.assign(f"extractvalue {{i64, i1}} {swap}, 1"), "i1")):
+            # Read only now: the board cannot change until this task has been reported as done.
+            _do(k, k.pointer_at(board[_FRAME], "i64"), k.pointer_at(board[_STEP], "i64"), task(), thread)
+            done.add(1)
+        seen.set(_read(share))
+
+
+def _take_part(k: Builder, board: Pointer, thread: Staged) -> None:
+    """Does this thread's share of the current step, then what is left of the others'."""
+    done = Variable(k.integer(0))
+    _drain(k, board, thread, thread, done)
+    with k.when((done.get() > 0) | (thread == 0)):  # Else the step may be over, and the next not for this thread.
+        threads = _read(board + _THREADS)
+        for distance in k.range(threads, start=1):
+            _drain(k, board, (thread + distance) % threads, thread, done)
+        k.assign(f"atomicrmw add {board + _DONE}, {done.get()} release")
+
+
+def _share_out(k: Builder, board: Pointer, step: Pointer, start: Staged, tasks: Staged, threads: Staged) -> None:
+    waits = Variable(k.integer(0))
+    board[_STEP], board[_DONE] = k.address_of(step), k.integer(0)
+    for thread in k.range(threads):
+        first, end = start + tasks * thread // threads, start + tasks * (thread + 1) // threads
+        _publish(board + (thread * _APART + _SHARES), end << _TASK_BITS | first)
+    _take_part(k, board, k.integer(0))
+    with k.repeat_while(lambda: _read(board + _DONE) < tasks):
+        _wait(k, board, waits)
+
+
+def _tick(k: Builder, board: Pointer) -> Staged:
+    """Changes about 15 times a second."""
+    now = k.stack("i64", 2)
+    k.call(board[_OS_TIME], now, 1)
+    return now[0] << 4 | (now[1] >> 26) & 15
+
+
+def stage_leader(k: Builder) -> None:
+    """Returns at the next tick, so that Python can see a signal."""
+    board, frame, threads = k.pointer_parameter("i64"), k.pointer_parameter("i64"), k.integer_parameter()
+    with k.when(threads > 1):
+        board[_FRAME] = k.address_of(frame)
+        _publish(board + _THREADS, threads)
+    # Kept out of the frame meanwhile, as the other threads read that.
+    address, task = Variable(frame[NEXT]), Variable(frame[_TASK])
+    began, on_time = _tick(k, board), Variable(k.integer(1, "i1"))
+    with k.repeat_while(lambda: on_time.get() & (address.get() < frame[STOP])):
+        step, first = k.pointer_at(address.get(), "i64"), task.get()
+        tasks = (step[TASKS] - first).at_most(threads * _MOST_DEALT)
+        for shared in k.cases((threads > 1) & (tasks > 1)):
+            if shared:
+                _share_out(k, board, step, first, tasks, threads)
+            else:
+                for number in k.range(first + tasks, start=first):
+                    _do(k, frame, step, number, 0)
+        task.add(tasks)
+        with k.when(task.get() == step[TASKS]):
+            task.set(0)
+            address.add((step[LENGTH] + frame[_SKIP]) * 8)
+            with k.when(frame[_SKIP] != 0):
+                frame[_SKIP] = k.integer(0)
+        on_time.set((_tick(k, board) == began) & (frame[REFUSER] == 0))
+    frame[NEXT], frame[_TASK] = address.get(), task.get()
+    with k.when(threads > 1):
+        _publish(board + _THREADS, 0)
+
+
+def stage_worker(k: Builder) -> None:
+    board, thread = k.pointer_parameter("i64"), k.integer_parameter()
+    waits = Variable(k.integer(0))
+    with k.repeat_while(lambda: waits.get() < _PAUSES_PER_YIELD * _YIELDS_BEFORE_SLEEP):
+        _take_part(k, board, thread)
+        _wait(k, board, waits)
+        # Nothing would wake it in the middle of a run.
+        with k.when(waits.get() % _PAUSES_PER_YIELD == 0), k.when(_read(board + _THREADS) > thread):
+            waits.set(0)
+
+
+@cache
+def _native(stage: Callable[[Builder], None], parameters: int) -> Callable[..., None]:
+    k = Builder(next(iter(runnable().values())))
+    stage(k)
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * parameters)(jit.load(k))
+
+
+def prepare() -> None:
+    """Raises if machine code cannot be made or run here."""
+    jit.check()
+    _native(stage_leader, 3)
+
+
+def _system_functions() -> list[int]:
+    if os.name == "nt":
+        functions = ctypes.CDLL("kernel32").SwitchToThread, ctypes.CDLL("ucrtbase")._timespec64_get
+    else:
+        functions = ctypes.CDLL(None).sched_yield, ctypes.CDLL(None).timespec_get
+    return [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions]
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        board = (ctypes.c_int64 * (_SHARES + _MOST_THREADS * _APART))(*_system_functions())
+        jit.immortal(board)
+        self._board = ctypes.addressof(board)
+        self._leading = threading.Lock()
+        self._bells: list[threading.Lock] = []  # One per worker, which sleeps while its bell is locked.
+        self._worker_ids: list[int] = []
+        self._cpus: set[int] = set()
+
+    def run(self, frame: "ctypes.Array[ctypes.c_int64]", threads: int) -> None:
+        """Runs the frame's steps, unless a kernel refuses a value."""
+        lead, address = _native(stage_leader, 3), ctypes.addressof(frame)
+        while not frame[REFUSER]:
+            if threads == 1 or not self._lead_workers(lead, address, min(threads, _MOST_THREADS)):
+                lead(self._board, address, 1)
+            if frame[NEXT] >= frame[STOP]:
+                return
+            stop_if_terminated()
+
+    def _lead_workers(self, lead: Callable[..., None], frame: int, threads: int) -> bool:
+        """False if another run has them. That one then goes alone: more threads than cores would slow both."""
+        if self._leading.locked():
+            return False
+        with self._leading:  # Unlike a call to `acquire`, this cannot be left locked by Ctrl-C.
+            with suppress(RuntimeError):  # If no more threads can start, the others take their shares.
+                while len(self._bells) < threads - 1:
+                    self._hire()
+            self._follow_affinity()
+            for bell in self._bells[: threads - 1]:
+                if bell.locked():
+                    bell.release()
+            lead(self._board, frame, threads)
+        return True
+
+    def _hire(self) -> None:
+        bell, thread, serve = threading.Lock(), len(self._bells) + 1, _native(stage_worker, 2)
+
+        def work() -> None:
+            while bell.acquire():
+                serve(self._board, thread)
+
+        worker = threading.Thread(target=work, name=f"arrayort-{thread}", daemon=True)
+        worker.start()
+        self._bells.append(bell)
+        self._worker_ids.append(worker.native_id or 0)
+
+    def _follow_affinity(self) -> None:
+        """Workers run where the caller may, not where the thread that happened to start them might."""
+        if hasattr(os, "sched_getaffinity") and (cpus := os.sched_getaffinity(0)) != self._cpus:
+            self._cpus = cpus
+            for worker_id in self._worker_ids:
+                os.sched_setaffinity(worker_id, cpus)
+
+
+POOL = _Pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=POOL.start_afresh)  # Threads do not survive a fork.

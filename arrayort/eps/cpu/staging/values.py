@@ -1,0 +1,154 @@
+"""Staged values. Their operators compute nothing: each adds an instruction to the function being built."""
+
+from __future__ import annotations
+
+import struct
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from arrayort.eps.cpu.staging.builder import Builder
+
+ELEMENT_BYTES = {"i8": 1, "i16": 2, "i32": 4, "i64": 8, "bfloat": 2, "float": 4}
+_FLOATS = ("float", "double")  # A double is only ever a sum or an angle.
+
+
+def type_name(element: str, lanes: int) -> str:
+    return f"<{lanes} x {element}>" if lanes else element
+
+
+def literal(number: float, element: str, lanes: int) -> str:
+    # LLVM spells a float as the bits of the double that equals it.
+    exact = np.float32(number) if element == "float" else number
+    text = "0x" + struct.pack(">d", exact).hex() if element in _FLOATS else str(int(number))
+    return f"splat ({element} {text})" if lanes else text
+
+
+def _arithmetic(on_integers: str, on_floats: str = "", *, swapped: bool = False) -> Any:
+    def method(self: Staged, other: Operand) -> Staged:
+        a, b = (self.like(other), self) if swapped else (self, self.like(other))
+        return self.derive(f"{on_floats if self.element in _FLOATS else on_integers} {a}, {b.name}")
+
+    return method
+
+
+def _comparison(on_integers: str, on_floats: str) -> Any:
+    def method(self: Staged, other: Operand) -> Staged:
+        test = f"fcmp {on_floats}" if self.element == "float" else f"icmp {on_integers}"
+        return self.derive(f"{test} {self}, {self.like(other).name}", "i1")
+
+    return method
+
+
+@dataclass(eq=False, slots=True)
+class Staged:
+    """An integer, float or truth value; a vector of them if `lanes` is not 0."""
+
+    builder: Builder
+    name: str
+    element: str
+    lanes: int = 0
+
+    __add__ = __radd__ = _arithmetic("add", "fadd")
+    __mul__ = __rmul__ = _arithmetic("mul", "fmul")
+    __sub__, __rsub__ = _arithmetic("sub", "fsub"), _arithmetic("sub", "fsub", swapped=True)
+    __truediv__, __rtruediv__ = _arithmetic("", "fdiv"), _arithmetic("", "fdiv", swapped=True)
+    __floordiv__, __mod__ = _arithmetic("udiv"), _arithmetic("urem")  # Of counts, which are never negative.
+    __and__, __or__, __xor__ = _arithmetic("and"), _arithmetic("or"), _arithmetic("xor")
+    __lshift__, __rshift__ = _arithmetic("shl"), _arithmetic("ashr")
+    __lt__, __le__ = _comparison("slt", "olt"), _comparison("sle", "ole")
+    __gt__, __ge__ = _comparison("sgt", "ogt"), _comparison("sge", "oge")
+    __eq__, __ne__ = _comparison("eq", "oeq"), _comparison("ne", "une")
+
+    def __neg__(self) -> Staged:
+        return self.derive(f"fneg {self}") if self.element == "float" else 0 - self
+
+    def __invert__(self) -> Staged:
+        return self ^ -1
+
+    def __bool__(self) -> bool:
+        raise TypeError("a staged value is unknown until the kernel runs: use Builder.when or Staged.select")
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+    @property
+    def type(self) -> str:
+        return type_name(self.element, self.lanes)
+
+    def derive(self, instruction: str, element: str = "") -> Staged:
+        """The result of an instruction that keeps the number of lanes."""
+        return Staged(self.builder, self.builder.assign(instruction), element or self.element, self.lanes)
+
+    def like(self, other: Operand) -> Staged:
+        if not isinstance(other, Staged):
+            return Staged(self.builder, literal(other, self.element, self.lanes), self.element, self.lanes)
+        return other.splat() if self.lanes and not other.lanes else other
+
+    def splat(self) -> Staged:
+        builder = self.builder
+        first = builder.assign(f"insertelement <1 x {self.element}> poison, {self}, i32 0")
+        return Staged(builder, first, self.element, 1).shuffle([0] * builder.lanes)
+
+    def shuffle(self, order: list[int], second: Staged | None = None) -> Staged:
+        """The lanes of `second` are numbered on from these."""
+        indices = f"<{len(order)} x i32> <{', '.join(f'i32 {index}' for index in order)}>"
+        other = f"{self.type} poison" if second is None else second
+        name = self.builder.assign(f"shufflevector {self}, {other}, {indices}")
+        return Staged(self.builder, name, self.element, len(order))
+
+    def first(self) -> Staged:
+        return Staged(self.builder, self.builder.assign(f"extractelement {self}, i32 0"), self.element)
+
+    def select(self, if_true: Operand, if_false: Operand) -> Staged:
+        """At least one of the two must be staged, to give the type."""
+        model = if_true if isinstance(if_true, Staged) else if_false
+        assert isinstance(model, Staged)
+        return model.derive(f"select {self}, {model.like(if_true)}, {model.like(if_false)}")
+
+    def at_most(self, bound: Operand) -> Staged:
+        """A NaN stays; a NaN bound is ignored."""
+        return (self > bound).select(bound, self)
+
+    def at_least(self, bound: Operand) -> Staged:
+        return (self < bound).select(bound, self)
+
+    def convert(self, instruction: str, element: str) -> Staged:
+        return self.derive(f"{instruction} {self} to {type_name(element, self.lanes)}", element)
+
+    def bitcast(self, element: str) -> Staged:
+        lanes = self.lanes * ELEMENT_BYTES[self.element] // ELEMENT_BYTES[element]
+        name = self.builder.assign(f"bitcast {self} to {type_name(element, lanes)}")
+        return Staged(self.builder, name, element, lanes)
+
+    def intrinsic(self, name: str, *others: Operand) -> Staged:
+        """One of LLVM's float functions, such as sqrt."""
+        suffix = f"v{self.lanes}" * bool(self.lanes) + ("f64" if self.element == "double" else "f32")
+        call = self.builder.external(f"llvm.{name}.{suffix}", self.type, self, *map(self.like, others))
+        return self.derive(call)
+
+    def fma(self, factor: Operand, addend: Operand) -> Staged:
+        """Products and sums are never fused unless a kernel asks, so that a chain rounds as its operators do."""
+        return self.intrinsic("fmuladd", factor, addend)
+
+
+Operand: TypeAlias = Staged | float
+
+
+class Variable:
+    """A value that changes in loops and branches. LLVM keeps it in a register."""
+
+    def __init__(self, initial: Staged) -> None:
+        self._model, self._slot = initial, initial.builder.stack(initial.type)
+        self.set(initial)
+
+    def get(self) -> Staged:
+        return self._model.derive(f"load {self._model.type}, {self._slot}")
+
+    def set(self, value: Operand) -> None:
+        self._model.builder.emit(f"store {self._model.like(value)}, {self._slot}")
+
+    def add(self, amount: Operand) -> None:
+        self.set(self.get() + amount)
