@@ -1,6 +1,6 @@
 """A session's model, kept so that it can be loaded again: for intermediates, other providers and pickles."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from math import prod
@@ -9,15 +9,16 @@ from pathlib import Path
 from google.protobuf.message import EncodeError
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
 
-from arrayort.api.blobs import Blob, snapshot
+from arrayort.api.blobs import Blob, DiskFile, array_from, as_file, is_content_of, snapshot
 from arrayort.api.options import SessionOptions
 from arrayort.array.dtypes import PACKED_BITS
+from arrayort.array.protocol import Array
 from arrayort.errors import Fail, InvalidArgument, blaming
-from arrayort.graph.external import locate
+from arrayort.graph.external import external_data_read_by, locate
 from arrayort.graph.interface import DimensionOverrides
 from arrayort.graph.large_weights import set_weights_apart
 from arrayort.graph.load import Model, load_model
-from arrayort.graph.source import ModelSource, parse, path_of
+from arrayort.graph.source import LARGEST_MESSAGE, ModelSource, parse, path_of, read_model_file
 from arrayort.graph.types import checked_dtype
 
 _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
@@ -43,7 +44,16 @@ class StoredModel:
         return self.content[:]
 
     def load(self) -> Model:
-        return load_model(self.proto(), self.overrides)
+        proto, apart = self.parsed()
+        return load_model(self.completed(proto), self.overrides, apart=apart)
+
+    def parsed(self) -> tuple[ModelProto, dict[str, Array]]:
+        """The model as its file has it, but perhaps with its large initializers beside it and not inside."""
+        if isinstance(self.content, DiskFile) and not self.initializers:
+            with as_file(self.content) as file:
+                if split := set_weights_apart(file, len(self.content)):
+                    return parse(split[0]), split[1]
+        return parse(self.encoded()), {}
 
     def proto(self) -> ModelProto:
         """With all its weights inside."""
@@ -59,31 +69,59 @@ class StoredModel:
                     _read_into(tensor, blob, int(entries.get("offset") or 0))
         return proto
 
+    def require_files_unchanged(self, in_memory: Collection[str]) -> None:
+        """For a caller that lets others load from the path. `in_memory` names external data that has no file."""
+        if self.path is None or self.content is None or self.path.is_fifo():
+            return
+        external = {self.path.parent / name: blob for name, blob in self.files.items() if name not in in_memory}
+        for file, blob in {self.path: self.content, **external}.items():
+            if not is_content_of(file, blob):
+                raise Fail(f"{file} has changed since it was first read")
+
+    def keep_file(self, location: str, file: Path) -> Blob:
+        if location not in self.files:
+            self.files[location] = snapshot(file, held=len(self.files) < _HELD_FILES)
+        return self.files[location]
+
+    def read_external(self, location: str, file: Path, offset: int, size: int) -> Array:
+        return array_from(self.keep_file(location, file), offset, size)
+
 
 def open_model(source: ModelSource, options: SessionOptions) -> tuple[StoredModel, Model]:
+    """Even the first load reads through the `StoredModel`, so that later loads are checked against the same bytes."""
     path = path_of(source)
     stored = StoredModel(None, options._overrides, options._initializers, dict(options._files), path)
+    is_edited = stored.initializers or stored.files
     with blaming("cannot load the model" if path is None else f"cannot load {path}"):
-        is_edited = stored.initializers or stored.files
-        lean, apart = (source, {}) if path is None or is_edited else set_weights_apart(path)
-        proto = parse(lean)
-        if path is None:
-            with suppress(EncodeError):
-                stored.content = source if isinstance(source, bytes) else proto.SerializeToString()
-        else:
-            stored.content = snapshot(path) if path.is_file() else proto.SerializeToString()  # A pipe is read once.
+        stored.content = _content_of(source)
+        proto, apart = (parse(source), {}) if isinstance(source, ModelProto) and not is_edited else stored.parsed()
+        if unknown := options._must_exist - {tensor.name for tensor in proto.graph.initializer}:
+            raise InvalidArgument(f"it has no initializers {sorted(unknown)} for the added ones to replace")
         if is_edited:
-            if unknown := options._must_exist - {tensor.name for tensor in proto.graph.initializer}:
-                raise InvalidArgument(f"it has no initializers {sorted(unknown)} for the added ones to replace")
-            proto = stored.completed(parse(stored.encoded()) if proto is source else proto)
+            stored.completed(proto)
     if path is None and (folder := options._config.get(_DATA_FOLDER)):
         path = Path(folder, "model.onnx")
-    model = load_model(proto, stored.overrides, path, apart)
+    with external_data_read_by(stored.read_external):
+        model = load_model(proto, stored.overrides, path, apart)
     if path is not None:
         for location in dict.fromkeys(entries.get("location", "") for _, entries in _external_tensors(proto)):
             with suppress(Fail):  # The load has passed, so nothing reads this file.
-                stored.files[location] = snapshot(locate(location, path), held=len(stored.files) < _HELD_FILES)
+                stored.keep_file(location, locate(location, path))
     return stored, model
+
+
+def _content_of(source: ModelSource) -> Blob | None:
+    if isinstance(source, bytes):
+        return source
+    if isinstance(source, ModelProto):
+        with suppress(EncodeError):
+            return source.SerializeToString()
+        return None
+    path = Path(source)
+    with suppress(OSError):
+        if path.is_file() and path.stat().st_size <= LARGEST_MESSAGE:
+            return snapshot(path)
+    return read_model_file(path)  # Reads a pipe, and says what is wrong with any other path.
 
 
 def byte_size(tensor: TensorProto) -> int:

@@ -41,11 +41,12 @@ class Subject:
         """A fault of the model itself is raised here, and so never blamed on a provider."""
         self._source = model
         self.session = InferenceSession(model, _unoptimised(options), [NUMPY.request[:2]])
+        self._stored = self.session._engine.stored
         self.options = options or SessionOptions()
         self.name = str(path_of(model) or self.session.get_modelmeta().graph_name or "the model")
 
     def sha256(self) -> str:
-        stored = self.session._engine.stored
+        stored = self._stored
         digest = hashlib.sha256(stored.encoded())
         for location in sorted(stored.files):
             digest.update(stored.files[location][:])
@@ -62,8 +63,14 @@ class Subject:
         return [read_inputs(files, self.session)], f"from {listed(files)}"
 
     def attempt(self, contestant: Contestant, choices: Iterable[Values]) -> Attempt:
+        """Each contestant loads the model's files anew, so a change to them is raised, not blamed on a provider."""
         if reason := contestant.unavailable_reason():
             return Attempt(ProviderResult(contestant.label, Status.UNAVAILABLE, reason))
+        attempt = self._attempt(contestant, choices)
+        self._stored.require_files_unchanged(self.options._files)
+        return attempt
+
+    def _attempt(self, contestant: Contestant, choices: Iterable[Values]) -> Attempt:
         result, kernels = ProviderResult(contestant.label, Status.REFERENCE), {}
         try:
             with closing(contestant.open(self._source, self.options)) as session:
@@ -79,7 +86,7 @@ class Subject:
             return Attempt(replace(result, status=Status.FAILED, reason=reason), kernels=kernels)
 
     def pieces(self, feeds: Values, outputs: list[str]) -> Pieces:
-        stored = self.session._engine.stored
+        stored = self._stored
         types = {name: value.type for name, value in stored.load().values.items()}
         return Pieces(stored.proto(), types, feeds, outputs)
 

@@ -1,7 +1,11 @@
 """Weights stored in files beside the model."""
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from onnx import TensorProto
@@ -13,6 +17,25 @@ from arrayort.limits import check_size
 
 _SHARED_BLOBS_MARKER = ".huggingface-shared-blobs"
 _MOST_DIGITS = 64
+
+Reader: TypeAlias = Callable[[str, Path, int, int], Array]  # From a location, its file, an offset and a size to bytes.
+
+
+def _read_plainly(location: str, file: Path, offset: int, size: int) -> Array:
+    return np.fromfile(file, np.uint8, size, offset=offset)
+
+
+_reader: ContextVar[Reader] = ContextVar("reader", default=_read_plainly)
+
+
+@contextmanager
+def external_data_read_by(reader: Reader) -> Iterator[None]:
+    """For a caller that must know which bytes a load in this thread was given."""
+    token = _reader.set(reader)
+    try:
+        yield
+    finally:
+        _reader.reset(token)
 
 
 def read_external(tensor: TensorProto, size: int, model_path: Path | None) -> Array:
@@ -31,7 +54,7 @@ def read_external(tensor: TensorProto, size: int, model_path: Path | None) -> Ar
             with file.open("rb") as opened:
                 raise Fail(f"{shortage}: it is {lookalike(opened.read(OPENING_BYTES)) or 'truncated, or another file'}")
         check_size((size,), 1)
-        return np.fromfile(file, np.uint8, size, offset=offset)
+        return _reader.get()(location, file, offset, size)
     except OSError as error:
         raise Fail(f"the external data file {location!r} cannot be read: {error.strerror}") from error
 

@@ -1,9 +1,9 @@
 """Reads a file's large initializers straight into arrays. Through protobuf, each would be copied three times."""
 
 from collections.abc import Iterator
+from io import BufferedIOBase
 from math import prod
-from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -15,7 +15,6 @@ from arrayort.errors import InvalidArgument
 from arrayort.limits import check_size
 
 _LARGE_BYTES = 32 << 10
-_FILE_BYTES = range(1 << 20, 1 << 31)  # A smaller file gains nothing, and protobuf refuses a larger one.
 _VARINT, _SIZED = 0, 2  # Wire types.
 _FIXED_BYTES = {1: 8, 5: 4}
 _LONGEST_VARINT = 10
@@ -29,23 +28,20 @@ class _Field(NamedTuple):
     stop: int
 
 
-def set_weights_apart(path: Path) -> tuple[Path | bytes, dict[str, Array]]:
-    """The model without those initializers, and them by name. A faulty file is left whole for the loader to explain."""
+def set_weights_apart(file: BufferedIOBase, size: int) -> tuple[bytes, dict[str, Array]] | None:
+    """The model without those initializers, and them by name. None for a faulty file, which the loader explains."""
     weights: dict[str, Array] = {}
     try:
-        if not path.is_file() or (size := path.stat().st_size) not in _FILE_BYTES:
-            return path, {}
-        with path.open("rb") as file:
-            parts = [
-                _lean_graph(file, field, weights) if field.number == _GRAPH else _read(file, field.start, field.stop)
-                for field in _fields(file, 0, size)
-            ]
-    except (DecodeError, InvalidArgument, KeyError, OSError, ValueError):
-        return path, {}
-    return (b"".join(parts), weights) if weights else (path, {})
+        parts = [
+            _lean_graph(file, field, weights) if field.number == _GRAPH else _read(file, field.start, field.stop)
+            for field in _fields(file, 0, size)
+        ]
+    except (DecodeError, InvalidArgument, KeyError, ValueError):
+        return None
+    return b"".join(parts), weights
 
 
-def _lean_graph(file: BinaryIO, graph: _Field, weights: dict[str, Array]) -> bytes:
+def _lean_graph(file: BufferedIOBase, graph: _Field, weights: dict[str, Array]) -> bytes:
     kept, start = [], graph.content
     for field in _fields(file, graph.content, graph.stop):
         is_large = field.number == GraphProto.INITIALIZER_FIELD_NUMBER and field.stop - field.content >= _LARGE_BYTES
@@ -58,7 +54,7 @@ def _lean_graph(file: BinaryIO, graph: _Field, weights: dict[str, Array]) -> byt
     return bytes([graph.number << 3 | _SIZED, *length]) + content
 
 
-def _plain_weight(file: BinaryIO, initializer: _Field) -> tuple[str, Array] | None:
+def _plain_weight(file: BufferedIOBase, initializer: _Field) -> tuple[str, Array] | None:
     """If its raw data are just what NumPy would hold."""
     fields = _fields(file, initializer.content, initializer.stop, most=64)
     raw = next((field for field in fields if field.number == TensorProto.RAW_DATA_FIELD_NUMBER), None)
@@ -73,10 +69,12 @@ def _plain_weight(file: BinaryIO, initializer: _Field) -> tuple[str, Array] | No
         return None
     check_size(tuple(tensor.dims), dtype.itemsize)
     file.seek(raw.content)
-    return tensor.name, np.fromfile(file, np.uint8, size).view(dtype).reshape(tensor.dims)
+    content = np.empty(size, np.uint8)
+    file.readinto(content.data)
+    return tensor.name, content.view(dtype).reshape(tensor.dims)
 
 
-def _fields(file: BinaryIO, start: int, stop: int, most: int = -1) -> Iterator[_Field]:
+def _fields(file: BufferedIOBase, start: int, stop: int, most: int = -1) -> Iterator[_Field]:
     while start < stop and most:
         file.seek(start)
         number, wire_type = divmod(_varint(file), 8)
@@ -88,7 +86,7 @@ def _fields(file: BinaryIO, start: int, stop: int, most: int = -1) -> Iterator[_
         start, most = end, most - 1
 
 
-def _varint(file: BinaryIO) -> int:
+def _varint(file: BufferedIOBase) -> int:
     value = 0
     for position in range(_LONGEST_VARINT):
         (byte,) = file.read(1)
@@ -98,6 +96,6 @@ def _varint(file: BinaryIO) -> int:
     raise ValueError("not a varint")
 
 
-def _read(file: BinaryIO, start: int, stop: int) -> bytes:
+def _read(file: BufferedIOBase, start: int, stop: int) -> bytes:
     file.seek(start)
     return file.read(stop - start)

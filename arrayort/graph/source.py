@@ -23,7 +23,7 @@ _LOOKALIKES = {
 }
 OPENING_BYTES = 256
 _ORT_IDENTIFIER, _ORT_IDENTIFIER_AT = b"ORTM", 4
-_LARGEST_MESSAGE = 2**31
+LARGEST_MESSAGE = 2**31
 
 
 def path_of(source: ModelSource) -> Path | None:
@@ -38,7 +38,7 @@ def parse(source: ModelSource) -> ModelProto:
     if isinstance(source, ModelProto):
         model = source
     else:
-        model = _decode(source if isinstance(source, bytes) else _read(Path(source)))
+        model = _decode(source if isinstance(source, bytes) else read_model_file(Path(source)))
     if not model.HasField("graph"):
         raise errors.InvalidArgument("the model is empty: it has no graph")
     return model
@@ -67,19 +67,19 @@ def _not_a_model(opening: bytes, size: int) -> Exception:
         cause = "it is in ONNX Runtime's own .ort format; load the .onnx file that it was converted from"
     elif kind := lookalike(opening):
         cause = f"it is {kind}"
-    elif size > _LARGEST_MESSAGE:
+    elif size > LARGEST_MESSAGE:
         cause = f"it has {size:,} bytes, but a model over 2 GB must keep its weights as external data"
     else:
         cause = f"its {size} bytes are not an ONNX model, or are a truncated one; they begin with {opening[:24]!r}"
     return errors.InvalidProtobuf(f"protobuf parsing failed: {cause}")
 
 
-def _read(path: Path) -> bytes:
+def read_model_file(path: Path) -> bytes:
     try:
         if path.is_char_device():  # It may never end.
             raise errors.InvalidProtobuf("it is a device, not an ONNX file")
         with path.open("rb") as file:
-            if (size := os.fstat(file.fileno()).st_size) > _LARGEST_MESSAGE:
+            if (size := os.fstat(file.fileno()).st_size) > LARGEST_MESSAGE:
                 raise _not_a_model(file.read(OPENING_BYTES), size)
             return file.read()
     except (FileNotFoundError, NotADirectoryError, ValueError):  # The last is for a null in the name.

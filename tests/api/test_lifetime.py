@@ -14,6 +14,7 @@ import onnx
 import pytest
 
 import arrayort
+from arrayort.api import stored
 from arrayort.errors import Fail
 from tests.declared import FLOAT, load, model, tensor
 from tests.support import assert_same, floats, node
@@ -98,6 +99,64 @@ def test_a_large_file_that_is_written_over_is_noticed(tmp_path, external):
     assert_same(session.run(None, {"x": X}), [np.maximum(X @ floats(2, LARGE), 0)])
 
 
+def flip_a_bit(file, position):
+    """In place, with the size and the times kept."""
+    before = file.stat()
+    with file.open("r+b") as opened:
+        opened.seek(position)
+        (byte,) = opened.read(1)
+        opened.seek(position)
+        opened.write(bytes([byte ^ 1]))
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+@pytest.mark.parametrize("external", [False, True])
+@pytest.mark.parametrize("share", [0, 1e-5, 0.37, 1])
+def test_a_change_that_keeps_the_size_and_the_time_is_noticed(tmp_path, external, share):
+    session = arrayort.InferenceSession(saved(tmp_path, LARGE, external), providers=NUMPY)
+    file = tmp_path / ("w.bin" if external else "m.onnx")
+    flip_a_bit(file, position := int(share * (file.stat().st_size - 1)))
+    for use in (pickle.dumps, methodcaller("run", ["a"], {"x": X}), methodcaller("set_providers")):
+        with pytest.raises(Fail, match=f"{file.name} has changed"):
+            use(session)
+    flip_a_bit(file, position)
+    file.touch()  # Only the content counts.
+    check(session, LARGE)
+    check(pickle.loads(pickle.dumps(session)), LARGE)
+
+
+@pytest.mark.parametrize("external", [False, True])
+@pytest.mark.parametrize("columns", [SMALL, LARGE])
+def test_files_that_are_replaced_during_the_load_are_not_mistaken_for_it(tmp_path, monkeypatch, columns, external):
+    def replacing_after(read):
+        def replace(*arguments):
+            result = read(*arguments)
+            monkeypatch.undo()
+            for file in list(tmp_path.iterdir()):
+                file.unlink()
+            saved(tmp_path, columns + 1, external)
+            return result
+
+        return replace
+
+    last_to_read = "load_model" if external else "parse"
+    monkeypatch.setattr(stored, last_to_read, replacing_after(getattr(stored, last_to_read)))
+    session = arrayort.InferenceSession(saved(tmp_path, columns, external), providers=NUMPY)
+    check(pickle.loads(pickle.dumps(session)), columns)
+
+
+def test_a_change_before_the_optimised_model_is_saved_is_noticed(tmp_path):
+    def choose_while_the_file_changes(devices, *rest):
+        flip_a_bit(tmp_path / "m.onnx", 100_000)
+        return devices[:1]
+
+    options = arrayort.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "optimized.onnx")
+    options.set_provider_selection_policy_delegate(choose_while_the_file_changes)
+    with pytest.raises(Fail, match=r"m\.onnx has changed"):
+        arrayort.InferenceSession(saved(tmp_path, LARGE, False), options)
+
+
 def test_a_file_for_each_tensor_takes_few_descriptors(tmp_path):
     weights = {f"w{i}": floats(600, 1, 2, seed=i) for i in range(40)}
     proto = model([node("Sum", ["x", *weights], ["y"])], weights=weights)
@@ -106,6 +165,9 @@ def test_a_file_for_each_tensor_takes_few_descriptors(tmp_path):
     session = arrayort.InferenceSession(tmp_path / "m.onnx", providers=NUMPY)
     assert len(os.listdir("/dev/fd")) - before < 10
     assert_same(copy.deepcopy(session).run(None, {"x": X}), [X + sum(weights.values())], atol=1e-5)
+    flip_a_bit(tmp_path / "w39", 2000)
+    with pytest.raises(Fail, match="w39 has changed"):
+        pickle.dumps(session)
     (tmp_path / "w39").unlink()
     with pytest.raises(Fail, match="w39 can no longer be read"):
         pickle.dumps(session)

@@ -1,13 +1,17 @@
 import json
+import os
 import sys
 from xml.etree import ElementTree
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 
 import arrayort
 from arrayort.comparison.differences import Tolerance
+from arrayort.comparison.subject import NUMPY, Subject
+from arrayort.errors import Fail
 from arrayort.testing import assert_providers_agree, compare_providers
 from tests.comparison.models import layers, named, of_every_kind
 from tests.declared import FLOAT, model, tensor
@@ -154,3 +158,20 @@ def test_reports_keep_a_models_names_as_text():
     suite = ElementTree.fromstring(comparison.to_junit()).find("testsuite")
     assert [suite.get(count) for count in ("tests", "failures", "errors")] == ["4", "1", "1"]
     assert r"Faulty node: Exp node '<script>&\x1b[2J\x00'" in suite.find("*/failure").get("message")
+
+
+@pytest.mark.parametrize("external", [False, True])
+@pytest.mark.parametrize("columns", [4, 200_000])
+@pytest.mark.parametrize("replaced", [False, True])
+def test_weights_that_change_during_a_comparison_are_not_blamed_on_a_provider(tmp_path, external, columns, replaced):
+    proto = model([named("MatMul", ["x", "w"], "y")], weights={"w": floats(2, columns)})
+    onnx.save(proto, path := tmp_path / "m.onnx", save_as_external_data=external, location="w", size_threshold=0)
+    subject, file = Subject(path, None), tmp_path / "w" if external else path
+    assert subject.attempt(NUMPY, [{"x": floats(1, 2)}]).outputs
+    before, content = file.stat(), file.read_bytes()
+    if replaced:
+        file.unlink()
+    file.write_bytes(content.replace(floats(2, columns)[0, :4].tobytes(), bytes(16)))
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(Fail, match=f"{file.name} has changed"):
+        subject.attempt(NUMPY, [{"x": floats(1, 2)}])

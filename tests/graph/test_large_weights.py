@@ -27,7 +27,8 @@ def model_of_weights():
 
 def test_they_are_the_same_as_from_bytes(tmp_path):
     onnx.save(model_of_weights(), path := tmp_path / "model.onnx")
-    lean, apart = set_weights_apart(path)
+    with path.open("rb") as file:
+        lean, apart = set_weights_apart(file, path.stat().st_size)
     assert list(apart) == ["matrix", "halves", "flags", "größe"]
     assert [tensor.name for tensor in onnx.load_from_string(lean).graph.initializer] == ["small", "nibbles"]
     assert_same(arrayort.InferenceSession(path).run(None, {}), list(WEIGHTS.values()), 0, 0)
