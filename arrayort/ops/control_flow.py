@@ -12,7 +12,7 @@ from arrayort.ops.checks.arguments import scalar
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.control_flow import common_length, scan_directions, scan_lengths, scan_settings
 from arrayort.ops.registry import op
-from arrayort.ops.sequences import stack
+from arrayort.ops.sequences import detached, stack
 
 
 class Body(Protocol):
@@ -39,7 +39,7 @@ class _Rows:
             check_size((self.count, *element.shape), element.dtype.itemsize)
         if row:
             check_size((self.count,), OBJECT_BYTES)
-            self._rows.append(row)
+            self._rows.append(list(map(detached, row)))
 
     def stacked(self, xp: ArrayModule) -> list[Array]:
         return [stack(xp, column) for column in zip(*self._rows, strict=True)]
@@ -123,7 +123,8 @@ def scan_batched(
 @op("SequenceMap", since=17)
 def sequence_map(xp: ArrayModule, *inputs: Any, body: Body, output_count: int) -> tuple[list[Array], ...]:
     length = common_length("the sequences", [len(x) for x in inputs if isinstance(x, list)])
-    rows = [body(*[x[index] if isinstance(x, list) else x for x in inputs]) for index in range(length)]
+    arguments = ([x[index] if isinstance(x, list) else x for x in inputs] for index in range(length))
+    rows = [list(map(detached, body(*each))) for each in arguments]
     return tuple([row[position] for row in rows] for position in range(output_count))
 
 

@@ -13,6 +13,16 @@ from arrayort.ops.checks.sequences import checked_position, chunk_sizes, stacked
 from arrayort.ops.movement import concat
 from arrayort.ops.registry import op
 
+_ALIGNMENT_BYTES = 256  # A kernel's result may lie in a block that is this much larger.
+
+
+def detached(x: Array) -> Array:
+    """For a tensor that is collected. A view is copied if it would keep a larger array alive."""
+    if (block := getattr(x, "base", None)) is None:
+        return x
+    is_whole = getattr(block, "base", block) is None and block.nbytes <= x.nbytes + _ALIGNMENT_BYTES
+    return x if is_whole else x.copy()
+
 
 @op("SequenceEmpty", since=11)
 def sequence_empty(xp: ArrayModule, *, dtype: int = 1) -> list[Array]:
@@ -21,7 +31,7 @@ def sequence_empty(xp: ArrayModule, *, dtype: int = 1) -> list[Array]:
 
 @op("SequenceConstruct", since=11)
 def sequence_construct(xp: ArrayModule, *tensors: Array) -> list[Array]:
-    return list(tensors)
+    return list(map(detached, tensors))
 
 
 @op("SequenceLength", since=11)
@@ -37,7 +47,7 @@ def sequence_at(xp: ArrayModule, sequence: list[Array], position: int) -> Array:
 @op("SequenceInsert", since=11, host=("position",))
 def sequence_insert(xp: ArrayModule, sequence: list[Array], tensor: Array, position: int | None = None) -> list[Array]:
     index = len(sequence) if position is None else checked_position(position, len(sequence), inserting=True)
-    return [*sequence[:index], tensor, *sequence[index:]]
+    return [*sequence[:index], detached(tensor), *sequence[index:]]
 
 
 @op("SequenceErase", since=11, host=("position",))
