@@ -36,16 +36,20 @@ _TENSOR_BYTES_VARIABLE = "ARRAYORT_MAX_TENSOR_BYTES"
 _lowered: ContextVar[int] = ContextVar("lowered")
 
 
-def _machine_bytes() -> int:
-    """A kernel that overcommits would grant more than this, and then kill the process. Windows does not."""
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if os.name == "posix" else sys.maxsize
+@cache
+def usable_memory() -> int:
+    """The machine's bytes, or its container's. Linux would grant a request for more, and then kill the process."""
+    import proclimits  # On first use, to keep `import arrayort` fast.
+
+    found = proclimits.describe()
+    return min(found.raw_memory_limit or sys.maxsize, found.memory_limit_ceiling or sys.maxsize)
 
 
 @cache
 def largest_tensor() -> int:
     """In bytes."""
     if not (given := os.environ.get(_TENSOR_BYTES_VARIABLE)):
-        return min(_TENSOR_BYTES, _machine_bytes())
+        return min(_TENSOR_BYTES, usable_memory())
     if not given.isdecimal():
         raise InvalidArgument(f"{_TENSOR_BYTES_VARIABLE} must be a whole number of bytes, not {given!r}")
     return int(given)
@@ -81,6 +85,6 @@ def check_size(shape: Sequence[int], itemsize: int) -> None:
 
 def check_weights(sizes: Iterable[int]) -> None:
     """For the bytes of weights that a file only describes. One that is too large by itself is refused by its name."""
-    limit = max(_machine_bytes(), largest_tensor())
+    limit = max(usable_memory(), largest_tensor())
     if (total := sum(size for size in sizes if size <= limit)) > limit:
         raise Fail(f"its weights would need {total:,} bytes, but the limit is {limit:,} ({_TENSOR_BYTES_VARIABLE})")

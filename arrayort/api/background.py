@@ -6,6 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from arrayort.api.logs import LOGGER
+from arrayort.eps.cpu.threads import usable_threads
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -17,7 +18,8 @@ Callback: TypeAlias = Callable[[list[Any], Any, str], object]
 def _workers() -> "Executor":
     from concurrent.futures import ThreadPoolExecutor
 
-    return ThreadPoolExecutor(thread_name_prefix="arrayort-async")
+    # Python's own default, but from the CPUs that the process may use and not from the machine's.
+    return ThreadPoolExecutor(min(usable_threads(0) + 4, 32), thread_name_prefix="arrayort-async")
 
 
 if hasattr(os, "register_at_fork"):

@@ -146,7 +146,10 @@ class Engine:
 
     def _compiled(self, graph: Graph, reload: Callable[[], Graph], *, forbid_cpu: bool = False) -> Executable:
         disabled = [*self._disabled, *self.providers[0].provider.unwanted_rewrites]
-        executable = placed(graph, reload, self.providers, self._options.graph_optimization_level.value, disabled)
+        level = self._options.graph_optimization_level.value
+        cpu = next(active.provider for active in self.providers if active.name == CPU)
+        with cpu.run_scope():  # Constant folding runs on NumPy, within the session's threads.
+            executable = placed(graph, reload, self.providers, level, disabled)
         if forbid_cpu:
             _refuse_cpu(executable.records.assignments)
         executable.compile(self._profiler)

@@ -23,7 +23,7 @@ _COMMANDS = {
     "compare": (compare, "check that providers agree, and name the node where they do not"),
     "bench": (bench, "time a model on one provider, or on several side by side"),
     "exec": (execute, "run a Python program with arrayort in the place of onnxruntime"),
-    "doctor": (doctor, "report the CPU, threads, kernel cache and providers"),
+    "doctor": (doctor, "report the CPU, threads, memory, kernel cache and providers"),
 }
 
 

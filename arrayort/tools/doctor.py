@@ -8,10 +8,11 @@ from typing import Any
 
 from arrayort.api.providers import PEER
 from arrayort.comparison.contestants import contestants_named
-from arrayort.eps.cpu.threads import usable_threads
+from arrayort.eps.cpu.threads import cpu_quota, usable_threads
 from arrayort.eps.hardware import processor
 from arrayort.eps.libraries import Registered
 from arrayort.eps.registry import all_registered
+from arrayort.limits import largest_tensor, usable_memory
 from arrayort.reports.text import byte_size, counted
 from arrayort.tools import Exit
 from arrayort.tools.arguments import add_json, add_providers
@@ -36,7 +37,8 @@ def main(arguments: Namespace) -> int:
         "platform": platform.platform(),
         "packages": _packages(),
         "cpu": _cpu(),
-        "threads": {"usable": usable_threads(0), "machine": os.cpu_count()},
+        "threads": {"usable": usable_threads(0), "machine": os.cpu_count(), "quota": cpu_quota()},
+        "memory": _memory(),
         "kernel_cache": _kernel_cache(),
         "providers": list(map(_provider, all_registered())),
         "environment": {name: value for name, value in sorted(os.environ.items()) if name.startswith(_VARIABLES)},
@@ -69,6 +71,12 @@ def _cpu() -> dict[str, Any]:
     }
 
 
+def _memory() -> dict[str, int | None]:
+    from proclimits import get_machine_memory_bytes
+
+    return {"usable": usable_memory(), "machine": get_machine_memory_bytes(), "largest_tensor": largest_tensor()}
+
+
 def _kernel_cache() -> dict[str, Any]:
     from arrayort.eps.cpu.staging.cache import folder
 
@@ -85,12 +93,15 @@ def _provider(registered: Registered) -> dict[str, Any]:
     return {"name": registered.factory.name, "available": registered.can_run, "reason": reason, "devices": devices}
 
 
-def _print(cpu: dict[str, Any], threads: dict[str, int], kernel_cache: dict[str, Any], **facts: Any) -> None:
+def _print(cpu: dict[str, Any], threads: dict[str, Any], kernel_cache: dict[str, Any], **facts: Any) -> None:
     print_row("arrayort", "{arrayort} on Python {python}, {platform}".format_map(facts))
     print_row("packages", ", ".join(map(" ".join, facts["packages"].items())))
     sets = f"kernels use {cpu['instruction_set']}, of {', '.join(cpu['instruction_sets'])}"
     print_row("cpu", cpu["name"], f"features: {' '.join(cpu['features'])}", sets)
-    print_row("threads", "{usable} of the machine's {machine}".format_map(threads))
+    quota = "no CPU quota" if threads["quota"] is None else f"a CPU quota of {threads['quota']:g}"
+    print_row("threads", f"{threads['usable']} of the machine's {threads['machine']}, with {quota}")
+    sizes = {name: "unknown" if size is None else byte_size(size) for name, size in facts["memory"].items()}
+    print_row("memory", "{usable} of the machine's {machine}; one tensor may take {largest_tensor}".format_map(sizes))
     held = f"{kernel_cache['folder']}: {counted(kernel_cache['files'], 'file')}, {byte_size(kernel_cache['bytes'])}"
     advice = "it cannot be written, so every process compiles its kernels again; set ARRAYORT_CACHE_DIR"
     print_row("cache", held, *[advice] * (not kernel_cache["writable"]))

@@ -17,6 +17,7 @@ from distributed import Client, SchedulerPlugin, WorkerPlugin, get_worker
 
 from arrayort.api.batches.splitting import Feeds
 from arrayort.api.session import InferenceSession
+from arrayort.eps.cpu.threads import usable_threads
 
 _PREFIX = "arrayort-model-"
 
@@ -28,7 +29,7 @@ class _Copy(WorkerPlugin):  # type: ignore[misc]
     def setup(self, worker: Any) -> None:
         options = self._state["options"]
         share = worker.state.nthreads
-        options["intra_op_num_threads"] = min(options["intra_op_num_threads"] or share, share)
+        options["intra_op_num_threads"] = min(options["intra_op_num_threads"] or usable_threads(0), share)
         self._session: InferenceSession | None = None
         self._turn = threading.Lock()
 

@@ -3,32 +3,70 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
+from math import ceil
 from typing import Any
 
-_limiting = threading.Lock()
+
+def cpu_quota() -> float | None:
+    """How many CPUs' worth of time the process's container may use, if that is less than the machine has."""
+    import proclimits  # On first use, to keep `import arrayort` fast.
+
+    return proclimits.get_cpu_limit()
 
 
 def usable_threads(requested: int) -> int:
-    """`requested`, or all if it is 0, within the CPUs that this thread's affinity allows."""
+    """`requested`, or for 0 the CPU quota rounded up, within the CPUs that this thread's affinity allows."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(requested, cpus) if requested > 0 else cpus
+    return min(requested if requested > 0 else ceil(cpu_quota() or cpus), cpus)
 
 
 @cache
-def _blas() -> Any:
+def _blas_libraries() -> list[Any]:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+class _BlasLimit:
+    """BLAS has one setting for the process, so the lowest limit of the runs in progress holds for all of them."""
+
+    def __init__(self) -> None:
+        self._limits: list[int] = []
+        self._original: list[int] = []  # Each library's threads before the first of those runs.
+        self.renew_lock()
+
+    def renew_lock(self) -> None:
+        self._lock = threading.Lock()
+
+    def add(self, threads: int) -> None:
+        with self._lock:
+            if not self._limits:
+                self._original = [library.num_threads for library in _blas_libraries()]
+            self._limits.append(threads)
+            self._apply()
+
+    def remove(self, threads: int) -> None:
+        with self._lock:
+            self._limits.remove(threads)
+            self._apply()
+
+    def _apply(self) -> None:
+        for library, original in zip(_blas_libraries(), self._original, strict=True):
+            if library.num_threads != (wanted := min([original, *self._limits])):
+                library.set_num_threads(wanted)
+
+
+_BLAS_LIMIT = _BlasLimit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_BLAS_LIMIT.renew_lock)  # The thread that held the lock is not in the child.
 
 
 @contextmanager
 def blas_limited_to(threads: int) -> Iterator[None]:
-    """The limit belongs to the process. One run at a time sets it, or a run could save and restore another's."""
-    with ExitStack() as undo:
-        if _limiting.acquire(blocking=False):
-            undo.callback(_limiting.release)
-            if any(library.num_threads > threads for library in _blas().lib_controllers):
-                undo.enter_context(_blas().limit(limits=threads))
+    _BLAS_LIMIT.add(threads)
+    try:
         yield
+    finally:
+        _BLAS_LIMIT.remove(threads)
