@@ -208,6 +208,12 @@ class RunOptions(_Options):
         return self._entry(key)
 
 
+def cpu_settings(options: SessionOptions) -> dict[str, str]:
+    """What a session's options mean to the CPU provider. The provider's own options override them."""
+    optimizes = options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL
+    return {"winograd": str(optimizes)}
+
+
 def termination(run_options: RunOptions | None) -> Callable[[], bool] | None:
     if not (run_options is None or isinstance(run_options, RunOptions)):
         raise TypeError(f"run_options must be a RunOptions, not {type(run_options).__name__}")

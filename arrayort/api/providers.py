@@ -122,7 +122,7 @@ def requests_for(devices: Sequence[OrtEpDevice], options: Mapping[str, str]) -> 
 
 
 def create_providers(
-    requests: Sequence[Request], *, threads: int, fallback: bool, cpu_forbidden: bool
+    requests: Sequence[Request], *, threads: int, cpu_settings: Mapping[str, str], fallback: bool, cpu_forbidden: bool
 ) -> list[ActiveProvider]:
     """Those that are available. The CPU provider is always among them."""
     if all(request.name != CPU for request in requests):
@@ -147,7 +147,8 @@ def create_providers(
     with ExitStack() as on_failure:
         for request, registered in available:
             devices = request.devices or registered.real_devices or registered.devices
-            providers.append(activate(registered, devices, request.options, shared))
+            of_session = {**shared, **cpu_settings} if request.name == CPU else shared
+            providers.append(activate(registered, devices, request.options, of_session))
             on_failure.callback(providers[-1].close)
         on_failure.pop_all()
     return providers

@@ -15,7 +15,7 @@ from arrayort.api.description import Description
 from arrayort.api.engine import ClosedEngine, Engine, refuse_closed
 from arrayort.api.io_binding import IOBinding, run_with_values
 from arrayort.api.logs import Log
-from arrayort.api.options import RunOptions, SessionOptions, termination
+from arrayort.api.options import RunOptions, SessionOptions, cpu_settings, termination
 from arrayort.api.ort_value import OrtValue
 from arrayort.api.pickling import options_in, state_of
 from arrayort.api.providers import (
@@ -83,6 +83,7 @@ class InferenceSession(Description):
         providers = create_providers(
             requests,
             threads=options.intra_op_num_threads,
+            cpu_settings=cpu_settings(options),
             fallback=self._fallback,
             cpu_forbidden=options._config.get(NO_CPU_FALLBACK) == "1",
         )

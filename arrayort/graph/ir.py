@@ -87,6 +87,7 @@ class Node:
     origins: tuple[Origin, ...] = ()  # The model's nodes that this one stands for.
     bodies: dict[str, Graph] = field(default_factory=dict)  # The attributes that are graphs.
     layout: DataLayout = DataLayout.NCHW  # Of the first input and the first output. Only the partitioner changes it.
+    needs_exact_result: bool = False  # Whether a rounding error could change a decision. The partitioner sets it.
 
     def __post_init__(self) -> None:
         self.origins = self.origins or (Origin(self.name, self.domain, self.op_type),)

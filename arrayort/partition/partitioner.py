@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from arrayort.eps.contract import Claim
 from arrayort.eps.devices import OrtEpDevice
 from arrayort.eps.registry import ActiveProvider
+from arrayort.graph.exactness import mark_exact_results
 from arrayort.graph.ir import Graph
 from arrayort.ops.registry import Kind
 from arrayort.partition.claiming import Claiming
@@ -13,6 +14,7 @@ from arrayort.partition.schedule import Copy, Placed, Schedule
 
 
 def partition(graph: Graph, providers: Sequence[ActiveProvider]) -> tuple[Schedule, Records]:
+    mark_exact_results(graph)
     records = Records(origins=graph.origins)
     schedule = _schedule(graph, providers, None, records)
     records.inputs = {name: schedule.home(value) for name, value in graph.inputs.items()}

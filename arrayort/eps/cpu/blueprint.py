@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from arrayort.array.protocol import Array
-from arrayort.eps.cpu.memory import ALIGNMENT, share_cells
+from arrayort.eps.cpu.memory import ALIGNMENT, lodge_cells, share_cells
 from arrayort.eps.cpu.pattern import Form, Known, Pattern, Structure, address_of, content_key
 from arrayort.eps.cpu.program import ABSOLUTE, INPUTS, WORKSPACE, Program, Result, Stretch
 from arrayort.eps.cpu.tracer import Script, Step, Tracer
@@ -59,6 +59,9 @@ class Blueprint:
         cells = share_cells([draft.numbers[draft.sources[buffer]] for buffer in arena], list(arena.values()))
         self._cell_count = max(cells, default=-1) + 1
         self._arena, self._cells = _integers(arena), _integers(cells)
+        self._last_uses = np.zeros(self._cell_count, np.int64)
+        np.maximum.at(self._last_uses, self._cells, _integers(last for _, last in arena.values()))
+        self._first_uses = [draft.lifetimes.get(buffer, [0])[0] for buffer in self._blocks]
         self._bases, self._sources, self._addresses = map(_integers, (draft.bases, draft.sources, draft.addresses))
         self._words = _integers(draft.words)
         self._pointers, self._pointed = _integers(draft.pointers), _integers(draft.pointers.values())
@@ -88,11 +91,14 @@ class Blueprint:
         places = np.array(joined, np.int64)[self._sources] + self._addresses
         capacities = np.zeros(self._cell_count + 1, np.int64)
         np.maximum.at(capacities, self._cells + 1, places[self._arena] + (-places[self._arena]) % ALIGNMENT)
-        offsets, block_sizes = capacities.cumsum(), places[self._blocks].tolist()
-        places[self._arena], places[self._blocks] = offsets[self._cells], 0
+        block_sizes, bases = places[self._blocks].tolist(), self._bases.copy()
+        for cell, block in lodge_cells(capacities[1:], self._last_uses, block_sizes, self._first_uses).items():
+            bases[self._arena[self._cells == cell]], capacities[cell + 1] = bases[self._blocks[block]], 0
+        offsets = capacities.cumsum()
+        places[self._arena], places[self._blocks] = offsets[self._cells] * (bases[self._arena] == WORKSPACE), 0
 
         table = np.concatenate([pattern.words for pattern in patterns])[self._words]
-        table[self._pointers] = self._bases[self._pointed]
+        table[self._pointers] = bases[self._pointed]
         table[self._pointers + 1] += places[self._pointed]
 
         def result(known: Known | None, buffer: int) -> Result | Array:

@@ -15,8 +15,8 @@ from arrayort.eps.cpu.weights import Packer
 class NativePath:
     """One for a session, so that a graph and the bodies within it share their workspaces."""
 
-    def __init__(self, threads: int, *, bfloat16: bool) -> None:
-        self._shared = Resources(Settings(host_target(), threads, bfloat16))
+    def __init__(self, threads: int, *, bfloat16: bool, winograd: bool) -> None:
+        self._shared = Resources(Settings(host_target(), threads, bfloat16, winograd))
 
     def claims(self, offer: Offer) -> list[Claim]:
         packer, exported, claims = Packer(self._shared), set(offer.boundary(offer.nodes)[1]), []

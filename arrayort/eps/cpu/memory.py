@@ -5,12 +5,14 @@ from heapq import heappop, heappush
 
 import numpy as np
 
+from arrayort.array.protocol import Array
 from arrayort.eps.cpu.pattern import address_of
 
 ALIGNMENT = 64
 # A buffer does not take over a cell this many times its size, which a larger one may soon need.
 _MOST_SLACK = 8
 _CANDIDATES = 32
+_LEAST_LODGER_BYTES = 1 << 20
 
 
 class Block:
@@ -66,3 +68,17 @@ def share_cells(sizes: Sequence[int], lifetimes: Sequence[Sequence[int]]) -> lis
         heappush(endings, (last, cell))
         cells.append(cell)
     return cells
+
+
+def lodge_cells(capacities: Array, last_uses: Array, sizes: Sequence[int], first_uses: Sequence[int]) -> dict[int, int]:
+    """Large cells that can lie in a result's block, as they are done with before the result is first written.
+
+    Gives the number of a block by cell. `capacities` and `last_uses` describe the cells, and the others the blocks.
+    """
+    hosts: dict[int, int] = {}
+    for cell in sorted(np.flatnonzero(capacities >= _LEAST_LODGER_BYTES).tolist(), key=lambda cell: -capacities[cell]):
+        for block, (size, first_use) in enumerate(zip(sizes, first_uses, strict=True)):
+            if size >= capacities[cell] and first_use > last_uses[cell] and block not in hosts.values():
+                hosts[cell] = block
+                break
+    return hosts

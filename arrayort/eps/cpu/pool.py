@@ -23,9 +23,8 @@ from arrayort.eps.cpu.staging.values import Operand, Staged, Variable
 # Words at the head of a step. Its kernel is called with (arguments, task, bases, scratch).
 KERNEL, TASKS, LENGTH, ARGUMENTS = range(4)
 # Words of a run's frame: the address of its next step and of the table's end, that step's next task, the scratch
-# memory and each thread's share of it, the words that a kernel asks to skip, the arguments of a kernel that refused a
-# value, that value, and the bases.
-NEXT, STOP, _TASK, _SCRATCH, _SCRATCH_BYTES, _SKIP, REFUSER, REFUSED, BASES = range(9)
+# memory and each thread's share of it, the arguments of a kernel that refused a value, that value, and the bases.
+NEXT, STOP, _TASK, _SCRATCH, _SCRATCH_BYTES, REFUSER, REFUSED, BASES = range(8)
 # Words of the board. Each that threads write to has a pair of cache lines to itself.
 _APART = 16
 _OS_YIELD, _OS_TIME = range(2)
@@ -130,9 +129,7 @@ def stage_leader(k: Builder) -> None:
         task.add(tasks)
         with k.when(task.get() == step[TASKS]):
             task.set(0)
-            address.add((step[LENGTH] + frame[_SKIP]) * 8)
-            with k.when(frame[_SKIP] != 0):
-                frame[_SKIP] = k.integer(0)
+            address.add(step[LENGTH] * 8)
         on_time.set((_tick(k, board) == began) & (frame[REFUSER] == 0))
     frame[NEXT], frame[_TASK] = address.get(), task.get()
     with k.when(threads > 1):

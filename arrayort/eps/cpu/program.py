@@ -92,7 +92,7 @@ class Program:
         blocks, workspace = [*map(Block, self._block_sizes)], workspaces.take(self._workspace_bytes)
         frame, scratch = self._frame(), workspace.address + self._arena_bytes
         self._fill(
-            *(frame, 0, self._start, self._stop, 0, scratch, self._scratch_bytes, 0, 0, 0, 0, workspace.address),
+            *(frame, 0, self._start, self._stop, 0, scratch, self._scratch_bytes, 0, 0, 0, workspace.address),
             *map(address_of, inputs),
             *map(_address, blocks),
         )

@@ -11,13 +11,12 @@ import numpy as np
 
 from arrayort.array.host import HOST
 from arrayort.eps import Claim, DataLayout, ExecutionProvider, Offer, claim_definition
+from arrayort.eps.cpu.options import CpuOptions
 from arrayort.eps.cpu.threads import blas_limited_to, usable_threads
-from arrayort.errors import InvalidArgument
 
 if TYPE_CHECKING:
     from arrayort.eps.cpu.claims import NativePath
 
-_SWITCH = {"1": True, "true": True, "0": False, "false": False}
 # The native kernels that put a pixel's channels in one vector.
 _CHANNELS_LAST = frozenset(
     ("Conv", "ConvInteger", "ConvTranspose", "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool")
@@ -39,18 +38,13 @@ def _native_path() -> "type[NativePath] | None":
 
 
 class CpuProvider(ExecutionProvider):
-    def __init__(self, options: Mapping[str, str]) -> None:
-        native = options.get("native", "1")
-        if native.lower() not in _SWITCH:
-            raise InvalidArgument(f"the option 'native' must be '0' or '1', not {native!r}")
-        precision = options.get("precision", "float32")
-        if precision not in ("float32", "bfloat16"):
-            raise InvalidArgument(f"the option 'precision' must be 'float32' or 'bfloat16', not {precision!r}")
-        self._threads, self._native = usable_threads(int(options.get("intra_op_num_threads", 0))), None
+    def __init__(self, given: Mapping[str, str]) -> None:
+        options = CpuOptions.parsed(given)
+        self._threads, self._native = usable_threads(options.threads), None
         self._limits_blas = self._threads < (os.cpu_count() or 1)
-        if _SWITCH[native.lower()] and (native_path := _native_path()):
+        if options.native and (native_path := _native_path()):
             self._native, self.preferred_layout = (
-                native_path(self._threads, bfloat16=precision == "bfloat16"),
+                native_path(self._threads, bfloat16=options.bfloat16, winograd=options.winograd),
                 DataLayout.NHWC,
             )
 

@@ -1,8 +1,7 @@
 """Records kernel launches on symbolic tensors. Nothing runs until the recording is part of a Program."""
 
 import struct
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence
 from functools import reduce
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
@@ -13,10 +12,8 @@ from arrayort.array.dtypes import FLOAT32
 from arrayort.array.protocol import Array, DType
 from arrayort.eps.cpu.kernels import elementwise
 from arrayort.eps.cpu.staging.expression import without_numbers
-from arrayort.eps.cpu.staging.kernel import ELEMENTS, Stage, TaskBuilder, kernel_address
-from arrayort.eps.cpu.staging.pointers import Pointer
+from arrayort.eps.cpu.staging.kernel import ELEMENTS, Stage, kernel_address
 from arrayort.eps.cpu.staging.target import Target
-from arrayort.eps.cpu.staging.values import Staged, Variable
 from arrayort.eps.cpu.tensor import Buffer, Tensor, dense_strides
 from arrayort.limits import check_size
 from arrayort.ops.checks import Shape
@@ -36,19 +33,13 @@ class Settings(NamedTuple):
     target: Target
     threads: int
     bfloat16: bool = False  # Whether the weights of products are rounded to it.
-
-
-def _skip_unless(k: TaskBuilder, flags: Pointer, count: Staged, words: Staged) -> None:
-    is_raised = Variable(k.integer(0, "i1"))
-    for index in k.range(count):
-        is_raised.set(is_raised.get() | (flags[index] != 0))
-    k.skip(is_raised.get().select(0, words))
+    winograd: bool = True  # Whether convolutions may use that method.
 
 
 class Recorder:
     def __init__(self, settings: Settings, offsets: dict[tuple[Shape, Shape], Array]) -> None:
         """`offsets` keeps the tables that the recorders of one program share."""
-        (self.target, self.threads, self.bfloat16), self._offsets = settings, offsets
+        (self.target, self.threads, self.bfloat16, self.winograd), self._offsets = settings, offsets
         self.words: list[int] = []  # The table of launches, as the pool reads it.
         self.starts: list[int] = []
         self.pointers: list[tuple[int, Buffer, int]] = []  # (position in `words`, buffer, number of the launch)
@@ -112,14 +103,6 @@ class Recorder:
             self.refusals[start] = refusal
         self.scratch_bytes = max(self.scratch_bytes, scratch_bytes)
         self.parallel |= tasks > 1
-
-    @contextmanager
-    def only_if(self, flags: Tensor) -> Iterator[None]:
-        """The launches within run only if one of the dense floats `flags` is not 0."""
-        self.launch(_skip_unless, 1, flags, flags.size, 0)
-        start = len(self.words)
-        yield
-        self.words[start - 1] = len(self.words) - start
 
     def _write(self, argument: Any) -> Hashable:
         """Appends an argument's words and returns its structure."""

@@ -1,15 +1,13 @@
 """3x3 convolutions with fewer products (Lavin and Gray, 2015), in NHWC.
 
-Each patch of the image and each filter is evaluated at a few points, where convolving is multiplying. That would smear
-a NaN, an infinity or an outlier's rounding error over the whole patch, so the kernel reports them, and the caller then
-convolves directly.
+Each patch of the image and each filter is evaluated at a few points, where convolving is multiplying. That smears a
+NaN, an infinity or an outlier's rounding error over the whole patch, so a patch with such a value is summed directly.
+A patch's result depends on its own pixels only, never on the batch or on how the work is cut into tasks.
 """
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, reduce
-from operator import add
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -21,7 +19,7 @@ from arrayort.eps.cpu.kernels.panels import pack
 from arrayort.eps.cpu.kernels.product import Rows, multiply
 from arrayort.eps.cpu.kernels.tile import CACHE_LINE, prefetch_steps, row_tiles, tile_routine
 from arrayort.eps.cpu.staging.kernel import TaskBuilder
-from arrayort.eps.cpu.staging.math import across, total
+from arrayort.eps.cpu.staging.math import across, any_lane
 from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.target import Tile
 from arrayort.eps.cpu.staging.values import Staged, Variable
@@ -32,8 +30,11 @@ _POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}
 CHANNEL_MULTIPLE = 16
 _BLOCK_BYTES = 320 * 1024  # Of transformed patches, which stay in cache while panels pass by.
 _LEAST_BLOCK_TILES = 4
-# Between the peaks of neighbouring patches. An error is some 1e-7 of its own patch's peak.
-_WIDEST_RANGE = 256
+# With fewer blocks for each thread, the threads share the transformed patches and split the filters among them.
+_LEAST_BLOCKS_PER_THREAD = 4
+# A patch's peak may be 2 to this power times the peak of each window in it. Errors are some 1e-6 of the patch's peak.
+_RANGE_BITS = 6
+LARGEST_FACTOR = 2.0**48  # Of pixels and of filters, so that no transform overflows.
 
 Matrix: TypeAlias = Array
 
@@ -81,107 +82,186 @@ def _both_ways(
         yield line, list(_mixed(matrix, [half.load((line * span + at) * k.lanes) for at in range(span)]))
 
 
-class _Grid(NamedTuple):
-    """How patches cover the output. In a kernel these are staged."""
+class _Image(NamedTuple):
+    """The input. As in the tuples below, the members are tensors and ints in a launch, and staged in a kernel."""
 
-    down: Staged
-    across: Staged
-    patches: Staged
+    data: Any
+    zeros: Any  # One pixel of padding.
+    sizes: Any  # Height, width and channels.
+    strides: Any
+    pads: Any
+
+    def find_pixels(self, k: TaskBuilder, corner: tuple[Staged, Staged, Staged], span: int) -> Pointer:
+        """A table of the addresses of a patch's pixels."""
+        (image, top, left), (height, width, _), addresses = corner, self.sizes, k.stack("i64", span * span)
+        for i in k.range(span):
+            for j in k.range(span):
+                row, column = top + i - self.pads[0], left + j - self.pads[1]
+                pixel = self.data + (image * self.strides[0] + row * self.strides[1] + column * self.strides[2])
+                is_outside = (row < 0) | (row >= height) | (column < 0) | (column >= width)
+                addresses[i * span + j] = k.address_of(pixel.unless(is_outside, self.zeros))
+        return addresses
+
+
+class _Grid(NamedTuple):
+    """The output's sizes, and how many patches cover it."""
+
+    height: Any
+    width: Any
+    channels: Any
+    down: Any
+    across: Any
+    patches: Any
 
     def corner(self, patch: Staged, side: int) -> tuple[Staged, Staged, Staged]:
         """Image, row and column."""
         line = patch // self.across
         return line // self.down, line % self.down * side, patch % self.across * side
 
+    def extent(self, corner: tuple[Staged, Staged, Staged], side: int) -> tuple[Staged, Staged]:
+        """The rows and columns of a patch that lie within the output."""
+        return (self.height - corner[1]).at_most(side), (self.width - corner[2]).at_most(side)
 
-def _transform_image(
-    k: TaskBuilder,
-    x: Pointer,
-    zeros: Pointer,
-    planes: Pointer,
-    grid: _Grid,
-    sizes: tuple[Staged, Staged, Staged, Staged, Staged],
-    steps: tuple[Staged, Staged, Staged, Staged],
-    per_task: Staged,
-    *,
-    side: int,
-) -> None:
-    (height, width, channels, pad_top, pad_left), (image_step, row_step, column_step, plane) = sizes, steps
+
+class _Planes(NamedTuple):
+    """Transformed patches, as a matrix [patches, depth] for each point, and a flag for each patch."""
+
+    data: Any
+    stride: Any
+    is_uneven: Any  # 1 for a patch that must be summed directly.
+
+
+class _Cut(NamedTuple):
+    """A task is a block of patches times a group of columns."""
+
+    block: Any
+    group_columns: Any
+    groups: Any
+    transforms: Any  # 0 if an earlier launch has transformed the patches.
+    is_shared: Any  # 0 if a task keeps its transformed patches in its thread's scratch memory.
+
+
+def _is_uneven(k: TaskBuilder, peaks: Pointer, extent: tuple[Staged, Staged], side: int) -> Staged:
+    """Whether a patch holds a value that is too large, or a window far weaker than the patch, as one of zeros is.
+
+    `peaks` has a vector of magnitudes for each pixel, as their bits, which put NaN above infinity.
+    """
     span = side + 2
-    sources = k.stack("i64", span * span)
-    for patch in k.range(((k.task + 1) * per_task).at_most(grid.patches), start=k.task * per_task):
-        image, top, left = grid.corner(patch, side)
-        for i in k.range(span):
-            for j in k.range(span):
-                row, column = top + i - pad_top, left + j - pad_left
-                pixel = x + (image * image_step + row * row_step + column * column_step)
-                is_outside = (row < 0) | (row >= height) | (column < 0) | (column >= width)
-                sources[i * span + j] = k.address_of(pixel.unless(is_outside, zeros))
-        for channel in k.range(channels, step=k.lanes):
-
-            def read(row: int, column: Staged, channel: Staged = channel) -> Staged:
-                return k.pointer_at(sources[column + row * span], "float").load(channel)
-
-            for i, values in _both_ways(k, _transforms(side).image, read, span):
-                for at, value in enumerate(values):
-                    planes.store((i * span + at) * plane + (patch * channels + channel), value)
+    pixels = [peaks.load(at * k.lanes) for at in range(span * span)]
+    peak = across(reduce(Staged.at_least, pixels), Staged.at_least)
+    least_strong = (peak - (_RANGE_BITS << 23)).at_least(1).at_most(peak)
+    strong = k.integer(0)  # A bit for each pixel.
+    for at, pixel in enumerate(pixels):
+        strong |= any_lane(pixel >= least_strong).convert("zext", "i64") << at
+    window = sum(0b111 << row * span for row in range(3))
+    is_uneven = (peak > k.vector(LARGEST_FACTOR).bitcast("i32")).first()
+    for i, j in np.ndindex(side, side):
+        is_uneven |= (extent[0] > i) & (extent[1] > j) & ((strong & window << i * span + j) == 0)
+    return is_uneven
 
 
-def _multiply_and_restore(
+def _transform_patch(k: TaskBuilder, x: _Image, grid: _Grid, patch: Staged, to: _Planes, at: Staged, side: int) -> None:
+    """Into row `at` of the planes."""
+    span, depth, corner = side + 2, x.sizes[2], grid.corner(patch, side)
+    addresses, peaks = x.find_pixels(k, corner, span), k.stack("i32", span * span * k.lanes)
+    for pixel in range(span * span):
+        peaks.store(pixel * k.lanes, k.vector(0, "i32"))
+    for channel in k.range(depth, step=k.lanes):
+
+        def read(row: int, column: Staged, channel: Staged = channel) -> Staged:
+            pixel = column + row * span
+            value, peak = k.pointer_at(addresses[pixel], "float").load(channel), peaks + pixel * k.lanes
+            peak.store(0, peak.load().at_least(value.bitcast("i32") & 0x7FFFFFFF))
+            return value
+
+        for i, values in _both_ways(k, _transforms(side).image, read, span):
+            for j, value in enumerate(values):
+                to.data.store((i * span + j) * to.stride + (at * depth + channel), value)
+    to.is_uneven[at] = _is_uneven(k, peaks, grid.extent(corner, side), side).convert("uitofp", "float")
+
+
+def _convolve_block(
     k: TaskBuilder,
     multiply_tile: Staged,
-    planes: Pointer,
-    row_offsets: Pointer,
-    panels: Pointer,
+    x: _Image,
+    shared: _Planes,
+    filters: tuple[Pointer, Pointer],
+    tables: tuple[Pointer, Pointer, Pointer],
     out: Pointer,
     operands: tuple[Lines, ...],
-    spoilt: Pointer,
     grid: _Grid,
-    sizes: tuple[Staged, Staged, Staged, Staged, Staged],
-    cut: tuple[Staged, Staged, Staged],
+    cut: _Cut,
     prefetch: tuple[Staged, Staged],
     *,
     side: int,
     tile: Tile,
     expressions: Expressions,
 ) -> None:
-    """A task is a block of patches times a group of panels. Its entry in `spoilt` is 0 if its results hold."""
-    (height, width, depth, channels, plane), (block, group_columns, groups) = sizes, cut
-    span, panel_width, (ahead_step, ahead_per_tile) = side + 2, tile.vectors * k.lanes, prefetch
-    first_patch, first_column = k.task // groups * block, k.task % groups * group_columns
-    patch_count, sums, sums_plane = (grid.patches - first_patch).at_most(block), k.scratch, (block + 1) * panel_width
-    taps, probe = k.stack("i64"), Variable(k.vector(0))
-    taps[0] = k.integer(0)
-    least, most = Variable(k.vector(math.inf)), Variable(k.vector(0))  # Of the patches' peaks that are not 0.
-    for column in k.range((first_column + group_columns).at_most(channels), start=first_column, step=panel_width):
+    (plain_panels, panels), (plane_rows, window_rows, taps), (ahead_step, ahead_per_tile) = filters, tables, prefetch
+    span, depth, width = side + 2, x.sizes[2], tile.vectors * k.lanes
+    first_patch, first_column = k.task // cut.groups * cut.block, k.task % cut.groups * cut.group_columns
+    patch_count, sums_plane = (grid.patches - first_patch).at_most(cut.block), (cut.block + 1) * width
+    sums, results = k.scratch, k.stack("float", side * side * width)
+    copied_patch = sums + sums_plane * (span * span)
+    own = copied_patch + depth * (span * span)
+    planes = _Planes(
+        own.unless(cut.is_shared != 0, shared.data + first_patch * depth),
+        shared.stride,
+        (own + shared.stride * (span * span)).unless(cut.is_shared != 0, shared.is_uneven + first_patch),
+    )
+
+    def multiply_planes(column: Staged) -> None:
         for point in k.range(span * span):
-            panel, ahead = panels + (column * span * span + point * panel_width) * depth, Variable(k.integer(0))
+            panel, ahead = panels + (column * span * span + point * width) * depth, Variable(k.integer(0))
             for first, count in row_tiles(k, tile, k.integer(0), patch_count):
-                left = (planes + (point * plane + (first_patch + first) * depth), row_offsets, count, taps, 1, depth)
-                to, upcoming = sums + (point * sums_plane + first * panel_width), panel + panel_width * depth
-                k.call(multiply_tile, *left, panel, to, panel_width, upcoming.cast("i8") + ahead.get(), ahead_step)
+                left = (planes.data + (point * planes.stride + first * depth), plane_rows, count, taps, 1, depth)
+                to, upcoming = sums + (point * sums_plane + first * width), panel + width * depth
+                k.call(multiply_tile, *left, panel, to, width, upcoming.cast("i8") + ahead.get(), ahead_step)
                 ahead.add(ahead_per_tile)
+
+    def restore(patch: Staged, rows: Staged, columns: Staged) -> None:
+        for lane in k.range(columns, step=k.lanes):
+
+            def read(row: int, at: Staged, lane: Staged = lane) -> Staged:
+                return sums.load(patch * width + lane + (at + row * span) * sums_plane)
+
+            for i, values in _both_ways(k, _transforms(side).output, read, rows):
+                for j, value in enumerate(values):
+                    results.store((i * side + j) * width + lane, value)
+
+    def sum_directly(corner: tuple[Staged, Staged, Staged], column: Staged) -> None:
+        addresses, panel = x.find_pixels(k, corner, span), plain_panels + column * depth * 9
+        for pixel in k.range(span * span):
+            for channel in k.range(depth, step=k.lanes):
+                copied_patch.store(pixel * depth + channel, k.pointer_at(addresses[pixel], "float").load(channel))
+        for first, count in row_tiles(k, tile, k.integer(0), k.integer(side * side)):
+            left = (copied_patch, window_rows + first, count, taps, 3, depth * 3)
+            k.call(multiply_tile, *left, panel, results + first * width, width, panel, 0)
+
+    def store(corner: tuple[Staged, Staged, Staged], column: Staged, columns: Staged) -> None:
+        (image, top, left), extent = corner, grid.extent(corner, side)
+        for i in k.range(extent[0]):
+            for j in k.range(extent[1]):
+                pixel = (image * grid.height + top + i) * grid.width + left + j
+                for lane in k.range(columns, step=k.lanes):
+                    value = results.load((i * side + j) * width + lane)
+                    value = finish(k, expressions, operands, value, (0, pixel, column + lane), None)
+                    out.store(pixel * grid.channels + column + lane, value)
+
+    with k.when(cut.transforms != 0):
         for patch in k.range(patch_count):
-            (image, top, leftmost), peak = grid.corner(first_patch + patch, side), Variable(k.vector(0))
-            for lane in k.range((channels - column).at_most(panel_width), step=k.lanes):
-                corner, channel = sums + (patch * panel_width + lane), column + lane
-
-                def read(row: int, at: Staged, corner: Pointer = corner) -> Staged:
-                    return corner.load((at + row * span) * sums_plane)
-
-                for i, values in _both_ways(k, _transforms(side).output, read, (height - top).at_most(side)):
-                    magnitude = reduce(add, [value.intrinsic("fabs") for value in values])
-                    probe.set(magnitude.fma(0, probe.get()))
-                    peak.set(peak.get().at_least(magnitude))
-                    for at, value in enumerate(values):
-                        with k.when(leftmost + at < width):
-                            pixel = (image * height + top + i) * width + leftmost + at
-                            value = finish(k, expressions, operands, value, (0, pixel, channel), None)
-                            out.store(pixel * channels + channel, value)
-            highest = across(peak.get(), Staged.at_least)
-            least.set((highest > 0).select(least.get().at_most(highest), least.get()))
-            most.set(most.get().at_least(highest))
-    spoilt[k.task] = (most.get() > least.get() * _WIDEST_RANGE).select(1, total(probe.get())).first()
+            _transform_patch(k, x, grid, first_patch + patch, planes, patch, side)
+    for column in k.range((first_column + cut.group_columns).at_most(grid.channels), start=first_column, step=width):
+        multiply_planes(column)
+        columns = (grid.channels - column).at_most(width)
+        for patch in k.range(patch_count):
+            corner = grid.corner(first_patch + patch, side)
+            for is_uneven in k.cases(planes.is_uneven[patch] != 0):
+                if is_uneven:
+                    sum_directly(corner, column)
+                else:
+                    restore(patch, grid.extent(corner, side)[0], columns)
+            store(corner, column, columns)
 
 
 def pack_filters(w: Tensor, side: int) -> Tensor:
@@ -195,45 +275,52 @@ def pack_filters(w: Tensor, side: int) -> Tensor:
     return pack(evaluated.reshape((count, depth, points)).transpose((2, 1, 0)).reshape((points * depth, count)))
 
 
-def convolve(x: Tensor, panels: Tensor, side: int, pads: Sequence[int], out: Tensor, epilogue: Epilogue) -> Tensor:
-    """`x` and dense `out` are [N, H, W, C], and operands [1, pixels, C]. Gives floats that are 0 if `out` holds."""
+def convolve(
+    x: Tensor, filters: tuple[Tensor, Tensor], side: int, pads: Sequence[int], out: Tensor, epilogue: Epilogue
+) -> None:
+    """`x` and dense `out` are [N, H, W, C], and operands [1, pixels, C]. `filters` are plain and transformed panels."""
     recorder, x, (batch, height, width, channels) = x.recorder, x.with_dense_lines(), out.shape
-    depth, points, (panel_count, _, panel_width) = x.shape[-1], (side + 2) ** 2, panels.shape
+    depth, span, (panel_count, _, panel_width) = x.shape[-1], side + 2, filters[1].shape
     down, along, tile = ceil_div(height, side), ceil_div(width, side), recorder.target.tile_of_width(panel_width)
-    patches = batch * down * along
-    grid = _Grid._make((down, along, patches))
-    # An odd number of cache lines in a plane spreads the planes over the cache's sets.
-    plane = round_up(patches * depth, CACHE_LINE // 2) + CACHE_LINE // 4
-    planes, zeros = recorder.empty((points, plane)), recorder.tensor(np.zeros(depth, FLOAT32))
-    per_task = ceil_div(patches, recorder.task_count(planes.size * 16))
-    sizes, steps = (*x.shape[1:], *pads), (*x.strides[:3], plane)
-    recorder.launch(
-        _transform_image, ceil_div(patches, per_task), x, zeros, planes, grid, sizes, steps, per_task, side=side
-    )
-
+    patches, points = batch * down * along, span * span
     most = max(_BLOCK_BYTES // (4 * points * depth), _LEAST_BLOCK_TILES * tile.rows)
     block = round_up(ceil_div(patches, max(1, round(patches / most))), tile.rows)
-    blocks, tasks = ceil_div(patches, block), recorder.task_count(patches * points * depth * channels)
-    group_panels = ceil_div(panel_count, ceil_div(tasks, blocks))
-    groups = ceil_div(panel_count, group_panels)
-    spoilt = recorder.empty((blocks * groups,))
-    recorder.launch(
-        _multiply_and_restore,
-        blocks * groups,
-        tile_routine(recorder.target, tile),
-        planes,
-        recorder.offsets((tile.rows,), (depth,)),
-        panels,
-        out,
-        epilogue.arguments(),
-        spoilt,
-        grid,
-        (height, width, depth, channels, plane),
-        (block, group_panels * panel_width, groups),
-        prefetch_steps(tile, recorder.target.lanes, depth, block),
-        scratch_bytes=4 * points * (block + 1) * panel_width,
-        side=side,
-        tile=tile,
-        expressions=epilogue.expressions,
-    )
-    return spoilt
+    blocks = ceil_div(patches, block)
+    is_shared = recorder.threads > 1 and blocks < _LEAST_BLOCKS_PER_THREAD * recorder.threads
+
+    # An odd number of cache lines in a plane spreads the planes over the cache's sets.
+    plane = round_up((patches if is_shared else block) * depth, CACHE_LINE // 2) + CACHE_LINE // 4
+    shared = _Planes(recorder.empty((points * plane * is_shared,)), plane, recorder.empty((patches * is_shared,)))
+    scratch = points * ((block + 1) * panel_width + depth) + (0 if is_shared else points * plane + block)
+    image = _Image(x, recorder.tensor(np.zeros(depth, FLOAT32)), x.shape[1:], x.strides[:3], tuple(pads))
+    plane_rows = recorder.offsets((tile.rows,), (depth,))
+    window_rows, taps = recorder.offsets((side, side), (span * depth, depth)), recorder.offsets((3,), (span * depth,))
+    operands = epilogue.arguments()
+
+    def launch(cut: _Cut) -> None:
+        recorder.launch(
+            _convolve_block,
+            ceil_div(patches, cut.block) * cut.groups,
+            tile_routine(recorder.target, tile),
+            image,
+            shared,
+            filters,
+            (plane_rows, window_rows, taps),
+            out,
+            operands,
+            _Grid(height, width, channels, down, along, patches),
+            cut,
+            prefetch_steps(tile, recorder.target.lanes, depth, block),
+            scratch_bytes=4 * scratch,
+            side=side,
+            tile=tile,
+            expressions=epilogue.expressions,
+        )
+
+    if not is_shared:
+        launch(_Cut(block, channels, groups=1, transforms=1, is_shared=0))
+        return
+    per_task = ceil_div(patches, recorder.task_count(points * plane * 16))
+    launch(_Cut(per_task, group_columns=0, groups=1, transforms=1, is_shared=1))
+    group_panels = ceil_div(panel_count, ceil_div(recorder.task_count(patches * points * depth * channels), blocks))
+    launch(_Cut(block, group_panels * panel_width, ceil_div(panel_count, group_panels), transforms=0, is_shared=1))

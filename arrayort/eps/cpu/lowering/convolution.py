@@ -1,11 +1,10 @@
 """Conv and ConvTranspose. They compute in NHWC, and hand on their results as NCHW views of that memory."""
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from math import prod
 from operator import mul
-from typing import Any
 
 import numpy as np
 
@@ -19,14 +18,12 @@ from arrayort.eps.cpu.kernels.panels import pack
 from arrayort.eps.cpu.kernels.product import Rows, multiply
 from arrayort.eps.cpu.kernels.windows import per_channel
 from arrayort.eps.cpu.lowering.registry import Declined, Lowering, Unfinished, lowers, require_dtype
+from arrayort.eps.cpu.lowering.winograd_choice import patch_side
 from arrayort.eps.cpu.tensor import Tensor
 from arrayort.graph.ir import Node
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.windows import Windows, conv_transpose_windows, conv_windows
 from arrayort.ops.operands import shape_of
-
-_LEAST_WINOGRAD_CHANNELS = 32
-_WINOGRAD_FILTERS = {4: 128 * 256, 2: 256 * 512}  # By the side of a patch: the most pairs of channels.
 
 
 def by_group(x: Tensor, groups: int) -> Tensor:
@@ -57,18 +54,13 @@ def _convolve(x: Tensor, panels: Tensor, windows: Windows, shape: Shape, epilogu
     def as_matrices(y: Tensor) -> Tensor:
         return by_group(y.broadcast_to(shape).moveaxis(1, -1).reshape((pixels, shape[1])), groups)
 
-    def directly(panels: Tensor) -> None:
-        patches = window_view(by_group(padded_image(x, windows), groups), windows, windows.output, windows.kernel)
-        multiply(Rows(patches, 1, x.ndim - 1), panels, as_matrices(out.moveaxis(-1, 1)), epilogue, fixed_depth=True)
-
     epilogue = epilogue.viewed(as_matrices)
     if not side:
-        directly(panels)
+        patches = window_view(by_group(padded_image(x, windows), groups), windows, windows.output, windows.kernel)
+        multiply(Rows(patches, 1, x.ndim - 1), panels, as_matrices(out.moveaxis(-1, 1)), epilogue, fixed_depth=True)
     elif out.size:
-        direct, transformed = _both_panels(panels, x.shape[1], shape[1], side)
-        spoilt = winograd.convolve(x.moveaxis(1, -1), transformed, side, windows.pads_begin, out, epilogue)
-        with recorder.only_if(spoilt):
-            directly(direct)
+        filters = _both_panels(panels, x.shape[1], shape[1], side)
+        winograd.convolve(x.moveaxis(1, -1), filters, side, windows.pads_begin, out, epilogue)
     return out.moveaxis(-1, 1)
 
 
@@ -79,22 +71,12 @@ def _both_panels(line: Tensor, depth: int, columns: int, side: int) -> tuple[Ten
     return line[(slice(prod(direct)),)].reshape(direct), line[(slice(prod(direct), None),)].reshape(transformed)
 
 
-def _winograd_side(w: Array | None, attributes: Mapping[str, Any]) -> int:
-    """Of the patches that suit these filters, or 0. Larger ones save more products, but their filters are larger."""
-    steps = (*attributes.get("strides", ()), *attributes.get("dilations", ()), attributes.get("group", 1))
-    if w is None or w.shape[2:] != (3, 3) or any(step != 1 for step in steps):
-        return 0
-    if any(size % winograd.CHANNEL_MULTIPLE or size < _LEAST_WINOGRAD_CHANNELS for size in w.shape[:2]):
-        return 0
-    return next((side for side, most in _WINOGRAD_FILTERS.items() if prod(w.shape[:2]) <= most), 0)
-
-
 @lowers("Conv")
 def conv(node: Node) -> Lowering:
     require_dtype(node, [0, 1, 2])
     attributes, groups = node.attributes, node.attributes.get("group", 1)
     constant = node.present_inputs[1].constant
-    is_fed, side = constant is None, _winograd_side(constant, attributes)
+    is_fed, side = constant is None, patch_side(node)
 
     def is_depthwise(w: Tensor | Array) -> bool:
         return w.shape[:2] == (groups, 1) and groups > 1 and w.ndim <= 4
@@ -108,7 +90,7 @@ def conv(node: Node) -> Lowering:
             return w.recorder.copy(w.moveaxis(0, -1))
         depth = prod(w.shape[1:])
         direct = pack(w.moveaxis(1, -1).reshape((groups, w.shape[0] // groups, depth)).moveaxis(1, 2))
-        if not side:
+        if not (side and w.recorder.winograd):
             return bfloat16_bits(direct) if w.recorder.bfloat16 and not is_fed else direct
         transformed = winograd.pack_filters(w, side)
         line = w.recorder.empty((direct.size + transformed.size,))
@@ -123,7 +105,7 @@ def conv(node: Node) -> Lowering:
         def finish(epilogue: Epilogue) -> Tensor:
             epilogue = epilogue.after_adding(bias and bias.reshape((bias.size, *[1] * (x.ndim - 2))))
             if not is_depthwise(w):
-                return _convolve(x, packed(), windows, shape, epilogue, side)
+                return _convolve(x, packed(), windows, shape, epilogue, side if x.recorder.winograd else 0)
             if is_fed:
                 unpadded = replace(windows, pads_begin=(0,) * (x.ndim - 2), pads_end=(0,) * (x.ndim - 2))
                 return per_channel(padded_image(x, windows).moveaxis(-1, 1), unpadded, "weighted", packed(), epilogue)

@@ -43,10 +43,6 @@ class TaskBuilder(Builder):
         """Ends the run after this launch, and hands `value` to its `refusal`. The task itself goes on."""
         self._bases[-1], self._bases[-2] = value, self.address_of(self._words)
 
-    def skip(self, words: Staged) -> None:
-        """Passes over the launches in the next `words` of the table."""
-        self._bases[-3] = words
-
     def argument(self, structure: Any, positions: Iterator[int]) -> Any:
         """Reads back what `Recorder.launch` wrote."""
         if structure is None:

@@ -26,6 +26,11 @@ def across(x: Staged, combine: Callable[[Staged, Staged], Staged]) -> Staged:
     return x
 
 
+def any_lane(truths: Staged) -> Staged:
+    k = truths.builder
+    return Staged(k, k.assign(k.external(f"llvm.vector.reduce.or.v{truths.lanes}i1", "i1", truths)), "i1")
+
+
 def folded(x: Staged, combine: Callable[[Staged, Staged], Staged]) -> Staged:
     """Combines vectors that are abreast into one."""
     while x.lanes > x.builder.target.lanes:

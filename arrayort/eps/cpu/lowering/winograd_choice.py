@@ -1,0 +1,42 @@
+"""Which Conv nodes may use Winograd's method, whose sums are close to the direct ones but never exact."""
+
+from math import prod
+
+import numpy as np
+
+from arrayort.array.protocol import Array
+from arrayort.eps.cpu.kernels.winograd import CHANNEL_MULTIPLE, LARGEST_FACTOR
+from arrayort.graph.ir import Node
+
+_LEAST_CHANNELS = 32
+_MOST_CHANNEL_PAIRS = {4: 128 * 256, 2: 256 * 512}  # By the side of a patch.
+_MOST_GRID_MAGNITUDES = 129  # As many as int8 has. A filter has at least 288 values.
+_GRID_BITS = 12
+
+
+def patch_side(node: Node) -> int:
+    """Of the patches that suit the node, or 0 for the direct method. Larger ones save more, but have larger filters."""
+    w, attributes = node.present_inputs[1].constant, node.attributes
+    steps = (*attributes.get("strides", ()), *attributes.get("dilations", ()), attributes.get("group", 1))
+    if node.needs_exact_result or w is None or w.shape[2:] != (3, 3) or any(step != 1 for step in steps):
+        return 0
+    if any(size % CHANNEL_MULTIPLE or size < _LEAST_CHANNELS for size in w.shape[:2]):
+        return 0
+    side = next((side for side, most in _MOST_CHANNEL_PAIRS.items() if prod(w.shape[:2]) <= most), 0)
+    return 0 if not side or _any_filter_needs_direct_sums(w) else side
+
+
+def _any_filter_needs_direct_sums(w: Array) -> bool:
+    """True if a filter is huge, is not finite, or lies on a coarse grid, where direct sums can be exact.
+
+    A grid of any step shows as few distinct magnitudes, also after a BatchNormalization has scaled the filter.
+    """
+    magnitudes = np.sort(np.abs(w).reshape(len(w), -1))
+    if not (magnitudes[:, -1] < LARGEST_FACTOR).all():
+        return True
+    # Training leaves dead filters, which give 0 by either method.
+    magnitudes = magnitudes[magnitudes[:, -1] >= np.finfo(np.float32).tiny]
+    distinct = 1 + np.count_nonzero(magnitudes[:, 1:] != magnitudes[:, :-1], axis=1)
+    # Finer grids give exact sums only if their step is a power of two.
+    in_steps = np.ldexp(magnitudes, np.maximum(_GRID_BITS - np.frexp(magnitudes[:, -1:])[1], 0))
+    return bool((distinct <= _MOST_GRID_MAGNITUDES).any() or (in_steps == np.rint(in_steps)).all(axis=1).any())

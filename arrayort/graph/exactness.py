@@ -1,0 +1,47 @@
+"""Finds the results in which a rounding error could change a decision, as when a sum of zeros is compared with 0."""
+
+from arrayort.graph.ir import Graph, Node, Value
+from arrayort.ops.registry import Kind
+
+# These give floats, yet jump where their input moves a little. Operators that give other types need no entry.
+_JUMPING = frozenset(
+    (
+        *("Floor", "Ceil", "Round", "Sign", "Mod", "Cast", "CastLike", "BitCast", "Hardmax", "Unique"),
+        *("Shrink", "ThresholdedRelu", "Binarizer", "Imputer", "LabelEncoder", "OneHot", "OneHotEncoder"),
+        *("TreeEnsemble", "TreeEnsembleRegressor", "Range", "MaxRoiPool"),
+        *("QuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM"),
+    )
+)
+# These add rounding errors of their own, so no model can rely on what went into them being exact.
+_PRODUCTS = frozenset(
+    (
+        *("Conv", "ConvTranspose", "DeformConv", "FusedConv", "MatMul", "Gemm", "FusedMatMul", "FusedGemm"),
+        *("MatMulNBits", "RNN", "GRU", "LSTM"),
+        *("Attention", "DotProductAttention", "MultiHeadAttention", "GroupQueryAttention"),
+    )
+)
+
+
+def mark_exact_results(graph: Graph, *, is_body: bool = False) -> None:
+    """Sets `needs_exact_result` on each node, in bodies too. What a body gives out may be put to any use."""
+    pending: list[Value] = list(graph.outputs.values()) if is_body else []
+    for node in graph.nodes:
+        node.needs_exact_result = False
+        if _decides(node):
+            pending += node.present_inputs
+        for body in node.bodies.values():
+            mark_exact_results(body, is_body=True)
+    while pending:
+        producer = pending.pop().producer
+        if producer is not None and not producer.needs_exact_result:
+            producer.needs_exact_result = True
+            if producer.op_type not in _PRODUCTS and producer.definition.kind is not Kind.SHAPE:
+                pending += producer.present_inputs
+
+
+def _decides(node: Node) -> bool:
+    """Whether the least change in an input may change a result a lot, for all that is known of the node."""
+    if node.bodies or node.definition.is_custom or node.op_type in _JUMPING:
+        return True
+    gives_others = any(value.dtype is not None and value.dtype.kind in "biuO" for value in node.outputs)
+    return gives_others and node.definition.kind is not Kind.SHAPE
