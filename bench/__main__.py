@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import TypeVar
 from bench import duels, machine, start, threads
 from bench.chart import bar_chart
 from bench.models import CORE_MODELS, FURTHER_MODELS, MODELS
+from bench.operators import race as operators
 from bench.results import Table, to_json
 from bench.runtimes import PEERS, VARIANTS
 from bench.whole_models import Targets, against_peers, in_bfloat16
@@ -26,12 +28,12 @@ _DUELS = {
     "trees": ("Tree ensembles", duels.TREES),
     "call": ("The cost of a call", duels.CALL),
 }
-_PARTS = [*_SUITES, *_DUELS, "start", "scaling", "crowding", "bfloat16"]
+_PARTS = [*_SUITES, *_DUELS, "operators", "start", "scaling", "crowding", "bfloat16"]
 _ROWS = [*MODELS, *(name for _, cases in _DUELS.values() for name in cases)]
 _IN_BFLOAT16 = ("minilm", "minilm-short", "resnet50", "distilgpt2")
 
 
-def measure(wanted: list[str], runtime: str, rounds: int) -> Iterator[Table]:
+def measure(wanted: list[str], runtime: str, rounds: int, match: str, thread_count: int) -> Iterator[Table]:
     def chosen(part: str, rows: Mapping[str, T]) -> dict[str, T]:
         return {name: row for name, row in rows.items() if part in wanted or name in wanted}
 
@@ -41,6 +43,8 @@ def measure(wanted: list[str], runtime: str, rounds: int) -> Iterator[Table]:
     for part, (title, listed) in _DUELS.items():
         if cases := chosen(part, listed):
             yield from duels.against_onnxruntime(title, cases, runtime, rounds)
+    if "operators" in wanted:  # Hundreds of cases, which must fit into minutes.
+        yield from operators.against_onnxruntime(operators.matching(match), runtime, thread_count, max(rounds // 4, 1))
     fewer = max(rounds // 3, 2)  # For the parts whose margins are far wider than the noise.
     if "start" in wanted:
         yield from start.first_result(fewer)
@@ -69,16 +73,29 @@ def main() -> int:
     parser.add_argument("--runtime", choices=[*VARIANTS, *PEERS], default="arrayort", help="what races the peers")
     parser.add_argument("--rounds", type=int, default=21, help="fewer than 21 can be 20%% off")
     parser.add_argument("--output", type=Path, metavar="FOLDER", help="where to write benchmark.md, .json and .svg")
+    single = parser.add_argument_group("for the part `operators`, which has a quarter of the rounds")
+    single.add_argument("--match", default="", metavar="REGEX", help="only cases with this in their name or group")
+    single.add_argument("--threads", type=int, default=0, help="for both runtimes; default: their own choice")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in _PARTS + _ROWS]:
         parser.error(f"no part or row {', '.join(unknown)}; there are {', '.join(_PARTS + _ROWS)}")
     if arguments.rounds < 2:
         parser.error("--rounds must be at least 2")
+    if (arguments.match or arguments.threads) and arguments.names != ["operators"]:
+        parser.error("--match and --threads need `operators` as the only part")
+    if arguments.threads < 0:
+        parser.error("--threads cannot be negative")
+    try:
+        if not operators.matching(arguments.match):
+            parser.error(f"no operator case matches {arguments.match!r}")
+    except re.error as error:
+        parser.error(f"--match is not a regular expression: {error}")
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # They slow NumPy down.
         os.environ.pop(name, None)
 
     tables = []
-    for table in measure(arguments.names or _PARTS, arguments.runtime, arguments.rounds):
+    wanted = arguments.names or _PARTS
+    for table in measure(wanted, arguments.runtime, arguments.rounds, arguments.match, arguments.threads):
         print(table.to_markdown(), flush=True)
         tables.append(table)
         if arguments.output:  # After each table, so that an interrupted run leaves what it has found.

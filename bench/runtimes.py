@@ -13,22 +13,22 @@ PEERS = ("onnxruntime", "openvino")
 
 
 class OpenVinoSession:
-    def __init__(self, path: Path, threads: int) -> None:
+    def __init__(self, model: Path | bytes, threads: int) -> None:
         # OpenVINO runs without its model converter, which reports to its makers as it is imported.
         sys.modules.update(dict.fromkeys(("openvino.tools.ovc", "openvino_telemetry")))  # type: ignore[arg-type]
         import openvino
 
         settings = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
-        self._request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
+        self._request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
 
     def run(self, names: None, feeds: Feeds) -> list[Any]:
         return list(self._request.infer(feeds, share_inputs=True).values())
 
 
-def open_session(runtime: str, path: Path, threads: int = 0) -> Any:
+def open_session(runtime: str, model: Path | bytes, threads: int = 0) -> Any:
     """0 threads leaves their number to the runtime."""
     if runtime == "openvino":
-        return OpenVinoSession(path, threads)
+        return OpenVinoSession(model, threads)
     if runtime == "onnxruntime":
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime as library
@@ -36,4 +36,4 @@ def open_session(runtime: str, path: Path, threads: int = 0) -> Any:
         import arrayort as library
     options = library.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3  # Warnings would be timed.
-    return library.InferenceSession(path, options, [("CPUExecutionProvider", VARIANTS.get(runtime, {}))])
+    return library.InferenceSession(model, options, [("CPUExecutionProvider", VARIANTS.get(runtime, {}))])

@@ -1,0 +1,1 @@
+"""The cases, by family. Each module lists its own as `CASES`."""
