@@ -4,14 +4,15 @@ import inspect
 from collections.abc import Sequence
 from math import prod
 from types import ModuleType
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from arrayort.array.checks import check_divisor, check_index_range, check_position, matmul_shape
-from arrayort.array.dtypes import accumulator
+from arrayort.array.dtypes import FLOAT32, accumulator
 from arrayort.array.protocol import Array, ArrayModule, DType
 from arrayort.array.sizes import size_checked
+from arrayort.array.sums import accurate_einsum, accurate_matmul, accurate_scatter_add
 from arrayort.interruption import stop_if_terminated
 from arrayort.limits import check_size
 
@@ -39,14 +40,21 @@ class NumPyModule:
         wide = accumulator(a.dtype)
         check_size(shape := matmul_shape(a.shape, b.shape), wide.itemsize)
         left, right = a.astype(wide, copy=False), b.astype(wide, copy=False)
+        multiply = accurate_matmul if self._library is np else self._library.matmul
         bands = prod(shape) * a.shape[-1] // (_BAND_PRODUCTS if wide.kind == "f" else _BAND_INTEGER_PRODUCTS)
         if bands < 2 or min(a.ndim, b.ndim) < 2:
-            return self._library.matmul(left, right).astype(a.dtype, copy=False)
+            return multiply(left, right).astype(a.dtype, copy=False)
         rows, parts = max(a.shape[-2] // bands, 1), []
         for start in range(0, a.shape[-2], rows):
             stop_if_terminated()
-            parts.append(self._library.matmul(left[..., start : start + rows, :], right))
+            parts.append(multiply(left[..., start : start + rows, :], right))
         return self._library.concatenate(parts, -2).astype(a.dtype, copy=False)
+
+    def einsum(self, equation: Any, *operands: Any, **options: Any) -> Array:
+        are_float32 = all(isinstance(x, np.ndarray) and x.dtype == FLOAT32 for x in operands)
+        if self._library is np and isinstance(equation, str) and are_float32 and options.keys() <= {"optimize"}:
+            return accurate_einsum(equation, operands, options.get("optimize", False))
+        return self._library.einsum(equation, *operands, **options)
 
     def random_normal(self, shape: Sequence[int], dtype: DType, seed: int | None) -> Array:
         check_size(shape, dtype.itemsize)
@@ -76,8 +84,11 @@ class NumPyModule:
         check_divisor(bool(divisor.all()))
 
     def scatter_reduce(self, target: Array, index: tuple[Array, ...], updates: Array, reduction: str) -> None:
-        ufuncs: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
-        ufuncs[reduction].at(target, index, updates)
+        if reduction == "add":
+            accurate_scatter_add(target, index, updates)
+        else:
+            ufuncs: dict[str, np.ufunc] = {"mul": np.multiply, "max": np.maximum, "min": np.minimum}
+            ufuncs[reduction].at(target, index, updates)
 
     def to_host(self, x: Array) -> Array:
         return x

@@ -1,7 +1,8 @@
 """The array-module protocol: all that an operator may ask of `xp`.
 
 It is the part of NumPy that CuPy also has, plus named members where the two differ. Arrays bring their own operators,
-indexing and methods (`reshape`, `transpose`, `astype`, `sum`, `max` and the like).
+indexing and methods (`reshape`, `transpose`, `astype`, `sum`, `max` and the like). Long sums of floats go through
+`arrayort.array.sums`.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,6 +11,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 Array: TypeAlias = np.ndarray[Any, Any]
+Axes: TypeAlias = tuple[int, ...]
 DType: TypeAlias = np.dtype[Any]
 Unary: TypeAlias = Callable[[Array], Array]
 Binary: TypeAlias = Callable[[Array | float, Array | float], Array]

@@ -55,7 +55,7 @@ def _unsqueezed_rank(node: Node) -> int | None:
 
 
 def _squeezed_rank(node: Node) -> int | None:
-    """An empty list of axes does not mean that none is removed."""
+    """An empty list of axes removes all those of size 1, however many there are."""
     rank, count = _input_rank(node), _axis_count(node)
     return None if rank is None or not count else rank - count
 
@@ -110,6 +110,8 @@ def _resized(node: Node, shape: Dimensions) -> PartialShape:
 
 def _squeezed(node: Node, shape: Dimensions) -> PartialShape:
     """onnx removes nothing for an empty list of axes, or for negative axes before opset 11."""
+    if _axis_count(node) == 0:
+        return tuple(size for size in shape if size != 1) if all(isinstance(size, int) for size in shape) else None
     has_axes = "axes" in node.attributes or node.input(1) is not None
     return None if has_axes and len(shape) != _squeezed_rank(node) else shape
 

@@ -1,16 +1,17 @@
 """Activation functions: the elementwise ones, and the softmax family."""
 
 from collections.abc import Callable
-from math import inf, pi, prod, sqrt
+from math import pi, prod, sqrt
 
 from arrayort.array.dtypes import UINT64, is_integer
 from arrayort.array.protocol import Array, ArrayModule
+from arrayort.array.sums import summed
 from arrayort.errors import InvalidArgument
 from arrayort.ops.checks.arguments import check_choice, refusing_as, whole
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.elementwise import elementwise
 from arrayort.ops.operands import along
-from arrayort.ops.precision import in_accumulator, widen
+from arrayort.ops.precision import in_accumulator
 from arrayort.ops.registry import op
 
 
@@ -121,20 +122,14 @@ def shrink(xp: ArrayModule, x: Array, *, bias: float = 0.0, lambd: float = 0.5) 
 
 
 @op("Softmax", since=13)
+@in_accumulator
 def softmax(xp: ArrayModule, x: Array, *, axis: int = -1) -> Array:
     axis = checked_axis(axis, x.ndim)
     if x.size == 0:
         return x
-    wide = widen(x)
-    weights = xp.exp(wide - wide.max(axis, keepdims=True))
-    if wide.dtype == x.dtype:
-        weights /= weights.sum(axis, keepdims=True)
-        return weights
-    # The specification's function holds the weights and their sum in the input's type. Here the sum cannot overflow.
-    weights = widen(weights.astype(x.dtype))
-    total = weights.sum(axis, keepdims=True)
-    rounded = widen(total.astype(x.dtype))
-    return (weights / xp.where(rounded == inf, total, rounded)).astype(x.dtype)
+    weights = xp.exp(x - x.max(axis, keepdims=True))
+    weights /= summed(weights, axis, keepdims=True)
+    return weights
 
 
 @op("LogSoftmax", since=13)
@@ -146,8 +141,8 @@ def log_softmax(xp: ArrayModule, x: Array, *, axis: int = -1) -> Array:
     shifted = x - x.max(axis, keepdims=True)
     # One peak's weight of 1 stays out of the sum, where it would swamp weights that are tiny.
     is_peak = shifted == 0
-    tied_peaks = is_peak.sum(axis, x.dtype, keepdims=True) - 1
-    shifted -= xp.log1p((xp.exp(shifted) - is_peak).sum(axis, keepdims=True) + tied_peaks)
+    tied_peaks = summed(is_peak, axis, x.dtype, keepdims=True) - 1
+    shifted -= xp.log1p(summed(xp.exp(shifted) - is_peak, axis, keepdims=True) + tied_peaks)
     return shifted
 
 

@@ -1,13 +1,16 @@
 """Running sums and products."""
 
+from collections.abc import Callable
+
 from arrayort.array.protocol import Array, ArrayModule
+from arrayort.array.sums import running_sums
 from arrayort.ops.checks.axes import checked_axis, cumulative_axis
 from arrayort.ops.checks.reduction import reduced_shape
 from arrayort.ops.precision import in_accumulator
 from arrayort.ops.registry import op
 
 
-def _define(op_type: str, method: str, *, identity: int, since: int) -> None:
+def _define(op_type: str, running: Callable[[Array, int], Array], *, identity: int, since: int) -> None:
     @op(op_type, since=since, host=("axis",))
     @in_accumulator
     def cumulative(xp: ArrayModule, x: Array, axis: int | list[int], *, exclusive: int = 0, reverse: int = 0) -> Array:
@@ -18,11 +21,11 @@ def _define(op_type: str, method: str, *, identity: int, since: int) -> None:
         if exclusive:
             start = xp.full(reduced_shape(x.shape, [axis], keepdims=1), identity, x.dtype)
             x = xp.concatenate([start, x], axis)[(*leading, slice(-1))]
-        return getattr(x, method)(axis, x.dtype)[direction]
+        return running(x, axis)[direction]
 
 
-_define("CumSum", "cumsum", identity=0, since=11)
-_define("CumProd", "cumprod", identity=1, since=26)
+_define("CumSum", running_sums, identity=0, since=11)
+_define("CumProd", lambda x, axis: x.cumprod(axis, x.dtype), identity=1, since=26)
 
 
 @op("LogCumSumExp", since=29)

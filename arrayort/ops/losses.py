@@ -1,6 +1,7 @@
 """The classification losses."""
 
 from arrayort.array.protocol import Array, ArrayModule
+from arrayort.array.sums import summed
 from arrayort.ops.activation import log_softmax
 from arrayort.ops.checks.losses import checked_classes
 from arrayort.ops.operands import shape_of
@@ -27,7 +28,9 @@ def negative_log_likelihood(
     losses = xp.where(counted, -xp.take_along_axis(x, labels[:, None], 1)[:, 0] * shares, 0)
     if reduction == "none":
         return losses
-    return losses.sum() if reduction == "sum" else losses.sum() / shares.sum()
+    axes = tuple(range(labels.ndim))
+    total = summed(losses, axes)
+    return total if reduction == "sum" else total / summed(shares, axes)
 
 
 @op("SoftmaxCrossEntropyLoss", since=12)

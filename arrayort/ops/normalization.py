@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import prod
 
 from arrayort.array.dtypes import from_onnx
-from arrayort.array.protocol import Array, ArrayModule
+from arrayort.array.protocol import Array, ArrayModule, Axes
 from arrayort.ops.checks.arguments import check_choice
 from arrayort.ops.checks.axes import checked_axes, checked_axis
 from arrayort.ops.checks.normalization import (
@@ -16,7 +16,7 @@ from arrayort.ops.checks.normalization import (
 )
 from arrayort.ops.operands import shape_of
 from arrayort.ops.precision import in_accumulator, widen
-from arrayort.ops.reduction import Axes, l1_norm_over, l2_norm_over, mean_over
+from arrayort.ops.reduction import l1_norm_over, l2_norm_over, mean_over
 from arrayort.ops.registry import op
 
 

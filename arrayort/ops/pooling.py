@@ -1,20 +1,20 @@
 """Pools of any spatial rank."""
 
 from collections.abc import Callable, Iterator
-from functools import reduce
 from itertools import product
 from math import inf, prod
 from operator import add
 
 from arrayort.array.dtypes import INT64, accumulator, is_integer, limits
 from arrayort.array.protocol import Array, ArrayModule
+from arrayort.array.sums import summed
 from arrayort.errors import InvalidArgument
 from arrayort.interruption import stop_if_terminated
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.windows import Windows, global_pool_windows, pool_windows, window_counts
 from arrayort.ops.operands import along
 from arrayort.ops.padding import padded_for_windows
-from arrayort.ops.precision import in_accumulator
+from arrayort.ops.precision import combined_in_pairs, in_accumulator
 from arrayort.ops.registry import op
 
 
@@ -103,7 +103,7 @@ def lp_pool(
 @op("GlobalAveragePool", since=1)
 def global_average_pool(xp: ArrayModule, x: Array) -> Array:
     count = prod(global_pool_windows(x.shape).kernel)
-    sums = x.sum(tuple(range(2, x.ndim)), dtype=accumulator(x.dtype), keepdims=True)
+    sums = summed(x, tuple(range(2, x.ndim)), accumulator(x.dtype), keepdims=True)
     return (sums / count).astype(x.dtype, copy=False)
 
 
@@ -117,7 +117,7 @@ def global_max_pool(xp: ArrayModule, x: Array) -> Array:
 @in_accumulator
 def global_lp_pool(xp: ArrayModule, x: Array, *, p: float = 2) -> Array:
     global_pool_windows(x.shape)
-    return (xp.abs(x) ** p).sum(tuple(range(2, x.ndim)), keepdims=True) ** _root(p)
+    return summed(xp.abs(x) ** p, tuple(range(2, x.ndim)), keepdims=True) ** _root(p)
 
 
 def _root(p: float) -> float:
@@ -141,7 +141,7 @@ def _pooled(
     y = padded_for_windows(xp, x, windows, fill)
     for axis in range(x.ndim - 2):
         before = (slice(None),) * (axis + 2)
-        y = reduce(combine, map(y.__getitem__, ((*before, tap) for tap in tap_slices(windows, axis))))
+        y = combined_in_pairs(combine, map(y.__getitem__, ((*before, tap) for tap in tap_slices(windows, axis))))
     return y
 
 

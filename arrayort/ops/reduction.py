@@ -5,13 +5,13 @@ from math import inf, prod
 from typing import TypeAlias
 
 from arrayort.array.dtypes import BOOL, FLOAT64, is_integer, limits
-from arrayort.array.protocol import Array, ArrayModule, DType
+from arrayort.array.protocol import Array, ArrayModule, Axes, DType
+from arrayort.array.sums import summed
 from arrayort.ops.arithmetic import div
 from arrayort.ops.checks.reduction import reduced_axes, reduced_shape
 from arrayort.ops.precision import widen
 from arrayort.ops.registry import op
 
-Axes: TypeAlias = tuple[int, ...]
 Reducer: TypeAlias = Callable[[ArrayModule, Array, Axes], Array]
 
 
@@ -56,7 +56,7 @@ def _extremes(dtype: DType) -> tuple[float, float]:
 def sum_over(xp: ArrayModule, x: Array, axes: Axes) -> Array:
     if x.size == 0:
         return xp.zeros(reduced_shape(x.shape, axes, keepdims=1), x.dtype)
-    return x.sum(axes, dtype=x.dtype, keepdims=True)
+    return summed(x, axes, x.dtype, keepdims=True)
 
 
 @_reduction("ReduceProd")
@@ -71,7 +71,7 @@ def mean_over(xp: ArrayModule, x: Array, axes: Axes) -> Array:
     if x.size == 0:  # The specification leaves the mean of nothing undefined. ONNX Runtime gives 0.
         return sum_over(xp, x, axes)
     count = prod(x.shape[axis] for axis in axes)
-    total = x.sum(axes, keepdims=True)  # 64 bits wide for integers.
+    total = summed(x, axes, keepdims=True)  # 64 bits wide for integers.
     return div(xp, total, xp.full((), count, total.dtype)) if is_integer(x.dtype) else total / count
 
 

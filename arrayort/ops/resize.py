@@ -1,7 +1,7 @@
 """Resize and Upsample, one axis at a time."""
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 from math import ceil, nextafter
 from operator import iadd
 from typing import NamedTuple
@@ -9,11 +9,13 @@ from typing import NamedTuple
 from arrayort import errors
 from arrayort.array.dtypes import FLOAT32, FLOAT64, INT64, UINT64, is_integer, limits
 from arrayort.array.protocol import Array, ArrayModule, DType
+from arrayort.array.sums import summed
 from arrayort.limits import check_size
 from arrayort.ops.cast import convert
 from arrayort.ops.checks.arguments import check_choice, vector
 from arrayort.ops.checks.resize import ResizedAxis, check_enlarging, resized_axes
 from arrayort.ops.operands import along
+from arrayort.ops.precision import combined_in_pairs
 from arrayort.ops.registry import op
 
 
@@ -98,7 +100,7 @@ class Sampling(NamedTuple):
         weights = kernel.weight(xp.minimum(xp.abs(taps - positions) / stretch, kernel.radius))
         if self.exclude_outside:
             weights *= (taps >= 0) & (taps < r.old_size)
-        weights /= weights.sum(0)
+        weights /= summed(weights, 0)
         return _clamped(taps, r), weights
 
 
@@ -199,4 +201,4 @@ def _clamped(taps: Array, r: ResizedAxis) -> Array:
 def _interpolated(x: Array, axis: int, taps: Array, weights: Array) -> Array:
     x = x if x.dtype.kind == "c" else x.astype(weights.dtype, copy=False)
     terms = zip(taps, weights, strict=True)
-    return reduce(iadd, (x.take(tap, axis) * along(weight, axis, x.ndim) for tap, weight in terms))
+    return combined_in_pairs(iadd, (x.take(tap, axis) * along(weight, axis, x.ndim) for tap, weight in terms))

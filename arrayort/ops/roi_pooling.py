@@ -9,6 +9,7 @@ import numpy as np
 
 from arrayort.array.dtypes import INT64
 from arrayort.array.protocol import Array, ArrayModule
+from arrayort.array.sums import summed
 from arrayort.limits import check_size
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.detection import check_finite_regions, check_regions, check_roi_align
@@ -62,8 +63,10 @@ def roi_align(
                 for axis in range(2)
             ]
             terms = weighted_corners(pixels, batch_indices[chosen].reshape(-1, 1, 1, 1, 1), taps)
-            # The specification's cases take the maximum of the weighted corners, not of the interpolated samples.
-            y[chosen] = reduce(iadd, terms).mean((1, 2)) if mode == "avg" else reduce(xp.maximum, terms).max((1, 2))
+            if mode == "avg":
+                y[chosen] = summed(reduce(iadd, terms), (1, 2)) / prod(counts)
+            else:  # The specification's cases take the greatest weighted corner, not the greatest sample.
+                y[chosen] = reduce(xp.maximum, terms).max((1, 2))
     return y.transpose(0, 3, 1, 2)
 
 

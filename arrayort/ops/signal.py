@@ -14,11 +14,6 @@ from arrayort.ops.operands import shape_of
 from arrayort.ops.precision import in_accumulator, widen
 from arrayort.ops.registry import op
 
-# Exported vocoders take an STFT's phases from atan(imaginary / real), and rely on the rounding noise in ONNX Runtime's
-# imaginary parts. With an FFT's exact zeros, a steady frame would give NaN, and a negative mean -pi in place of +pi. So
-# this share of each frame's sum, far below rounding, is taken from them.
-_TILT = 1e-20
-
 
 @op("DFT", since=20, host=("dft_length", "axis"))
 @in_accumulator
@@ -67,9 +62,7 @@ def stft(
     if window is not None:
         frames = frames * widen(window)
     spectra = xp.fft.rfft(frames) if onesided and signal.shape[2] == 1 else xp.fft.fft(frames)
-    parts = _parts(xp, spectra[..., : length // 2 + 1] if onesided else spectra)
-    parts[..., 1] -= _TILT * parts[..., :1, 0]
-    return parts
+    return _parts(xp, spectra[..., : length // 2 + 1] if onesided else spectra)
 
 
 def _numbers(parts: Array) -> Array:

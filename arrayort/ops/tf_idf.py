@@ -72,7 +72,7 @@ def tf_idf(xp: ArrayModule, x: Array, *, pool: _Pool, columns: Array, weights: A
     for tokens, row in zip(rows.tolist(), scores, strict=True):
         found = pool.found_in(tokens)
         if counts:
-            np.add.at(row, columns[found], weights[found])
+            xp.scatter_reduce(row, (columns[found],), weights[found], "add")
         else:
             row[columns[found]] = weights[found]
     return scores if x.ndim == 2 else scores[0]

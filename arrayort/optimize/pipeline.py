@@ -11,7 +11,7 @@ from arrayort.optimize.editor import Admits, Editor
 from arrayort.optimize.folding import Folder
 from arrayort.optimize.integers import INTEGER_ARITHMETIC, use_integers
 from arrayort.optimize.rewriting import apply_rules
-from arrayort.optimize.rules import fusion, simplification
+from arrayort.optimize.rules import fusion, repair, simplification
 from arrayort.optimize.subexpressions import merge_subexpressions
 from arrayort.optimize.widening import WIDENING, widen_float16
 
@@ -21,11 +21,10 @@ def optimize(
 ) -> None:
     """Rewrite a sorted graph and its bodies in place, and leave it sorted.
 
-    Level 0 does nothing, 1 folds and simplifies, and higher levels also fuse. `disabled` names passes or rules,
-    and no fusion touches the model's nodes that are `spared`.
+    Level 0 does only what right results need, 1 folds and simplifies, and higher levels also fuse. `disabled` names
+    passes or rules, and no fusion touches the model's nodes that are `spared`.
     """
-    if level >= 1:
-        _optimize(graph, level, disabled, Folder(graph), admits, spared)
+    _optimize(graph, level, disabled, Folder(graph), admits, spared)
 
 
 def _optimize(
@@ -43,7 +42,8 @@ def _optimize(
         (1, "ConstantFolding", fold_constants),
         (1, "Simplification", simplify),
         (1, "CommonSubexpressionElimination", merge_subexpressions),
-        (2, WIDENING, widen_float16),
+        (0, "Repair", partial(apply_rules, repair.without(disabled))),
+        (0, WIDENING, widen_float16),
         (2, "Fusion", partial(apply_rules, fusion.without(disabled), spared=spared)),
         (2, "Simplification", simplify),
     ]
@@ -57,9 +57,10 @@ def _optimize(
         if node.bodies:
             for body in node.bodies.values():
                 _optimize(body, level, disabled, fold_constants, admits, spared)
-            producers = node.producers
-            graph.release_captures(node)
-            editor.prune(producers, "DeadCodeElimination")
+            if level >= 1:
+                producers = node.producers
+                graph.release_captures(node)
+                editor.prune(producers, "DeadCodeElimination")
 
 
 def remove_dead_code(editor: Editor) -> None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from arrayort.array.dtypes import FLOAT16, FLOAT32, to_onnx
 from arrayort.errors import ERRORS
 from arrayort.graph.inference import infer_node
-from arrayort.graph.ir import Node, Value
+from arrayort.graph.ir import Graph, Node, Value
 from arrayort.graph.provenance import Fate, Rewrite, note
 from arrayort.ops.registry import Kind
 from arrayort.optimize.editor import Editor
@@ -13,15 +13,17 @@ from arrayort.optimize.editor import Editor
 WIDENING = "Float16Widening"
 _LAYERS = frozenset(("Conv", "ConvTranspose", "GRU", "Gemm", "LSTM", "MatMul", "MatMulNBits", "RNN"))
 # The type is part of what these compute.
-_TYPE_BOUND = frozenset(("BitCast", "Cast", "CastLike", "DequantizeLinear", "QuantizeLinear"))
+_TYPE_BOUND = frozenset(("BitCast", "Cast", "CastLike", "DequantizeLinear", "IsInf", "QuantizeLinear"))
+# These only pick among their inputs' values, as views do, so they are exact in float16.
+_SELECTIONS = frozenset(
+    ("Compress", "Concat", "Gather", "GatherElements", "GatherND", "Max", "Min", "Pad", "Tile", "Where")
+)
 _CAST_OPSET = 21
 
 
 def widen_float16(editor: Editor) -> None:
-    """Only a graph with float16 weights is changed: any other may be meant to round at each step."""
     graph = editor.graph
-    operands = (value for node in graph.nodes if node.op_type in _LAYERS for value in node.present_inputs)
-    if not any(_is_half_weight(v) or (v.dtype == FLOAT16 and v.name in graph.defaults) for v in operands):
+    if not any(_gains(graph, node, value) for node in graph.nodes for value in node.present_inputs):
         return
     widener = _Widener(editor)
     for node in editor.sweep():
@@ -29,6 +31,16 @@ def widen_float16(editor: Editor) -> None:
             widener.visit(node)
     editor.prune(graph.nodes, WIDENING)
     graph.sort()
+
+
+def _gains(graph: Graph, reader: Node, value: Value) -> bool:
+    """A lone operator already rounds only its result, so it gains only if its weights are widened once."""
+    is_weight = value.constant is not None or value.name in graph.defaults
+    return value.dtype == FLOAT16 and (value.producer is not None or (is_weight and reader.op_type in _LAYERS))
+
+
+def _only_selects(node: Node) -> bool:
+    return node.op_type in _SELECTIONS or node.definition.kind is Kind.VIEW
 
 
 def _is_half_weight(value: Value) -> bool:
@@ -66,9 +78,9 @@ class _Widener:
 
     def visit(self, node: Node) -> None:
         graph = self._editor.graph
-        if node.op_type == "Cast" and node.inputs[0] in self._narrowed:
-            graph.set_inputs(node, [self._wide[node.inputs[0]]])
-        elif _can_widen(node):
+        if node.op_type in ("Cast", "CastLike") and node.inputs[0] in self._narrowed:
+            graph.set_inputs(node, [self._wide[node.inputs[0]], *node.inputs[1:]])
+        elif _can_widen(node) and (not _only_selects(node) or self._reads_wide_values(node)):
             halves = {value: _wide_type(value) for value in node.outputs if value.dtype == FLOAT16}
             inputs, node.outputs = node.present_inputs, [halves.get(value, value) for value in node.outputs]
             graph.set_inputs(node, [value and self._widened(value, node) for value in node.inputs])
@@ -80,6 +92,10 @@ class _Widener:
             for value in inputs:  # So that each weight's two forms meet only briefly.
                 if not value.users:
                     self._wide.pop(value, None)
+
+    def _reads_wide_values(self, node: Node) -> bool:
+        halves = [value for value in node.present_inputs if value.dtype == FLOAT16]
+        return not self._narrowed.isdisjoint(halves) or all(map(_is_half_weight, halves))
 
     def _widened(self, value: Value, reader: Node) -> Value:
         if value.dtype != FLOAT16:

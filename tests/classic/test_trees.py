@@ -5,8 +5,8 @@ import pytest
 from onnx.numpy_helper import from_array
 
 from arrayort.errors import Fail
-from tests.classic.harness import NUMBER_TYPES, check, check_refused, ml_model, run
-from tests.support import assert_same, floats, session
+from tests.classic.harness import NUMBER_TYPES, check, check_refused, ml_model, run, strings
+from tests.support import assert_same, floats, peer, session
 
 MODES = ["BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ"]
 MEMBER = 6
@@ -123,9 +123,29 @@ def test_several_classes(dtype, labels):
 @pytest.mark.parametrize("transform", ["NONE", "LOGISTIC", "SOFTMAX"])
 @pytest.mark.parametrize(("voted", "base"), [(0, None), (0, [0.05]), (1, None)])
 def test_binary_conventions(weights, transform, voted, base):
+    """The scores are ONNX Runtime's, and so are the labels wherever its labels follow its scores."""
     trees = forest("class", lambda rng: [voted], weights=weights)
     options = {"classlabels_strings": ["no", "yes"], "post_transform": transform, "base_values": base}
-    check("TreeEnsembleClassifier", rows(), outputs=2, **options, **trees)
+    model, feeds = ml_model("TreeEnsembleClassifier", [rows()], outputs=2, **options, **trees)
+    labels, scores = peer(model).run(None, feeds)
+    if weights[0] == 0 and (voted == 1 or transform == "LOGISTIC"):
+        labels = strings("no", "yes")[scores.argmax(1)]
+    for ours in (session(model, native=False, optimize=False), session(model)):
+        assert_same(ours.run(None, feeds), [labels, scores])
+
+
+@pytest.mark.parametrize("native", [False, True])
+@pytest.mark.parametrize("weights", [(0.01, 0.14), (-1, 1)], ids=["probabilities", "margins"])
+@pytest.mark.parametrize("transform", ["NONE", "LOGISTIC", "SOFTMAX", "SOFTMAX_ZERO", "PROBIT"])
+@pytest.mark.parametrize(("classes", "voted"), [(2, [0]), (2, [1]), (2, [0, 1]), (3, [0, 2])], ids=str)
+def test_the_label_follows_the_scores(native, weights, transform, classes, voted):
+    trees = forest("class", lambda rng: voted, weights=(0.01, 0.14) if transform == "PROBIT" else weights)
+    options = {"classlabels_int64s": range(classes), "post_transform": transform, "base_values": [0.0] * classes}
+    if transform == "PROBIT":  # It is finite only between 0 and 1.
+        options["base_values"] = [0.01] * classes
+    model, feeds = ml_model("TreeEnsembleClassifier", [rows()], outputs=2, **options, **trees)
+    labels, scores = session(model, native=native).run(None, feeds)
+    assert_same([labels], [scores.argmax(1)])
 
 
 def test_with_votes_for_both_classes_the_higher_score_wins():

@@ -14,7 +14,16 @@ from arrayort.eps.cuda.tuned.rules import _RULES
 from arrayort.errors import ERRORS
 from tests.cuda.contrib_cases import CONTRIB_CASES
 from tests.cuda.sessions import RUNS, assert_matches_cpu, left_to_cpu, on_gpu
-from tests.ops.test_backend_cases import EXACT_CASES, RANDOM_CASES, assert_close, chance_of_nonzero, examples
+from tests.ops.known_differences import CUDA_DIFFERENCES
+from tests.ops.test_backend_cases import (
+    EXACT_CASES,
+    RANDOM_CASES,
+    assert_close,
+    assert_differs_only_as_known,
+    cases_but,
+    chance_of_nonzero,
+    examples,
+)
 from tests.support import session
 
 pytestmark = pytest.mark.filterwarnings("error:a CUDA graph")
@@ -57,7 +66,7 @@ def rounded_once(model, feeds):
     return [y.astype(np.float16) for y in session(wide, native=False).run(None, feeds)]
 
 
-@pytest.mark.parametrize("case", EXACT_CASES, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", cases_but(CUDA_DIFFERENCES), ids=lambda case: case.name)
 def test_case(case, cupy, request):
     if has_gpu := request.config.getoption("--gpu"):
         skip_unless_the_cpu_passes(case)
@@ -71,6 +80,13 @@ def test_case(case, cupy, request):
                 expected = rounded_once(case.model, feeds)
             for _ in range(RUNS if has_gpu or case.name in DISTINCT_CASES else 1):
                 assert_close(ours.run(None, feeds), expected, case)
+
+
+@pytest.mark.parametrize("name", CUDA_DIFFERENCES)
+def test_known_difference(name, cupy):
+    assert_differs_only_as_known(
+        name, CUDA_DIFFERENCES, lambda model, feeds: on_gpu(model, tuned=False).run(None, feeds)
+    )
 
 
 @pytest.mark.parametrize("case", RANDOM_CASES, ids=lambda case: case.name)

@@ -68,6 +68,17 @@ def test_what_is_claimed_holds_at_run_time(op_type, opset, shape, weights, attri
     assert claimed is None or all(size in (None, actual) for size, actual in zip(claimed, y.shape, strict=True))
 
 
+@pytest.mark.parametrize("opset", [11, 21])
+@pytest.mark.parametrize(("shape", "squeezed"), [([1, 3, 1], (3,)), (["N", 3, 1], None)])
+def test_squeeze_with_an_empty_list_of_axes(opset, shape, squeezed):
+    squeeze = node("Squeeze", ["x"] if opset < 13 else ["x", "axes"], ["y"])
+    if opset < 13:
+        squeeze.attribute.add(name="axes", type="INTS")
+    proto = model([squeeze], [tensor("x", FLOAT, shape)], weights={"axes": np.int64([])}, opsets={"": opset})
+    assert inferred(proto).shape == squeezed
+    assert session(proto).run(None, {"x": floats(1, 3, 1)})[0].shape == (3,)
+
+
 def test_sizes_of_unknown_length_are_no_error():
     declared = [tensor("x", FLOAT, [2, 3]), tensor("sizes", INT64, [None])]
     y = inferred(model([node("Resize", ["x", "", "", "sizes"], ["y"])], declared))

@@ -4,7 +4,7 @@ import pytest
 from arrayort import errors
 from tests.ops.expectations import check_gives, ints
 from tests.ops.one_node import BFLOAT16, SIGNED, SPECIAL, UNSIGNED, check, check_rounded_once, integers, run
-from tests.support import assert_same, floats
+from tests.support import assert_same, build, floats, node, session
 
 PLAIN = ["Relu", "Sigmoid", "HardSwish", "Softplus", "Softsign", "Mish", "Gelu", "HardSigmoid"]
 WITH_ALPHA = ["LeakyRelu", "ThresholdedRelu", "Elu", "Selu", "Celu", "Swish"]
@@ -26,18 +26,18 @@ def test_activation(op_type, attributes, x):
     check(op_type, x, opset=24, **attributes)
 
 
-@pytest.mark.parametrize("op_type", [*PLAIN, *WITH_ALPHA, "LogSoftmax", "Hardmax"])
+@pytest.mark.parametrize("op_type", [*PLAIN, *WITH_ALPHA, "Softmax", "LogSoftmax", "Hardmax"])
 @pytest.mark.parametrize("dtype", [np.float16, BFLOAT16])
 def test_narrow_floats(op_type, dtype):
     check_rounded_once(op_type, dtype, floats(4, 9) * 5, opset=28)
 
 
-@pytest.mark.parametrize("dtype", [np.float16, BFLOAT16])
-def test_narrow_softmax_rounds_its_weights_and_their_sum(dtype):
-    x = floats(4, 9).astype(dtype)
-    wide = x.astype(np.float32)
-    weights = np.exp(wide - wide.max(1, keepdims=True)).astype(dtype)
-    assert_same(run("Softmax", x), [weights / weights.sum(1, np.float32, keepdims=True).astype(dtype)], rtol=0, atol=0)
+@pytest.mark.parametrize("optimize", [False, True])
+def test_the_logarithm_of_a_subnormal_probability_is_finite(optimize):
+    feeds = {"x": np.float32([0, -90, -100])}
+    model = build([node("Softmax", ["x"], ["p"]), node("Log", ["p"], ["y"])], feeds)
+    # float32 holds exp(-100) as 27 times its least value, so to within 2%.
+    assert_same(session(model, native=False, optimize=optimize).run(None, feeds), [feeds["x"]], atol=0.02)
 
 
 def test_the_sum_of_a_narrow_softmax_does_not_overflow():

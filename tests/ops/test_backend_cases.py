@@ -12,6 +12,7 @@ from onnx import TensorProto, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 
 from arrayort.array.dtypes import BFLOAT16
+from tests.ops.known_differences import DIFFERENCES
 from tests.support import session
 
 # These expect the draws of one particular generator.
@@ -81,17 +82,36 @@ def assert_close(actual, expected, case):
             np.testing.assert_allclose(actual.astype(wide), expected.astype(wide), rtol=rtol, atol=case.atol)
 
 
+def cases_but(differences):
+    return [case for case in EXACT_CASES if case.name not in differences]
+
+
+def assert_differs_only_as_known(name, differences, run):
+    (case,) = (case for case in EXACT_CASES if case.name == name)
+    for feeds, expected in examples(case):
+        results = run(case.model, feeds)
+        with pytest.raises(AssertionError):
+            assert_close(results, expected, case)
+        assert_close(differences[name](case.model, feeds, run), expected, case)
+
+
 def test_no_case_is_left_out():
     assert len(NODE_CASES) >= 2228 and len(SIMPLE_CASES) >= 23  # As many as onnx 1.24 has.
     assert (len(RANDOM_CASES), len(EXACT_CASES)) == (10, len(NODE_CASES) + len(SIMPLE_CASES) - 10)
 
 
 @ON_BOTH_PATHS
-@pytest.mark.parametrize("case", EXACT_CASES, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", cases_but(DIFFERENCES), ids=lambda case: case.name)
 def test_case(case, native):
     model = session(case.model, native=native)
     for feeds, expected in examples(case):
         assert_close(model.run(None, feeds), expected, case)
+
+
+@ON_BOTH_PATHS
+@pytest.mark.parametrize("name", DIFFERENCES)
+def test_known_difference(name, native):
+    assert_differs_only_as_known(name, DIFFERENCES, lambda model, feeds: session(model, native=native).run(None, feeds))
 
 
 def unseeded(model):

@@ -35,14 +35,14 @@ def test_max_pool_indices_are_of_the_first_maximum(sizes, attributes, storage_or
 @pytest.mark.parametrize(("sizes", "attributes"), PLACEMENTS)
 def test_average_pool(sizes, attributes):
     check("AveragePool", floats(2, 3, *sizes), opset=22, **attributes)
-    if "dilations" not in attributes:
-        check("AveragePool", floats(2, 3, *sizes), count_include_pad=1, opset=22, **attributes)
+    check("AveragePool", floats(2, 3, *sizes), count_include_pad=1, opset=22, **attributes)
 
 
-@pytest.mark.parametrize(("dilation", "means"), [(1, [1, 1, 1]), (2, [1, 2 / 3])])
-def test_only_a_dilated_window_counts_its_overhang_as_padding(dilation, means):
-    attributes = {"kernel_shape": [3], "strides": [2], "dilations": [dilation], "ceil_mode": 1, "count_include_pad": 1}
-    check_gives(np.float32([[means]]), "AveragePool", np.ones((1, 1, 6), np.float32), **attributes)
+@pytest.mark.parametrize(("dilations", "windows"), [([1, 1], 3), ([2, 1], 3), ([1, 2], 2)])
+def test_taps_beyond_the_pads_never_count(dilations, windows):
+    attributes = {"kernel_shape": [1, 3], "strides": [1, 2], "ceil_mode": 1, "count_include_pad": 1}
+    ones = np.ones((1, 1, 2, 6), np.float32)
+    check_gives(ones[..., :windows], "AveragePool", ones, dilations=dilations, **attributes)
 
 
 @pytest.mark.parametrize(("dtype", "lowest"), [(np.int8, -128), (np.uint8, 0), (np.float16, -np.inf)])

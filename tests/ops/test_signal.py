@@ -87,7 +87,6 @@ def test_refusals():
     check_refused(InvalidArgument, "9000.0 Hz", "MelWeightMatrix", *ints([8, 16, 8000]), *np.float32([0, 9000]))
 
 
-def test_stft_of_a_steady_signal_has_phases():
+def test_stft_of_a_steady_signal_is_exact():
     (spectrum,) = run("STFT", np.full((1, 8, 1), -0.5, np.float32), ints(4), None, ints(4))
-    assert (spectrum[..., 1] > 0).all()
-    assert_same([spectrum], [np.float32([[[[-2, 0], [0, 0], [0, 0]]] * 2])], atol=1e-12)
+    assert_same([spectrum], [np.float32([[[[-2, 0], [0, 0], [0, 0]]] * 2])], rtol=0, atol=0)

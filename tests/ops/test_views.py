@@ -52,10 +52,12 @@ def test_squeeze(shape, axes):
     check("Squeeze", counting(*shape), axes=axes, opset=11)
 
 
-def test_squeeze_without_axes_drops_all_and_with_empty_axes_none():
-    x = counting(1, 3, 1)
-    check_gives(counting(3), "Squeeze", x)
-    check_gives(x, "Squeeze", x, ints([]))
+@pytest.mark.parametrize("shape", [(1, 3, 1), (1, 1), (2, 3), ()], ids=str)
+def test_squeeze_without_axes_or_with_empty_axes_drops_all_of_size_1(shape):
+    x = counting(*shape)
+    check_gives(x.squeeze(), "Squeeze", x)
+    check_gives(x.squeeze(), "Squeeze", x, ints([]))
+    check("Squeeze", x, ints([]))
 
 
 @pytest.mark.parametrize(("shape", "axes"), [((), [0]), ((), [1, 0]), ((2, 3), [-1]), ((2, 3), [-1, 2, 0])])

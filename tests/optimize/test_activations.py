@@ -3,7 +3,7 @@ from math import pi, sqrt
 import numpy as np
 import pytest
 
-from tests.optimize.terms import Term, assert_kept, rewritten, tensor
+from tests.optimize.terms import Term, assert_kept, model_of, op_types, optimized, rewritten, tensor
 from tests.support import floats
 
 X = tensor(3, 40)
@@ -47,7 +47,6 @@ def gelu(x, root=2**0.5, half=0.5):
         gelu(X, half=0.6),
         gelu(X, half=np.full((1, 1, 1), 0.5, np.float32)),
         gelu(tensor(3, 4, dtype=np.float64)),
-        gelu(tensor(3, 4, dtype=np.float16)),
         tensor(3, 40, seed=1) * (1 + CURVES[0]) * 0.5,
         X * (1 + Term("Erf", sqrt(2) / X)) * 0.5,
         X * (1 + Term("Tanh", SLOPE * (X + 0.044715 * X**2))) * 0.5,
@@ -56,6 +55,11 @@ def gelu(x, root=2**0.5, half=0.5):
 )
 def test_near_misses_stay(term):
     assert_kept(term)
+
+
+def test_float16_that_is_not_widened_stays():
+    model, _ = model_of(gelu(tensor(3, 4, dtype=np.float16)))
+    assert "Gelu" not in op_types(optimized(model, disabled=["Float16Widening"]))
 
 
 def test_gelu_with_a_shared_part_stays():

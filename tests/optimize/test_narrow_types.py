@@ -1,12 +1,17 @@
 """float16 networks and quantised activations, as float32 arithmetic."""
 
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto
+from onnx.parser import parse_model
 
+import arrayort
 from arrayort.array.dtypes import FLOAT16
 from tests.optimize.terms import op_types, optimized
 from tests.support import assert_same, build, floats, node, peer, session
+
+LEVELS = list(arrayort.GraphOptimizationLevel.__members__.values())
 
 
 def halves(*shape):
@@ -32,10 +37,10 @@ def network():
 
 def test_a_float16_network_runs_on_the_float32_kernels_and_keeps_its_types():
     model, feeds = network()
-    widened = session(model)
+    widened, as_written = session(model), arrayort.InferenceSession(model, disabled_optimizers=["Float16Widening"])
     assert {a.op_type for a in widened._assignments if a.kernel == "numpy"} == {"Gather", "Cast"}
-    assert_same(widened.run(None, feeds), session(model, optimize=False).run(None, feeds), 2e-3, 1e-3)
-    assert_same(widened.run(["sum"], feeds), session(model, optimize=False).run(["sum"], feeds), 2e-3, 1e-3)
+    assert_same(widened.run(None, feeds), as_written.run(None, feeds), 2e-3, 1e-3)
+    assert_same(widened.run(["sum"], feeds), as_written.run(["sum"], feeds), 2e-3, 1e-3)
 
 
 def test_only_its_ends_are_cast():
@@ -61,9 +66,49 @@ def test_a_round_trip_of_casts_still_rounds():
     assert_same(session(model).run(["rounded"], feeds), [feeds["exact"].astype(FLOAT16).astype(np.float32)], 0, 0)
 
 
-def test_a_graph_without_float16_weights_is_left_alone():
-    nodes = [node("MatMul", ["x", "x"], ["square"]), node("Exp", ["square"], ["y"])]
-    assert op_types(optimized(build(nodes, {"x": halves(2, 2)}))) == ["MatMul", "Exp"]
+def test_a_lone_operator_is_left_alone():
+    assert op_types(optimized(build([node("Exp", ["x"], ["y"])], {"x": halves(2, 2)}))) == ["Exp"]
+
+
+RMS_NORM = """square = Mul(x, x) mean = ReduceMean<axes = [-1]>(square) root = Sqrt(mean) y = Div(x, root)"""
+IN_A_BRANCH = f"""yes = Constant<value = bool {{1}}>()
+    z = If(yes) <then_branch = a () => (y) {{ {RMS_NORM} }}, else_branch = b () => (n) {{ n = Neg(x) }}>"""
+
+
+def at_level(model, level, saved=""):
+    options = arrayort.SessionOptions()
+    options.graph_optimization_level, options.optimized_model_filepath = level, str(saved)
+    return arrayort.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
+@pytest.mark.parametrize("level", LEVELS, ids=str)
+@pytest.mark.parametrize("body", [f"{RMS_NORM} z = Identity(y)", IN_A_BRANCH], ids=["plain", "branch"])
+def test_squares_beyond_float16_survive_at_every_level(level, body, tmp_path):
+    model = parse_model(f'<ir_version: 8, opset_import: ["": 17]> g (float16[2] x) => (float16[2] z) {{ {body} }}')
+    feeds, saved = {"x": np.float16([300, -300])}, tmp_path / "saved.onnx"
+    for ours in (at_level(model, level, saved), at_level(saved, level)):
+        assert_same(ours.run(None, feeds), [np.float16([1, -1])], 0, 0)
+    assert "Cast" not in [node.op_type for node in onnx.load(saved).graph.node]
+
+
+@pytest.mark.parametrize("level", LEVELS, ids=str)
+@pytest.mark.parametrize(
+    "body",
+    [
+        "t = Transpose(h)",
+        "t = Concat<axis = 0>(h, h)",
+        "t = Max(h, h)",
+        "t = Add(h, h)",
+        "s = Mul(h, h) t = IsInf(s)",
+        "s = Mul(h, h) u = Transpose(s) t = Sqrt(u)",
+        "s = Mul(h, h) t = CastLike(s, x)",
+    ],
+)
+def test_a_cast_to_float16_rounds_where_it_does_in_onnxruntime(level, body):
+    model = parse_model(f"""<ir_version: 10, opset_import: ["": 21]>
+        g (float[1, 3] x) => (float[A, B] y) {{ h = Cast<to = 10>(x) {body} y = Cast<to = 1>(t) }}""")
+    feeds = {"x": np.float32([[1.0001, 70000, 300.1]])}
+    assert_same(at_level(model, level).run(None, feeds), peer(model).run(None, feeds), 1e-6, 0)
 
 
 def round_trip(scale, zero, back=None):

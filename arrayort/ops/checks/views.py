@@ -42,10 +42,10 @@ def flattened(shape: Shape, axis: int) -> Shape:
 
 
 def squeezed(shape: Shape, axes: Sequence[int] | None) -> Shape:
-    """Without `axes`, or if they are None, without every axis of size 1."""
-    if axes is None:
+    """Without `axes`, or if they are None or empty, without every axis of size 1."""
+    dropped = () if axes is None else checked_axes(vector("axes", axes), len(shape))
+    if not dropped:
         return tuple(size for size in shape if size != 1)
-    dropped = checked_axes(vector("axes", axes), len(shape))
     for axis in dropped:
         if shape[axis] != 1:
             raise Fail(f"cannot squeeze axis {axis} of shape {list(shape)}: its size is not 1")

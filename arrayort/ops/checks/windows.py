@@ -127,9 +127,8 @@ def global_pool_windows(x: Shape) -> Windows:
 def window_counts(windows: Windows, input_sizes: Shape, axis: int, include_pad: bool) -> list[int]:
     """AveragePool's divisor along one spatial axis, for each output position. `input_sizes` are the spatial ones.
 
-    The specification leaves open whether taps beyond the pads, as with ceil_mode, count as padding. Its test cases
-    count them for dilated windows. For plain ones, PyTorch's exports and ONNX Runtime rely on their not counting.
-    A dilated window that misses the input gets 1, so that its mean is 0.
+    Taps beyond the pads, as with ceil_mode, never count, as in ONNX Runtime and PyTorch. A dilated window that misses
+    the input gets 1, so that its mean is 0.
     """
     begin, stride, dilation = windows.pads_begin[axis], windows.strides[axis], windows.dilations[axis]
     low, high = counted_span(windows, input_sizes, axis, include_pad)
@@ -146,10 +145,7 @@ def counted_span(windows: Windows, input_sizes: Shape, axis: int, include_pad: b
     """The input positions, from the first up to the second, at which `window_counts` counts a tap."""
     if not include_pad:
         return 0, input_sizes[axis]
-    begin = windows.pads_begin[axis]
-    if max(windows.dilations) > 1:
-        return -begin, windows.reach(axis, windows.output[axis]) - begin
-    return -begin, input_sizes[axis] + windows.pads_end[axis]
+    return -windows.pads_begin[axis], input_sizes[axis] + windows.pads_end[axis]
 
 
 def _check_spatial_axes(x: Shape) -> None:

@@ -9,7 +9,7 @@ from arrayort.array.dtypes import FLOAT32
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.checks.features import check_length, matrix_shape
 from arrayort.ops.ml.rows import ml_op, model_rows, row_count
-from arrayort.ops.ml.scores import Transform, both_classes, classifier_types, label_count, named_transform
+from arrayort.ops.ml.scores import Transform, both_classes, classifier_types, label_count, likeliest, named_transform
 from arrayort.ops.ml.tables import table
 from arrayort.ops.registry import Type
 
@@ -69,4 +69,4 @@ def linear_classifier(
     scores = model.scores(xp, x)
     if scores.shape[1] < len(labels):
         return labels.take(scores[:, 0] > 0), both_classes(xp, scores, transform, total=1)
-    return labels[scores.argmax(1)], transform(xp, scores)
+    return labels[likeliest(xp, scores, transform)], transform(xp, scores)

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from arrayort.array.dtypes import FLOAT32, FLOAT64, is_integer
 from arrayort.array.protocol import Array, ArrayModule
+from arrayort.array.sums import summed
 from arrayort.errors import InvalidArgument
 from arrayort.limits import check_size
 from arrayort.ops.checks.arguments import check_choice, sizes
@@ -60,8 +61,10 @@ def normalizer(xp: ArrayModule, x: Array, *, norm: str = "MAX") -> Array:
         return x.astype(FLOAT32)
     if norm == "MAX":
         norms = x.max(axis, keepdims=True)
+    elif norm == "L1":
+        norms = summed(xp.abs(x), axis, keepdims=True)
     else:
-        norms = xp.abs(x).sum(axis, keepdims=True) if norm == "L1" else xp.sqrt((x * x).sum(axis, keepdims=True))
+        norms = xp.sqrt(summed(x * x, axis, keepdims=True))
     return (x / xp.where(norms == 0, 1, norms)).astype(FLOAT32, copy=False)
 
 

@@ -1,11 +1,12 @@
 """From a model's raw scores, a row for each sample, to those that it reports."""
 
 from collections.abc import Callable, Mapping
-from math import pi, sqrt
+from math import inf, pi, sqrt
 from typing import Any, TypeAlias
 
 from arrayort.array.dtypes import FLOAT32, INT64, STRING
 from arrayort.array.protocol import Array, ArrayModule
+from arrayort.array.sums import summed
 from arrayort.ops.activation import sigmoid, softmax
 from arrayort.ops.checks.arguments import check_choice
 from arrayort.ops.ml.rows import row_count
@@ -27,7 +28,7 @@ def softmax_zero_factor(xp: ArrayModule, scores: Array) -> Array:
 
 def _softmax_of_nonzero(xp: ArrayModule, scores: Array) -> Array:
     weights = xp.exp(scores - scores.max(1, keepdims=True)) * softmax_zero_factor(xp, scores)
-    return weights / weights.sum(1, keepdims=True)
+    return weights / summed(weights, 1, keepdims=True)
 
 
 def _probit(xp: ArrayModule, scores: Array) -> Array:
@@ -52,6 +53,18 @@ TRANSFORMS: dict[str, Transform] = {
 def named_transform(name: str) -> Transform:
     check_choice("post_transform", name, TRANSFORMS)
     return TRANSFORMS[name]
+
+
+def ignored_magnitude(transform: Transform) -> float:
+    """A score no larger than this has no share of the probability. It is negative where every score has a share."""
+    return _NEGLIGIBLE_SCORE if transform is _softmax_of_nonzero else -1.0
+
+
+def likeliest(xp: ArrayModule, scores: Array, transform: Transform) -> Array:
+    """Each row's best class after `transform`. The raw scores decide, as a transform can round two of them alike."""
+    if (ignored := ignored_magnitude(transform)) >= 0:
+        scores = xp.where(xp.abs(scores) <= ignored, -inf, scores)
+    return scores.argmax(1)
 
 
 def both_classes(xp: ArrayModule, positive: Array, transform: Transform, *, total: float) -> Array:

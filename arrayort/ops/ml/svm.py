@@ -11,12 +11,21 @@ import numpy as np
 
 from arrayort.array.dtypes import FLOAT32, FLOAT64
 from arrayort.array.protocol import Array, ArrayModule
+from arrayort.array.sums import summed
 from arrayort.ops.activation import sigmoid
 from arrayort.ops.checks.arguments import check_choice, sizes
 from arrayort.ops.checks.features import check_length, matrix_shape
 from arrayort.ops.ml.linear import Affine
 from arrayort.ops.ml.rows import as_rows, in_blocks, ml_op, model_rows, row_count
-from arrayort.ops.ml.scores import Transform, both_classes, classifier_types, label_count, named_transform, unchanged
+from arrayort.ops.ml.scores import (
+    Transform,
+    both_classes,
+    classifier_types,
+    label_count,
+    likeliest,
+    named_transform,
+    unchanged,
+)
 from arrayort.ops.ml.tables import table
 from arrayort.ops.registry import Type
 
@@ -46,7 +55,7 @@ class _Kernel:
         if self.kind == "LINEAR":
             return products
         if self.kind == "RBF":
-            distances = (rows * rows).sum(1, keepdims=True) + xp.asarray(self.squares) - 2 * products
+            distances = summed(rows * rows, 1, keepdims=True) + xp.asarray(self.squares) - 2 * products
             return xp.exp(-self.gamma * distances)
         shifted = self.gamma * products + self.coef0
         return shifted**self.degree if self.kind == "POLY" else xp.tanh(shifted)
@@ -201,7 +210,7 @@ def svm_classifier(
     """The label is that with the most votes, which need not be the most probable."""
     scores = model.scores(xp, x)
     if isinstance(model, Affine):
-        return labels[scores.argmax(1)], transform(xp, scores)
+        return labels[likeliest(xp, scores, transform)], transform(xp, scores)
     winners = labels[model.winners(scores)]
     if calibration is not None:
         log_odds = -(scores * calibration[0] + calibration[1])

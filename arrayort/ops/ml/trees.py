@@ -9,12 +9,21 @@ from arrayort.array.dtypes import FLOAT32
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.errors import Fail
 from arrayort.limits import check_size
+from arrayort.ops.activation import sigmoid
 from arrayort.ops.checks.arguments import check_choice
 from arrayort.ops.checks.features import check_length, common_length
 from arrayort.ops.checks.trees import NodeIds, check_range, checked_branching, child_positions
 from arrayort.ops.ml.forest import AGGREGATES, COMPARISONS, MEMBER, Forest, Tests, Votes
 from arrayort.ops.ml.rows import ml_op, row_count
-from arrayort.ops.ml.scores import TRANSFORMS, Transform, both_classes, classifier_types, label_count, named_transform
+from arrayort.ops.ml.scores import (
+    TRANSFORMS,
+    Transform,
+    both_classes,
+    classifier_types,
+    label_count,
+    likeliest,
+    named_transform,
+)
 from arrayort.ops.ml.tables import table
 from arrayort.ops.registry import Type
 
@@ -106,14 +115,14 @@ def tree_regressor(xp: ArrayModule, x: Array, *, forest: Forest, base: Array, tr
 def _prepare_classifier(**attributes: Any) -> dict[str, Any]:
     labels = table(**{name: attributes.get(name) for name in ("classlabels_int64s", "classlabels_strings")})
     forest, votes = _forest_by_ids(attributes, "class", len(labels), "SUM")
-    binary, voted = len(labels) == 2, set(votes.targets)
+    binary, transform = len(labels) == 2, named_transform(attributes.get("post_transform", "NONE"))
     return {
         "forest": forest,
         "base": _base_values(attributes, len(labels), 1 if binary else 0),
         "labels": labels,
-        "transform": named_transform(attributes.get("post_transform", "NONE")),
-        "sole_class": voted.pop() if binary and len(voted) == 1 else None,
-        "total": float((votes.weights >= 0).all()),
+        "transform": transform,
+        "has_one_score": binary and set(votes.targets) == {0},
+        "total": float(transform is not sigmoid and (votes.weights >= 0).all()),
     }
 
 
@@ -130,18 +139,20 @@ def tree_classifier(
     base: Array,
     labels: Array,
     transform: Transform,
-    sole_class: int | None,
+    has_one_score: bool,
     total: float,
 ) -> tuple[Array, Array]:
-    """Converters give a binary model's votes all to one class, and mean the score of the second.
+    """Converters give a binary model's votes all to the first class, and mean the score of the second.
 
-    As in ONNX Runtime, it is a probability if no weight is negative, and otherwise a margin: the two classes' scores
-    have a `total` of 1 or 0.
+    That score is a probability if no weight is negative and no logistic function follows, and otherwise a margin: the
+    two classes' scores have a `total` of 1 or 0.
     """
     scores = _scores_from(xp, forest, x, base)
-    winners = labels.take(scores.argmax(1) if sole_class is None else scores[:, sole_class] > total / 2)
-    reported = both_classes(xp, scores[:, :1], transform, total=total) if sole_class == 0 else transform(xp, scores)
-    return winners, reported.astype(FLOAT32, copy=False)
+    if has_one_score:
+        winners, reported = scores[:, 0] > total / 2, both_classes(xp, scores[:, :1], transform, total=total)
+    else:
+        winners, reported = likeliest(xp, scores, transform), transform(xp, scores)
+    return labels.take(winners), reported.astype(FLOAT32, copy=False)
 
 
 def _member_sets(modes: Array, listed: Array) -> tuple[list[int], list[float]]:

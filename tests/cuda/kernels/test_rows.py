@@ -13,8 +13,12 @@ LONG = [(2, 4099), (2, 16392)]
 @each_float
 @pytest.mark.parametrize("shape", WIDTHS + LONG, ids=str)
 def test_softmax(cupy, dtype, shape):
-    bound = None if shape[-1] < 1000 else 1e-6 if dtype == np.float32 else 1e-3  # The results are small.
-    assert_tuned(cupy, *one_node("Softmax", floats(*shape, dtype=dtype)), tolerance=bound)
+    comparison = assert_tuned(cupy, *one_node("Softmax", x := floats(*shape, dtype=dtype)))
+    # The results are small, so only a bound in units of their own last place tells anything.
+    (y,), exact = comparison.cuda.run(None, comparison.feeds), np.exp(x.astype(float))
+    exact /= exact.sum(-1, keepdims=True)
+    half_unit = np.spacing(exact.astype(dtype)).astype(float) / 2
+    assert (np.abs(y.astype(float) - exact) <= half_unit + 2e-6 * exact).all()
 
 
 @pytest.mark.parametrize(("opset", "axis"), [(13, 0), (13, 1), (11, 1), (11, 0)])

@@ -1,6 +1,7 @@
 """Tree ensembles. A row goes down several trees at once, without a branch, so that their loads overlap."""
 
 from functools import reduce
+from math import inf
 from operator import and_
 from typing import Any, NamedTuple
 
@@ -22,12 +23,12 @@ _COMBINE = {"add": Staged.__add__, "min": minimum, "max": maximum}
 
 
 class Choice(NamedTuple):
-    """How a classifier picks one of its `labels` for each row: the best, or by whether one score exceeds a bound."""
+    """How a classifier picks one of its `labels` for each row: the best, or by whether the first score is high."""
 
     winners: Any
     labels: Any
-    sole_class: Any
-    bound: Any
+    bound: Any  # What the first score must exceed for the second label. None picks the best score.
+    ignored_magnitude: Any  # A score no larger than this is not the best.
 
 
 def _write_keys(k: Builder, row: Pointer, stride: Staged, columns: Pointer, count: Staged, keys: Pointer) -> None:
@@ -49,13 +50,16 @@ def _leaves(k: Builder, nodes: Pointer, roots: Pointer, keys: Pointer) -> list[S
 
 
 def _choose(k: Builder, choice: Choice, row: Staged, scores: Pointer, targets: Staged) -> None:
-    if choice.sole_class is None:
+    def rank(target: Staged) -> Staged:
+        return (scores[target].intrinsic("fabs") <= choice.ignored_magnitude).select(-inf, scores[target])
+
+    if choice.bound is None:
         best = Variable(k.integer(0))
         for target in k.range(targets, start=1):
-            best.set((scores[target] > scores[best.get()]).select(target, best.get()))
+            best.set((rank(target) > rank(best.get())).select(target, best.get()))
         winner = best.get()
     else:
-        winner = (scores[choice.sole_class] > choice.bound).convert("zext", "i64")
+        winner = (scores[0] > choice.bound).convert("zext", "i64")
     choice.winners[row] = choice.labels[winner]
 
 

@@ -15,10 +15,10 @@ from arrayort.eps.cpu.tensor import Tensor
 from arrayort.graph.ir import Node
 from arrayort.ops.checks.features import rows_shape
 from arrayort.ops.expression import record
-from arrayort.ops.ml.scores import TRANSFORMS, Transform, softmax_zero_factor, unchanged
+from arrayort.ops.ml.scores import TRANSFORMS, Transform, ignored_magnitude, softmax_zero_factor, unchanged
 
 _DOMAIN = "ai.onnx.ml"
-_SOFTMAX, _SOFTMAX_ZERO, _LOGISTIC = (TRANSFORMS[name] for name in ("SOFTMAX", "SOFTMAX_ZERO", "LOGISTIC"))
+_SOFTMAX, _SOFTMAX_ZERO = TRANSFORMS["SOFTMAX"], TRANSFORMS["SOFTMAX_ZERO"]
 
 
 def _applied(function: Callable[..., Any], x: Tensor, *others: Tensor) -> Tensor:
@@ -40,7 +40,7 @@ def _transformed(scores: Tensor, transform: Transform) -> Tensor:
 def _both_classes(scores: Tensor, transform: Transform, total: float) -> Tensor:
     """As the operators' `both_classes`. The first column holds the second class's score."""
     function = unchanged if transform in (_SOFTMAX, _SOFTMAX_ZERO) else transform
-    first, total = scores[:, :1], 0 if transform is _LOGISTIC else total
+    first = scores[:, :1]
     map_into(scores[:, 1:], record(function, FLOAT32), first)
     map_into(first, record(lambda xp, score: function(xp, total - score), FLOAT32), first)
     return scores
@@ -52,7 +52,7 @@ def tree_ensemble(node: Node) -> Lowering:
     if node.attributes.get("classlabels_strings"):
         raise Declined("native kernels give no strings")
     settings = prepared(node)
-    forest, transform, labels, sole_class = map(settings.get, ("forest", "transform", "labels", "sole_class"))
+    forest, transform, labels, has_one_score = map(settings.get, ("forest", "transform", "labels", "has_one_score"))
     assert forest is not None and transform is not None
     tables, base, total = (
         tree_tables(forest),
@@ -67,9 +67,10 @@ def tree_ensemble(node: Node) -> Lowering:
         offsets = recorder.tensor(base.astype(FLOAT32))
         if labels is None:
             return [_transformed(forest_scores(matrix, tables, offsets, aggregate), transform)]
-        choice = Choice(recorder.empty(matrix.shape[:1], INT64), recorder.tensor(labels), sole_class, total / 2)
+        winners, bound = recorder.empty(matrix.shape[:1], INT64), total / 2 if has_one_score else None
+        choice = Choice(winners, recorder.tensor(labels), bound, ignored_magnitude(transform))
         scores = forest_scores(matrix, tables, offsets, aggregate, choice)
-        reported = _both_classes(scores, transform, total) if sole_class == 0 else _transformed(scores, transform)
+        reported = _both_classes(scores, transform, total) if has_one_score else _transformed(scores, transform)
         return [choice.winners, reported]
 
     return Lowering("trees", emit)

@@ -8,17 +8,13 @@ using T = float32;
 constexpr int VECTOR = 4;
 #endif
 
-INLINE float rounded(float x) { return widen(narrow<T>(x)); }
-
 extern "C" __global__ void AT_MOST_THREADS(MOST_ROW_THREADS)
 softmax(const T* __restrict__ x, T* __restrict__ y, int64 rows, int width) {
     if (row_number() >= rows) return;
     int64 start = row_number() * width;
     auto row = row_of<VECTOR>(width, [=](int column) { return load<VECTOR>(x + start + column); });
     float peak = row.reduced(-infinity(), [](float a, float b) { return fmaxf(a, b); });
-    // As in the specification, the weights and their sum are held in the input's type, unless the sum overflows.
-    auto weights = row.mapped([=](float value) { return rounded(expf(value - peak)); });
-    float total = weights.sum();
-    float factor = 1 / (rounded(total) == infinity() ? total : rounded(total));
+    auto weights = row.mapped([=](float value) { return expf(value - peak); });
+    float factor = 1 / weights.sum();
     weights.each([&](int column, Floats<VECTOR> values) { store(y + start + column, values * factor); });
 }
