@@ -93,11 +93,12 @@ def _write(proto: ModelProto, path: Path, data_name: str, least_bytes: int) -> N
             data_file = files.enter_context(atomic_write(path.parent / data_name))
             for tensor in weights:
                 if byte_size(tensor) >= max(least_bytes, 1):
-                    _move_out(tensor, data_file, data_name)
+                    move_out(tensor, data_file, data_name)
         model_file.write(proto.SerializeToString())
 
 
-def _move_out(tensor: TensorProto, file: BinaryIO, location: str) -> None:
+def move_out(tensor: TensorProto, file: BinaryIO, location: str) -> None:
+    """Makes the tensor's raw data external, at the end of `file`."""
     if byte_size(tensor) >= _ALIGNMENT:
         file.write(bytes(-file.tell() % _ALIGNMENT))
     set_external_data(tensor, location, file.tell(), byte_size(tensor))

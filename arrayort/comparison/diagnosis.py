@@ -1,17 +1,19 @@
 """Why two providers differ: a faulty node, a faulty fused kernel, random numbers, or rounding that adds up."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
+from collections import ChainMap, Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
-from arrayort.api.options import SessionOptions
 from arrayort.comparison.contestants import Contestant, Values
 from arrayort.comparison.differences import Difference, Tolerance, is_inexact, magnitude
 from arrayort.comparison.findings import Cause, Divergence
-from arrayort.comparison.pieces import ALONE, Pieces, Step
+from arrayort.comparison.pieces import ALONE, Step
+from arrayort.comparison.search import Search
+from arrayort.comparison.spilling import SpilledValues
 
 _ROUNDS = 6  # How often the search for a fused kernel goes on after a difference has proved to be rounding.
 _PRUNED_UP_TO = 40  # Nodes. Each costs a load.
@@ -22,27 +24,24 @@ class Diagnosis:
     """The reference's value at every node is the truth, and the suspect is asked about pieces of the model."""
 
     def __init__(
-        self,
-        pieces: Pieces,
-        reference: Contestant,
-        suspect: Contestant,
-        feeds: Mapping[str, Any],
-        tolerance: Tolerance,
-        options: SessionOptions,
+        self, search: Search, reference: Contestant, suspect: Contestant, tolerance: Tolerance, file: IO[bytes]
     ) -> None:
-        self._pieces, self._reference, self._suspect, self._options = pieces, reference, suspect, options
+        """The truth is written to `file`."""
+        self._search, self._pieces, self._reference, self._suspect = search, search.pieces, reference, suspect
         self._tolerance, self._fault_tolerance = tolerance, replace(tolerance, spares_rounding=True)
-        steps = [step for step in pieces.steps if step.proto.op_type != "Constant"]
-        self._truth: Values = {**feeds, **reference.evaluate(*pieces.joined(steps, _written(steps), feeds), options)}
+        steps = [step for step in self._pieces.steps if step.proto.op_type != "Constant"]
+        self._truth = ChainMap(SpilledValues(file), search.feeds)
+        for portion in search.portions(steps, f"tracing {reference.label}"):
+            self._truth.update(search.evaluate(reference, self._pieces.joined(portion, _written(portion), self._truth)))
         # The suspect is given the reference's random numbers.
         self._steps = [step for step in steps if not step.is_random]
+        self._groups_tried = 0
 
     def divergence(self, outputs: Sequence[str]) -> Divergence | None:
         """None if the suspect's `outputs` are the true ones after all."""
         steps, pieces = self._steps, self._pieces
-        outputs = [name for name in outputs if name in _written(steps)]
-        traced = self._ask(steps, _written(steps)) if steps else {}
-        first = next(iter(self._wrong(traced, self._tolerance)), None)
+        outputs = [name for name in _written(steps) if name in outputs]
+        first = self._first_difference()
         if faulty := self.faulty_node(first):
             return faulty
         if fused := self._fused_fault(outputs):
@@ -56,7 +55,8 @@ class Diagnosis:
 
     def faulty_node(self, first: Difference | None = None) -> Divergence | None:
         """It needs no run of the whole model. `first` is the earliest difference in one, if that is known."""
-        faults = self._wrong_alone()
+        portions = self._search.portions(self._steps, f"running each node alone on {self._suspect.label}")
+        faults = [fault for portion in portions for fault in self._wrong_alone(portion)]
         culprits = [self._pieces.producers[fault.name] for fault in faults]
         return self._found(Cause.FAULTY_NODE, faults[0], culprits, first) if faults else None
 
@@ -69,7 +69,19 @@ class Diagnosis:
         return Divergence(cause, self._suspect.label, node.name, node.op_type, difference, names, earliest)
 
     def _ask(self, steps: Sequence[Step], names: Iterable[str]) -> Values:
-        return self._suspect.evaluate(*self._pieces.joined(steps, names, self._truth), self._options)
+        return self._search.evaluate(self._suspect, self._pieces.joined(steps, names, self._truth))
+
+    def _first_difference(self) -> Difference | None:
+        """The suspect goes on from its own values, so that its errors add up as in a run."""
+        own = ChainMap[str, Any]({}, self._truth)
+        readers = Counter(name for step in self._steps for name in step.reads)
+        for portion in self._search.portions(self._steps, f"tracing {self._suspect.label}"):
+            results = self._search.evaluate(self._suspect, self._pieces.joined(portion, _written(portion), own))
+            if wrong := self._wrong(results, self._tolerance):
+                return wrong[0]
+            readers.subtract(name for step in portion for name in step.reads)
+            own.maps[0] = results = {name: value for name, value in {**own.maps[0], **results}.items() if readers[name]}
+        return None
 
     def _wrong(self, values: Values, tolerance: Tolerance) -> list[Difference]:
         differences = (self._difference(name, value, self._truth[name], tolerance) for name, value in values.items())
@@ -90,10 +102,8 @@ class Diagnosis:
         accumulator = np.float64 if expected.dtype == np.float64 else np.float32
         return _CANCELLATION * float(np.finfo(accumulator).eps) * min(summed, default=0)
 
-    def _wrong_alone(self) -> list[Difference]:
-        if not self._steps:
-            return []
-        results = self._suspect.evaluate(*self._pieces.apart(self._steps, self._truth), self._options)
+    def _wrong_alone(self, steps: Sequence[Step]) -> list[Difference]:
+        results = self._search.evaluate(self._suspect, self._pieces.apart(steps, self._truth))
         return self._wrong({name.removesuffix(ALONE): value for name, value in results.items()}, self._fault_tolerance)
 
     def _fused_fault(self, outputs: Sequence[str]) -> Divergence | None:
@@ -119,6 +129,8 @@ class Diagnosis:
         return None
 
     def _goes_wrong(self, steps: Sequence[Step], names: list[str]) -> bool:
+        self._groups_tried += 1
+        self._search.progress(f"looking for a faulty fused kernel: try {self._groups_tried}, of {len(steps):,} nodes")
         return bool(names and self._wrong(self._ask(steps, names), self._fault_tolerance))
 
     def _is_inherited(self, steps: Sequence[Step], name: str, result: Any) -> bool:
@@ -127,7 +139,9 @@ class Diagnosis:
         before = steps[: steps.index(last)]
         read = [each for each in _written(before) if each in last.reads and each not in self._pieces.constants]
         inputs = self._ask(before, read) if read else {}
-        expected = self._reference.evaluate(*self._pieces.joined([last], [name], self._truth | inputs), self._options)
+        expected = self._search.evaluate(
+            self._reference, self._pieces.joined([last], [name], self._truth.new_child(inputs))
+        )
         return self._difference(name, result, expected[name], self._fault_tolerance).agrees
 
     def _group(self, steps: Sequence[Step], wrong: Difference) -> list[Step]:

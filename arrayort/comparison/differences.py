@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import inf
 from typing import Any
@@ -13,6 +14,7 @@ from arrayort.array.protocol import Array, DType
 from arrayort.samples import UsageError
 
 _RELATIVE = {"float64": 1e-9, "complex128": 1e-9, "float32": 1e-4, "complex64": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
+_CHUNK_SIZE = 1 << 16
 _MASKED = -9000  # Attention adds -10000 or less to hide a score. Such values say nothing of a tensor's scale.
 
 
@@ -72,19 +74,24 @@ class Tolerance:
         return rtol, rtol * scale if self.atol is None else max(self.atol, least * scale)
 
     def _of_arrays(self, name: str, actual: Array, expected: Array, slack: float) -> Difference:
-        a, e, (rtol, atol) = actual.ravel(), expected.ravel(), self._bounds(expected)
-        with np.errstate(all="ignore"):
-            unequal = np.flatnonzero((a != e) & ((a == a) | (e == e)))  # NaN equals NaN.
-            if not unequal.size:
-                return Difference(name, e.size, rtol=rtol, atol=atol)
-            errors, sizes = _errors(a[unequal], e[unequal])
-            used = np.where(np.isfinite(errors), errors / (atol + slack + rtol * sizes), inf)
-        worst = unequal[np.lexsort((errors, used))[-1] if used.max() == inf else used.argmax()]
+        rtol, atol = self._bounds(expected)
+        mismatched, max_error, candidates = 0, 0.0, []
+        for (start, a), (_, e) in zip(_chunks(actual), _chunks(expected), strict=True):
+            with np.errstate(all="ignore"):
+                unequal = np.flatnonzero((a != e) & ((a == a) | (e == e)))  # NaN equals NaN.
+                if not unequal.size:
+                    continue
+                errors, sizes = _errors(a[unequal], e[unequal])
+                used = np.where(np.isfinite(errors), errors / (atol + slack + rtol * sizes), inf)
+            mismatched, max_error = mismatched + int((used > 1).sum()), max(max_error, float(errors.max()))
+            at = np.lexsort((errors, used))[-1] if used.max() == inf else used.argmax()
+            candidates.append((float(used[at]), float(errors[at]), start + int(unequal[at])))
+        if not candidates:
+            return Difference(name, expected.size, rtol=rtol, atol=atol)
+        most_used, _, worst = max(candidates)
         where = [int(index) for index in np.unravel_index(worst, expected.shape)]
-        detail = f"at {where} it is {_shown(a[worst])}, not {_shown(e[worst])}"
-        return Difference(
-            name, e.size, int((used > 1).sum()), float(errors.max()), float(used.max()), rtol, atol, detail
-        )
+        detail = f"at {where} it is {_shown(actual[*where])}, not {_shown(expected[*where])}"
+        return Difference(name, expected.size, mismatched, max_error, most_used, rtol, atol, detail)
 
 
 def is_inexact(dtype: DType) -> bool:
@@ -92,9 +99,19 @@ def is_inexact(dtype: DType) -> bool:
 
 
 def magnitude(array: Array) -> float:
-    wide = _wide(array)
-    sizes = np.abs(wide[np.isfinite(wide) & (wide.real > _MASKED)])
-    return float((sizes / max(sizes.size, 1)).sum())
+    """The mean, divided before it is summed so that it cannot overflow."""
+    total, count = 0.0, 0
+    for _, chunk in _chunks(array):
+        wide = _wide(chunk)
+        sizes = np.abs(wide[np.isfinite(wide) & (wide.real > _MASKED)])
+        total, count = total + float((sizes / array.size).sum()), count + sizes.size
+    return total * (array.size / max(count, 1))
+
+
+def _chunks(array: Array) -> Iterator[tuple[int, Array]]:
+    """With their positions in the flattened array. Comparing takes over ten times the memory of what is compared."""
+    flat = array.ravel()
+    return ((start, flat[start : start + _CHUNK_SIZE]) for start in range(0, flat.size, _CHUNK_SIZE))
 
 
 def _wide(array: Array) -> Array:

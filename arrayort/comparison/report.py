@@ -39,12 +39,12 @@ class Comparison:
 
     def __repr__(self) -> str:
         tables = [text.table(headers, rows) for headers, rows in (self._providers(), self._outputs()) if rows]
-        lines = "\n".join(map(printable, [*self._remarks(), self._verdict()]))
+        lines = "\n".join(map(printable, [*self._remarks(), self.verdict]))
         return "\n\n".join([printable(self._subject()), *tables, lines])
 
     def _repr_html_(self) -> str:
         tables = [html.first_rows(*table, _SHOWN_OUTPUTS) for table in (self._providers(), self._outputs()) if table[1]]
-        return html.report(self._verdict(), html.note(self._subject()), *tables, *map(html.note, self._remarks()))
+        return html.report(self.verdict, html.note(self._subject()), *tables, *map(html.note, self._remarks()))
 
     def to_dict(self) -> dict[str, Any]:
         return {"version": _FORMAT_VERSION, "passed": self.passed} | asdict(self, dict_factory=_json_fields)
@@ -72,7 +72,8 @@ class Comparison:
     def _subject(self) -> str:
         return f"{self.model}, on inputs {self.inputs}"
 
-    def _verdict(self) -> str:
+    @property
+    def verdict(self) -> str:
         reference, *others = self.results
         if self.passed:
             verb = "agrees" if len(others) == 1 else "agree"

@@ -16,7 +16,6 @@ from arrayort.api.session import InferenceSession
 from arrayort.comparison.contestants import Contestant, Session, Values, outputs_of
 from arrayort.comparison.differences import is_inexact
 from arrayort.comparison.findings import ProviderResult, Status
-from arrayort.comparison.pieces import Pieces
 from arrayort.errors import ERRORS, EPFail, message_of
 from arrayort.graph.source import ModelSource, path_of
 from arrayort.samples.given import InputFile, listed, plain_feeds, read_inputs
@@ -40,16 +39,15 @@ class Subject:
     def __init__(self, model: ModelSource, options: SessionOptions | None) -> None:
         """A fault of the model itself is raised here, and so never blamed on a provider."""
         self._source = model
-        self.session = InferenceSession(model, _unoptimised(options), [NUMPY.request[:2]])
-        self._stored = self.session._engine.stored
+        self.session = InferenceSession(model, unoptimised(options), [NUMPY.request[:2]])
+        self.stored = self.session._engine.stored
         self.options = options or SessionOptions()
         self.name = str(path_of(model) or self.session.get_modelmeta().graph_name or "the model")
 
     def sha256(self) -> str:
-        stored = self._stored
-        digest = hashlib.sha256(stored.encoded())
-        for location in sorted(stored.files):
-            digest.update(stored.files[location][:])
+        digest = hashlib.sha256(self.stored.encoded())
+        for location in sorted(self.stored.files):
+            digest.update(self.stored.files[location][:])
         return digest.hexdigest()
 
     def feeds(self, inputs: Inputs, sizes: Sizes, seed: int) -> tuple[Iterable[Values], str]:
@@ -67,7 +65,7 @@ class Subject:
         if reason := contestant.unavailable_reason():
             return Attempt(ProviderResult(contestant.label, Status.UNAVAILABLE, reason))
         attempt = self._attempt(contestant, choices)
-        self._stored.require_files_unchanged(self.options._files)
+        self.stored.require_files_unchanged(self.options._files)
         return attempt
 
     def _attempt(self, contestant: Contestant, choices: Iterable[Values]) -> Attempt:
@@ -85,13 +83,8 @@ class Subject:
             reason = f"{type(error).__name__}: {message_of(error)}"
             return Attempt(replace(result, status=Status.FAILED, reason=reason), kernels=kernels)
 
-    def pieces(self, feeds: Values, outputs: list[str]) -> Pieces:
-        stored = self._stored
-        types = {name: value.type for name, value in stored.load().values.items()}
-        return Pieces(stored.proto(), types, feeds, outputs)
 
-
-def _unoptimised(options: SessionOptions | None) -> SessionOptions:
+def unoptimised(options: SessionOptions | None) -> SessionOptions:
     plain = deepcopy(options or SessionOptions())
     plain.graph_optimization_level = GraphOptimizationLevel.ORT_DISABLE_ALL
     plain._config.pop(NO_CPU_FALLBACK, None)

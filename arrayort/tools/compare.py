@@ -1,15 +1,19 @@
 """`arrayort compare`."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 from pathlib import Path
+from time import monotonic
 
 from arrayort.api.providers import default_provider_names
 from arrayort.comparison.comparing import compare_providers, write_reference
 from arrayort.comparison.contestants import contestants_named
 from arrayort.comparison.findings import ProviderResult, Status
+from arrayort.comparison.report import Comparison
 from arrayort.comparison.subject import NUMPY, Subject
 from arrayort.errors import Fail
+from arrayort.reports.text import printable
 from arrayort.samples import UsageError
 from arrayort.samples.archives import check_destination, writing
 from arrayort.tools import Exit, ProviderError
@@ -22,6 +26,36 @@ _EXITS = {
     Status.DIFFERS: Exit.MISMATCH,
     Status.FAILED: Exit.FAILED,
 }
+_QUIET_SECONDS = 5  # Before the first line of progress, and between two.
+
+
+class _Display:
+    """Prints the verdict as soon as it is known, and progress to standard error."""
+
+    def __init__(self, *, as_json: bool) -> None:
+        self._as_json, self._last_time = as_json, monotonic()
+        self._waiting: list[str] = []  # Lines to print before the next progress.
+        self._shown: list[ProviderResult] = []
+
+    def verdict(self, comparison: Comparison) -> None:
+        if self._as_json:  # Standard output gets only the one object.
+            self._waiting = [comparison.verdict]
+        else:
+            self._shown = comparison.results
+            print(comparison, flush=True)
+
+    def progress(self, text: str) -> None:
+        if monotonic() - self._last_time >= _QUIET_SECONDS:
+            print(*map(printable, [*self._waiting, f"... {text}"]), sep="\n", file=sys.stderr, flush=True)
+            self._waiting, self._last_time = [], monotonic()
+
+    def end(self, comparison: Comparison) -> None:
+        if self._as_json:
+            print(comparison.to_json())
+            return
+        for before, result in zip(self._shown, comparison.results, strict=True):
+            if result.explanation != before.explanation:
+                print(printable(f"{result.provider}: {result.explanation}"))
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -53,6 +87,7 @@ def main(arguments: Namespace) -> int:
             else:
                 print_row("written", f"{arguments.save_reference}, with the outputs of {contestants[0].label}")
             return Exit.SUCCESS
+    display = _Display(as_json=arguments.json)
     comparison = compare_providers(
         model_of(arguments),
         arguments.inputs,
@@ -63,11 +98,13 @@ def main(arguments: Namespace) -> int:
         sizes=sizes_of(arguments),
         seed=arguments.seed,
         sess_options=options_of(arguments),
+        on_verdict=display.verdict,
+        progress=display.progress,
     )
     if arguments.junit is not None:
         with writing(arguments.junit) as file:
             file.write(comparison.to_junit().encode())
-    print(comparison.to_json() if arguments.json else comparison)
+    display.end(comparison)
     return _exit_code(comparison.results)
 
 

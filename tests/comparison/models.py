@@ -14,7 +14,7 @@ def named(op_type, inputs, name, **attributes):
     return node(op_type, inputs, [name], name=name, **attributes)
 
 
-def layers(count=4):
+def layers(count=4, width=8):
     """Layer i is the nodes product{i}, shift{i} and squash{i}."""
     nodes, weights, last = [], {}, "x"
     for i in range(count):
@@ -23,8 +23,8 @@ def layers(count=4):
             named("Sub", [f"product{i}", f"b{i}"], f"shift{i}"),
             named("Tanh", [f"shift{i}"], last := f"squash{i}"),
         ]
-        weights |= {f"w{i}": floats(8, 8, seed=i) / 3, f"b{i}": floats(8, seed=i)}
-    return model(nodes, [tensor("x", FLOAT, ["batch", "length", 8])], [last], weights)
+        weights |= {f"w{i}": floats(width, width, seed=i) / (width + 1) ** 0.5, f"b{i}": floats(width, seed=i)}
+    return model(nodes, [tensor("x", FLOAT, ["batch", "length", width])], [last], weights)
 
 
 def ill_conditioned():

@@ -11,6 +11,7 @@ import pytest
 
 import arrayort
 from arrayort.reports.profile import Profile
+from arrayort.tools import compare
 from arrayort.tools.cli import main
 from tests.comparison.models import PLANTED, layers, named, of_every_kind
 from tests.declared import identity, model
@@ -28,12 +29,12 @@ def cli(tmp_path, monkeypatch, capsys):
     onnx.save(layers(2), "m.onnx")
     (tmp_path / "planted.py").write_text(PLANTED.read_text())
 
-    def call(line):
+    def call(line, streams=2):
         try:
             code = main(line.split())
         except SystemExit as stop:
             code = stop.code
-        return code, "".join(capsys.readouterr())
+        return code, "".join(capsys.readouterr()[:streams])
 
     return call
 
@@ -41,7 +42,7 @@ def cli(tmp_path, monkeypatch, capsys):
 @pytest.fixture
 def report(cli):
     def call(line, expected_code=0):
-        code, text = cli(f"{line} --json")
+        code, text = cli(f"{line} --json", streams=1)
         assert code == expected_code, text
         return json.loads(text, parse_constant=pytest.fail)
 
@@ -164,6 +165,16 @@ def test_compare_exit_codes_and_junit(report, provider, code, counts):
     result = report(f"compare m.onnx --plugin planted.py --providers cpu,Planted{provider} --junit j.xml", code)
     suite = ElementTree.parse("j.xml").find("testsuite")
     assert (result["passed"], suite.get("failures") + suite.get("errors")) == (code == 0, counts)
+
+
+@pytest.mark.parametrize("as_json", [False, True])
+def test_compare_prints_the_verdict_before_the_search_and_then_its_progress(cli, monkeypatch, as_json):
+    monkeypatch.setattr(compare, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(sys, "stderr", sys.stdout)
+    _, text = cli("compare m.onnx --plugin planted.py --providers cpu,Planted:wrong=shift0" + " --json" * as_json)
+    expected = ["... running cpu", "Failed: Planted:wrong=shift0 differs", "... tracing cpu: node 1 of 6", "aulty node"]
+    positions = [text.index(words) for words in expected]
+    assert positions == sorted(positions)
 
 
 def test_compare_with_a_saved_reference(cli):
