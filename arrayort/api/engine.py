@@ -5,21 +5,28 @@ import threading
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
 from arrayort.api.feeds import FeedChecker
 from arrayort.api.names import did_you_mean
-from arrayort.api.options import SessionOptions
+from arrayort.api.optimizers import extras_in
+from arrayort.api.options import RunOptions, SessionOptions
+from arrayort.api.process import arena_limit
 from arrayort.api.providers import NO_CPU_FALLBACK
 from arrayort.api.stored import StoredModel
+from arrayort.eps.cpu.threads import blas_limited_to
 from arrayort.eps.devices import CPU, HOST_MEMORY
 from arrayort.eps.registry import ActiveProvider
 from arrayort.errors import Fail, InvalidArgument
 from arrayort.graph.ir import Graph
 from arrayort.graph.load import Model
+from arrayort.limits import tensors_limited_to
+from arrayort.optimize.editor import Editor
+from arrayort.optimize.pipeline import remove_dead_code
 from arrayort.partition.records import Assignment
-from arrayort.runtime.executable import Executable
+from arrayort.runtime.executable import Executable, within
 from arrayort.runtime.placement import placed
 from arrayort.runtime.profiling import Profiler
 
@@ -101,12 +108,13 @@ class Engine:
             raise
         self.devices = [device for active in providers for device in active.devices if device.memory != HOST_MEMORY]
         self.feeds = FeedChecker(model.inputs, model.overridable, self.devices, self.executable.adopt)
-        self.execute = self._lease.guarding(self.executable.run)
+        self._arena_limit = arena_limit(options)
+        self.execute = self._guarded(self.executable)
         self._probes: dict[frozenset[str], Execute] = {}  # The most recently used comes last.
         # By process: a forked child must not wait for a thread that it lacks.
         self._probing: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
 
-    def select(self, output_names: Sequence[str]) -> tuple[Execute, list[str]]:
+    def select(self, output_names: Sequence[str], run_options: RunOptions | None = None) -> tuple[Execute, list[str]]:
         """What computes these values, or the outputs if there are none, and their names."""
         if isinstance(output_names, str):
             raise TypeError(f"output_names must be a list of names or None, not the string {output_names!r}")
@@ -114,6 +122,11 @@ class Engine:
         for name in names:
             if not (isinstance(name, str) and name in self._known_outputs):
                 return self._probe(frozenset(map(self.checked_name, names))), names
+        if isinstance(run_options, RunOptions) and run_options.only_execute_path_to_fetches:
+            # Evicting a plan would make a caller that alternates between outputs load the model for each run.
+            has_room = (wanted := frozenset(names)) in self._probes or len(self._probes) < self._room()
+            if wanted != self._known_outputs and has_room:
+                return self._probe(wanted), names
         return self.execute, names
 
     def checked_name(self, name: object) -> str:
@@ -127,14 +140,25 @@ class Engine:
     def close(self) -> None:
         self._lease.close()
 
+    def _guarded(self, executable: Executable) -> Execute:
+        run: Execute = executable.run
+        if self._arena_limit:
+            run = partial(within, [partial(tensors_limited_to, self._arena_limit)], run)
+        if self._options.use_deterministic_compute:
+            run = partial(within, [_one_blas_thread], run)
+        return self._lease.guarding(run)
+
+    def _room(self) -> int:
+        """How many plans for chosen values are kept."""
+        return max(min(_KEPT_PLANS, _KEPT_BYTES // max(self.stored.size, 1)), 1)
+
     def _probe(self, names: frozenset[str]) -> Execute:
         with self._probing[os.getpid()]:
             if (execute := self._probes.pop(names, None)) is None:
-                room = min(_KEPT_PLANS, _KEPT_BYTES // max(self.stored.size, 1))
-                while self._probes and len(self._probes) >= room:
+                while len(self._probes) >= self._room():
                     del self._probes[next(iter(self._probes))]
                 load = partial(self._graph_giving, names)
-                execute = self._lease.guarding(self._lease.call(self._compiled, load(), load).run)
+                execute = self._guarded(self._lease.call(self._compiled, load(), load))
             self._probes[names] = execute
             return execute
 
@@ -142,14 +166,16 @@ class Engine:
         model = self.stored.load()
         self.value_types |= {name: model.values[name].type for name in names - self._known_outputs}
         model.graph.set_outputs({name: value for name, value in model.values.items() if name in names})
+        remove_dead_code(Editor(model.graph, None))  # At every level of optimisation.
         return model.graph
 
     def _compiled(self, graph: Graph, reload: Callable[[], Graph], *, forbid_cpu: bool = False) -> Executable:
         disabled = [*self._disabled, *self.providers[0].provider.unwanted_rewrites]
         level = self._options.graph_optimization_level.value
         cpu = next(active.provider for active in self.providers if active.name == CPU)
-        with cpu.run_scope():  # Constant folding runs on NumPy, within the session's threads.
-            executable = placed(graph, reload, self.providers, level, disabled)
+        blas_scope = _one_blas_thread() if self._options.use_deterministic_compute else nullcontext()
+        with cpu.run_scope(), blas_scope:  # Constant folding runs on NumPy, within the session's threads.
+            executable = placed(graph, reload, self.providers, level, disabled, extras_in(self._options._config))
         if forbid_cpu:
             _refuse_cpu(executable.records.assignments)
         executable.compile(self._profiler)
@@ -161,6 +187,11 @@ class ClosedEngine:
 
     def __getattr__(self, name: str) -> NoReturn:
         refuse_closed()
+
+
+def _one_blas_thread() -> AbstractContextManager[None]:
+    """BLAS splits its sums by its number of threads, which other sessions' runs may lower at any time."""
+    return blas_limited_to(1)
 
 
 def _refuse_cpu(assignments: Sequence[Assignment]) -> None:

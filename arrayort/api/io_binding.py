@@ -123,7 +123,7 @@ def _run_into(
     run_options: RunOptions | None,
     memories: Sequence[Memory | None],
 ) -> list[OrtValue]:
-    checked, (execute, names) = engine.feeds.checked(feeds), engine.select(names)
+    checked, (execute, names) = engine.feeds.checked(feeds), engine.select(names, run_options)
     types = [engine.value_types[name] for name in names]
     # Sequences and maps are handed over on the host.
     memories = [None if isinstance(content(t), Container) else m for t, m in zip(types, memories, strict=True)]

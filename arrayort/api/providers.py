@@ -122,7 +122,13 @@ def requests_for(devices: Sequence[OrtEpDevice], options: Mapping[str, str]) -> 
 
 
 def create_providers(
-    requests: Sequence[Request], *, threads: int, cpu_settings: Mapping[str, str], fallback: bool, cpu_forbidden: bool
+    requests: Sequence[Request],
+    *,
+    threads: int,
+    cpu_settings: Mapping[str, str],
+    deterministic: bool,
+    fallback: bool,
+    cpu_forbidden: bool,
 ) -> list[ActiveProvider]:
     """Those that are available. The CPU provider is always among them."""
     if all(request.name != CPU for request in requests):
@@ -144,6 +150,8 @@ def create_providers(
             raise RuntimeError(message)
         warnings.warn(message, stacklevel=4)
     providers, shared = [], {"intra_op_num_threads": str(threads)} if threads else {}
+    if deterministic:
+        shared["use_deterministic_compute"] = "1"
     with ExitStack() as on_failure:
         for request, registered in available:
             devices = request.devices or registered.real_devices or registered.devices

@@ -12,6 +12,7 @@ from onnx.external_data_helper import set_external_data
 
 from arrayort import errors
 from arrayort.api.logs import Log
+from arrayort.api.optimizers import extras_in
 from arrayort.api.options import SessionOptions
 from arrayort.api.stored import StoredModel, byte_size
 from arrayort.files import atomic_write
@@ -40,19 +41,22 @@ def save_optimized(stored: StoredModel, options: SessionOptions, disabled: Colle
             raise errors.NotImplemented("the ORT format is not implemented; save it as .onnx")
         proto = stored.proto()
         try:
-            proto = _optimized(proto, stored, options.graph_optimization_level.value, disabled)
+            proto = _optimized(proto, stored, options, disabled)
         except Inexpressible as error:
             log(logging.WARNING, f"{error}, so {path} gets the model without rewrites")
         _write(proto, path, options._config.get(_DATA_NAME, ""), int(options._config.get(_LEAST_EXTERNAL, 1024)))
     log(logging.INFO, f"saved the optimised model to {path}")
 
 
-def _optimized(original: ModelProto, stored: StoredModel, level: int, disabled: Collection[str]) -> ModelProto:
+def _optimized(
+    original: ModelProto, stored: StoredModel, options: SessionOptions, disabled: Collection[str]
+) -> ModelProto:
     model, imported = load_model(original, stored.overrides), imported_opsets(original.opset_import)
     opsets = IMPLICIT_OPSETS | imported
     # Narrow weights stay narrow: the file would grow up to eightfold, and each provider can widen them as it loads.
     kept = [*disabled, "dequantized_weights", "quantized_round_trip", INTEGER_ARITHMETIC, WIDENING]
-    optimize(model.graph, level, kept, admits=partial(is_expressible, opsets))
+    level, extras = options.graph_optimization_level.value, extras_in(options._config)
+    optimize(model.graph, level, kept, admits=partial(is_expressible, opsets), extras=extras)
 
     rewritten = ("graph", "functions", "opset_import", "training_info")
     proto = ModelProto(**{field.name: value for field, value in original.ListFields() if field.name not in rewritten})

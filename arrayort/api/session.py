@@ -1,6 +1,5 @@
 """A model, ready to run."""
 
-import re
 import warnings
 import weakref
 from collections.abc import Collection, Mapping, Sequence
@@ -15,9 +14,11 @@ from arrayort.api.description import Description
 from arrayort.api.engine import ClosedEngine, Engine, refuse_closed
 from arrayort.api.io_binding import IOBinding, run_with_values
 from arrayort.api.logs import Log
+from arrayort.api.optimizers import disabled_rewrites
 from arrayort.api.options import RunOptions, SessionOptions, cpu_settings, termination
 from arrayort.api.ort_value import OrtValue
 from arrayort.api.pickling import options_in, state_of
+from arrayort.api.process import session_threads
 from arrayort.api.providers import (
     NO_CPU_FALLBACK,
     ProviderList,
@@ -38,7 +39,6 @@ from arrayort.graph.source import ModelSource
 from arrayort.runtime.profiling import Profiler
 
 _CONTEXT_MODEL = "ep.context_enable"
-_DISABLED = "optimization.disable_specified_optimizers"
 
 
 class InferenceSession(Description):
@@ -61,7 +61,7 @@ class InferenceSession(Description):
         options = self._options = _private_options(sess_options)
         self._log = Log(options.log_severity_level, options.logid)
         self._fallback = bool(int(enable_fallback))
-        self._disabled = {*(disabled_optimizers or ()), *re.findall(r"\w+", options._config.get(_DISABLED, ""))}
+        self._disabled = disabled_rewrites(disabled_optimizers or (), options._config)
         requests = requested_providers(providers, provider_options, fallback=self._fallback)
         self._profiler = Profiler(options.profile_file_prefix) if options.enable_profiling else None
         stored, model = open_model(path_or_bytes, options)
@@ -82,8 +82,9 @@ class InferenceSession(Description):
         requests = requests or _implied_requests(options, model.metadata)
         providers = create_providers(
             requests,
-            threads=options.intra_op_num_threads,
+            threads=session_threads(options),
             cpu_settings=cpu_settings(options),
+            deterministic=options.use_deterministic_compute,
             fallback=self._fallback,
             cpu_forbidden=options._config.get(NO_CPU_FALLBACK) == "1",
         )
@@ -102,7 +103,10 @@ class InferenceSession(Description):
         """Any values of the main graph, or the outputs for None or []. Feeds are only read; results are new."""
         engine = self._engine
         feeds = engine.feeds.checked(input_feed)
-        execute, names = (engine.execute, engine.output_names) if output_names is None else engine.select(output_names)
+        if output_names is None:
+            execute, names = engine.execute, engine.output_names
+        else:
+            execute, names = engine.select(output_names, run_options)
         try:
             return execute(names, feeds, None if run_options is None else termination(run_options))
         except EPFail as error:

@@ -130,7 +130,7 @@ class Diagnosis:
 
     def _goes_wrong(self, steps: Sequence[Step], names: list[str]) -> bool:
         self._groups_tried += 1
-        self._search.progress(f"looking for a faulty fused kernel: try {self._groups_tried}, of {len(steps):,} nodes")
+        self._search.progress(f"looking for a faulty fused kernel: try {self._groups_tried} ({len(steps):,} nodes)")
         return bool(names and self._wrong(self._ask(steps, names), self._fault_tolerance))
 
     def _is_inherited(self, steps: Sequence[Step], name: str, result: Any) -> bool:

@@ -14,6 +14,7 @@ from arrayort.ops.registry import Kind
 from arrayort.ops.strings import character_count
 from arrayort.optimize.branches import inline_decided_branch
 from arrayort.optimize.editor import Editor
+from arrayort.optimize.extras import Extras
 
 # A definition's temporaries may be this much larger than its result.
 _WORKING_ROOM = 4
@@ -22,7 +23,8 @@ _WORKING_ROOM = 4
 class Folder:
     """Folds a model's graphs, which share one allowance."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, extras: Extras) -> None:
+        self._extras = extras
         # Each graph has its own view of a constant that it shares with another.
         sizes = {id(constant.base): constant.nbytes for constant in _constants(graph)}
         self._allowance = limits.FOLDED_MODEL_BYTES + limits.FOLDED_MODEL_GROWTH * sum(sizes.values())
@@ -39,8 +41,10 @@ class Folder:
                 self._fold_all(editor, is_kept, inline_decided_branch(editor, node))
 
     def _fold(self, editor: Editor, node: Node) -> None:
+        if node.op_type == "DequantizeLinear" and not self._extras.folds_dequantization:
+            return
         most = limits.FOLDED_NODE_BYTES + limits.FOLDED_NODE_GROWTH * _known_bytes(node.present_inputs)
-        results = _evaluate(node, min(self._allowance, most))
+        results = _evaluate(node, min(self._allowance, most, self._extras.largest_folded))
         if results is None:
             return
         source = node.present_inputs[0].constant if node.definition.kind is Kind.VIEW else None

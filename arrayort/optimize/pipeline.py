@@ -8,6 +8,7 @@ import numpy as np
 from arrayort.graph.ir import Graph
 from arrayort.graph.provenance import Origin
 from arrayort.optimize.editor import Admits, Editor
+from arrayort.optimize.extras import NO_EXTRAS, Extras
 from arrayort.optimize.folding import Folder
 from arrayort.optimize.integers import INTEGER_ARITHMETIC, use_integers
 from arrayort.optimize.rewriting import apply_rules
@@ -17,14 +18,19 @@ from arrayort.optimize.widening import WIDENING, widen_float16
 
 
 def optimize(
-    graph: Graph, level: int, disabled: Collection[str] = (), admits: Admits = None, spared: Collection[Origin] = ()
+    graph: Graph,
+    level: int,
+    disabled: Collection[str] = (),
+    admits: Admits = None,
+    spared: Collection[Origin] = (),
+    extras: Extras = NO_EXTRAS,
 ) -> None:
     """Rewrite a sorted graph and its bodies in place, and leave it sorted.
 
     Level 0 does only what right results need, 1 folds and simplifies, and higher levels also fuse. `disabled` names
     passes or rules, and no fusion touches the model's nodes that are `spared`.
     """
-    _optimize(graph, level, disabled, Folder(graph), admits, spared)
+    _optimize(graph, level, disabled, Folder(graph, extras), admits, spared, extras.enabled)
 
 
 def _optimize(
@@ -34,6 +40,7 @@ def _optimize(
     fold_constants: Folder,
     admits: Admits,
     spared: Collection[Origin],
+    enabled: Collection[str],
 ) -> None:
     simplify = partial(apply_rules, simplification.without(disabled))
     passes: list[tuple[int, str, Callable[[Editor], None]]] = [
@@ -44,7 +51,7 @@ def _optimize(
         (1, "CommonSubexpressionElimination", merge_subexpressions),
         (0, "Repair", partial(apply_rules, repair.without(disabled))),
         (0, WIDENING, widen_float16),
-        (2, "Fusion", partial(apply_rules, fusion.without(disabled), spared=spared)),
+        (2, "Fusion", partial(apply_rules, fusion.without(disabled, enabled), spared=spared)),
         (2, "Simplification", simplify),
     ]
     editor = Editor(graph, admits)
@@ -56,7 +63,7 @@ def _optimize(
     for node in editor.sweep():
         if node.bodies:
             for body in node.bodies.values():
-                _optimize(body, level, disabled, fold_constants, admits, spared)
+                _optimize(body, level, disabled, fold_constants, admits, spared, enabled)
             if level >= 1:
                 producers = node.producers
                 graph.release_captures(node)

@@ -61,6 +61,7 @@ class Rule:
     name: str
     pattern: Pattern
     decide: Decision
+    opt_in: bool = False
 
 
 class RuleSet:
@@ -69,18 +70,18 @@ class RuleSet:
     def __init__(self) -> None:
         self.rules: list[Rule] = []
 
-    def __call__(self, pattern: Pattern) -> Callable[[Decision], Decision]:
+    def __call__(self, pattern: Pattern, *, opt_in: bool = False) -> Callable[[Decision], Decision]:
         def register(decide: Decision) -> Decision:
-            self.rules.append(Rule(decide.__name__, pattern, decide))
+            self.rules.append(Rule(decide.__name__, pattern, decide, opt_in))
             return decide
 
         return register
 
-    def without(self, disabled: Collection[str]) -> dict[str, list[Rule]]:
-        """The other rules, by root operator."""
+    def without(self, disabled: Collection[str], enabled: Collection[str] = ()) -> dict[str, list[Rule]]:
+        """The other rules, by root operator. An opt-in rule must be `enabled`, and then comes first."""
         index: dict[str, list[Rule]] = {}
-        for rule in self.rules:
-            if rule.name not in disabled:
+        for rule in sorted(self.rules, key=lambda rule: not rule.opt_in):
+            if rule.name not in disabled and (rule.name in enabled or not rule.opt_in):
                 for op_type in root_op_types(rule.pattern):
                     index.setdefault(op_type, []).append(rule)
         return index

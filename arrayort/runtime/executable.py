@@ -30,9 +30,9 @@ class Resident(NamedTuple):
         return tuple(self.tensor.shape)
 
 
-def _within(scopes: Sequence[Scope], work: Callable[..., Any], *arguments: Any) -> Any:
+def within(scopes: Sequence[Scope], work: Callable[..., Any], *arguments: Any) -> Any:
     with scopes[0]():
-        return work(*arguments) if len(scopes) == 1 else _within(scopes[1:], work, *arguments)
+        return work(*arguments) if len(scopes) == 1 else within(scopes[1:], work, *arguments)
 
 
 class Executable:
@@ -53,7 +53,7 @@ class Executable:
         """Uses the graph up."""
         schedule = self._pending.pop()
         if self._virtual is None:
-            self._plan = _within(self._scopes, Plan, schedule, Uploads(self._copier), profiler)
+            self._plan = within(self._scopes, Plan, schedule, Uploads(self._copier), profiler)
         schedule.graph.dismantle()  # Frees each weight that a kernel has repacked.
         if profiler:
             self._scopes.insert(0, partial(profiler.timing, "model_run"))
@@ -78,7 +78,7 @@ class Executable:
         token = None if terminated is None else CURRENT.set(terminated)
         try:
             if len(self._scopes) > 1:
-                return _within(self._scopes, self._run, names, feeds, targets)
+                return within(self._scopes, self._run, names, feeds, targets)
             with self._scopes[0]():
                 return self._run(names, feeds, targets)
         finally:

@@ -10,6 +10,7 @@ from arrayort.eps.registry import BUILT_IN, ActiveProvider
 from arrayort.graph.ir import Graph
 from arrayort.graph.provenance import Fate, Origin
 from arrayort.optimize import optimize
+from arrayort.optimize.extras import Extras
 from arrayort.optimize.integers import INTEGER_ARITHMETIC
 from arrayort.optimize.widening import WIDENING
 from arrayort.partition.records import Assignment, Records
@@ -24,6 +25,7 @@ def placed(
     providers: Sequence[ActiveProvider],
     level: int,
     disabled: Collection[str],
+    extras: Extras,
 ) -> Executable:
     """`reload` gives the graph afresh. It is needed only if a plugin declines what a fusion made."""
     # Another device may have float16 arithmetic, and its own way with quantised operators.
@@ -31,7 +33,7 @@ def placed(
         disabled = [*disabled, INTEGER_ARITHMETIC, WIDENING]
 
     def attempt(fresh: Graph, level: int, spared: Collection[int] = ()) -> Executable:
-        optimize(fresh, level, disabled, spared={fresh.origins[position] for position in spared})
+        optimize(fresh, level, disabled, spared={fresh.origins[position] for position in spared}, extras=extras)
         return Executable(fresh, providers)
 
     fused = attempt(graph, level)

@@ -152,3 +152,19 @@ def test_prefer_nhwc_converts_the_operators_that_gain(prefer_nhwc, converted, cu
     ours = on_gpu(model, prefer_nhwc=prefer_nhwc)
     assert {a.op_type for a in ours._assignments if a.layout.name == "NHWC"} == converted
     assert_matches_cpu(ours, model, feeds, atol=1e-5)
+
+
+@pytest.mark.parametrize("op_type", ["ScatterND", "ScatterElements"])
+@pytest.mark.parametrize(
+    ("reduction", "dtype", "varies"),
+    [("add", np.float32, True), ("mul", np.float16, True), ("max", np.float32, False), ("add", np.int32, False)],
+)
+def test_deterministic_compute_leaves_unordered_float_sums_to_the_cpu(cupy, op_type, reduction, dtype, varies):
+    indices = np.zeros((3, 1) if op_type == "ScatterND" else 3, np.int64)
+    feeds = {"x": np.ones(2, dtype), "at": indices, "updates": np.array([1, 2, 3], dtype)}
+    model = build([node(op_type, list(feeds), ["y"], reduction=reduction)], feeds)
+    options = arrayort.SessionOptions()
+    options.use_deterministic_compute = True
+    ours = arrayort.InferenceSession(model, options, [CUDA])
+    assert (list(left_to_cpu(ours)), left_to_cpu(on_gpu(model))) == ([op_type] * varies, {})
+    assert_matches_cpu(ours, model, feeds)

@@ -32,6 +32,7 @@ class Options(NamedTuple):
     prefer_nhwc: bool = False
     enable_cuda_graph: bool = False
     tuned: bool = True
+    use_deterministic_compute: bool = False  # From the session.
 
 
 def parsed(options: Mapping[str, str]) -> Options:

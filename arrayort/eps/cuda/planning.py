@@ -8,14 +8,14 @@ from arrayort.eps.cuda.gpu import Gpu
 from arrayort.eps.cuda.options import Options
 from arrayort.eps.cuda.replay import Replayer
 from arrayort.eps.cuda.steps import Step, steps_for
-from arrayort.eps.cuda.support import can_replay, refusal
+from arrayort.eps.cuda.support import can_replay, nondeterminism, refusal
 from arrayort.graph.ir import topological
 
 
 def planned_steps(offer: Offer, options: Options) -> Iterator[Step]:
     nodes = []
     for node in offer.nodes:
-        if reason := refusal(node):
+        if reason := refusal(node) or (options.use_deterministic_compute and nondeterminism(node)):
             offer.decline(node, reason)
         else:
             nodes.append(node)

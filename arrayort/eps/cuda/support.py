@@ -30,6 +30,14 @@ def refusal(node: Node) -> str | None:
     return next(filter(None, (_type_refusal(value.type) for value in _values(node))), None)
 
 
+def nondeterminism(node: Node) -> str | None:
+    """Why the node's results may vary between runs on the GPU, if they may."""
+    is_ordered = node.op_type.startswith("Scatter") and node.attributes.get("reduction") in ("add", "mul", "mean")
+    if is_ordered and node.outputs[0].dtype in FLOAT_TYPES:
+        return "the GPU combines the updates in a varying order, which use_deterministic_compute forbids"
+    return None
+
+
 def _type_refusal(value_type: ValueType) -> str | None:
     if isinstance(value_type, Container):
         return "maps stay on the host" if value_type.kind == "map" else _type_refusal(value_type.element)
