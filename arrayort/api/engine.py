@@ -12,10 +12,11 @@ from typing import Any, NoReturn, TypeAlias
 from arrayort.api.feeds import FeedChecker
 from arrayort.api.names import did_you_mean
 from arrayort.api.optimizers import extras_in
-from arrayort.api.options import RunOptions, SessionOptions
+from arrayort.api.options import RunOptions, SessionOptions, shrinks_cpu_memory, termination
 from arrayort.api.process import arena_limit
 from arrayort.api.providers import NO_CPU_FALLBACK
 from arrayort.api.stored import StoredModel
+from arrayort.eps.cpu.provider import CpuProvider
 from arrayort.eps.cpu.threads import blas_limited_to
 from arrayort.eps.devices import CPU, HOST_MEMORY
 from arrayort.eps.registry import ActiveProvider
@@ -128,6 +129,19 @@ class Engine:
             if wanted != self._known_outputs and has_room:
                 return self._probe(wanted), names
         return self.execute, names
+
+    def execute_with(
+        self, run_options: RunOptions | None, execute: Execute, names: Sequence[str], feeds: object, *targets: object
+    ) -> list[Any]:
+        """Calls what `select` gave, as the options ask."""
+        terminated = termination(run_options)
+        shrinks = run_options is not None and shrinks_cpu_memory(run_options)
+        try:
+            return execute(names, feeds, terminated, *targets)
+        finally:
+            for active in self.providers if shrinks else ():
+                if isinstance(active.provider, CpuProvider):
+                    active.provider.release_memory()
 
     def checked_name(self, name: object) -> str:
         if not isinstance(name, str):

@@ -7,7 +7,7 @@ from typing import Any
 from arrayort.api.engine import Engine
 from arrayort.api.memories import Memory, memory_named
 from arrayort.api.names import did_you_mean
-from arrayort.api.options import RunOptions, termination
+from arrayort.api.options import RunOptions
 from arrayort.api.ort_value import OrtValue, element_dtype, result_value, value_at
 from arrayort.eps.devices import HOST_DEVICE, OrtEpDevice
 from arrayort.errors import ERRORS, message_of
@@ -128,7 +128,7 @@ def _run_into(
     # Sequences and maps are handed over on the host.
     memories = [None if isinstance(content(t), Container) else m for t, m in zip(types, memories, strict=True)]
     targets = [_device_for(memory, engine.devices) for memory in memories]
-    results = execute(names, checked, termination(run_options), targets)
+    results = engine.execute_with(run_options, execute, names, checked, targets)
     return list(map(result_value, results, types, memories))
 
 

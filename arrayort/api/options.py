@@ -18,6 +18,8 @@ from arrayort.eps.registry import as_strings, find_registered
 from arrayort.errors import Fail, InvalidArgument
 from arrayort.graph.interface import DimensionOverrides
 
+_SHRINKAGE = "memory.enable_memory_arena_shrinkage"
+
 
 class _Choice(IntEnum):
     """Prints as its name, as ONNX Runtime's enums do."""
@@ -211,7 +213,18 @@ class RunOptions(_Options):
 def cpu_settings(options: SessionOptions) -> dict[str, str]:
     """What a session's options mean to the CPU provider. The provider's own options override them."""
     optimizes = options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL
-    return {"winograd": str(optimizes)}
+    # Winograd's filters are the only packed weights that take more memory than the model's own.
+    winograd = optimizes and options._config.get("session.disable_prepacking") != "1"
+    entries = {key: value for key, value in options._config.items() if key.startswith("session.")}
+    return entries | {"winograd": str(winograd), "enable_cpu_mem_arena": str(options.enable_cpu_mem_arena)}
+
+
+def shrinks_cpu_memory(run_options: RunOptions) -> bool:
+    """Whether the run entry, a list such as "cpu:0;gpu:0", names the CPU."""
+    devices = [device.partition(":")[0] for device in run_options._config.get(_SHRINKAGE, "").split(";") if device]
+    if unknown := set(devices) - {"cpu", "gpu"}:
+        raise InvalidArgument(f"{_SHRINKAGE} takes devices such as 'cpu:0', not {min(unknown)!r}")
+    return "cpu" in devices
 
 
 def termination(run_options: RunOptions | None) -> Callable[[], bool] | None:

@@ -15,7 +15,7 @@ from arrayort.api.engine import ClosedEngine, Engine, refuse_closed
 from arrayort.api.io_binding import IOBinding, run_with_values
 from arrayort.api.logs import Log
 from arrayort.api.optimizers import disabled_rewrites
-from arrayort.api.options import RunOptions, SessionOptions, cpu_settings, termination
+from arrayort.api.options import RunOptions, SessionOptions, cpu_settings
 from arrayort.api.ort_value import OrtValue
 from arrayort.api.pickling import options_in, state_of
 from arrayort.api.process import session_threads
@@ -108,7 +108,9 @@ class InferenceSession(Description):
         else:
             execute, names = engine.select(output_names, run_options)
         try:
-            return execute(names, feeds, None if run_options is None else termination(run_options))
+            if run_options is None:
+                return execute(names, feeds)
+            return engine.execute_with(run_options, execute, names, feeds)
         except EPFail as error:
             if not self._fall_back(engine, error):
                 raise

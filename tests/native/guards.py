@@ -53,10 +53,10 @@ def guarded_buffers(at_end):
         constants = [None if x is None else fenced(x, at_end) for x in script.constants]
         start(region, script._replace(constants=constants), shared)
 
-    def fenced_run(frame, threads):
+    def fenced_run(frame, threads, policy):
         scratch = fenced_bytes(frame[pool._SCRATCH_BYTES], at_end)
         frame[pool._SCRATCH] = address_of(scratch)
-        run(frame, 1)
+        run(frame, 1, policy)
 
     with (
         patch.object(Recorder, "empty", fenced_empty),

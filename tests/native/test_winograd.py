@@ -116,6 +116,9 @@ def test_options_turn_it_off(uses_winograd):
     without = arrayort.InferenceSession(model, providers=[("CPUExecutionProvider", {"winograd": "0"})])
     assert not uses_winograd(without)
     assert not uses_winograd(session(model, optimize=False))
+    options = arrayort.SessionOptions()
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    assert not uses_winograd(arrayort.InferenceSession(model, options))
     assert_same(without.run(None, FEEDS), session(model).run(None, FEEDS), atol=1e-3)
     with pytest.raises(arrayort.errors.InvalidArgument, match="'winograd' must be '0' or '1', not 'no'"):
         arrayort.InferenceSession(model, providers=[("CPUExecutionProvider", {"winograd": "no"})])

@@ -4,6 +4,8 @@ from functools import partial
 
 from arrayort.eps import Claim, Offer, Value
 from arrayort.eps.cpu.grouping import Unit, native_regions
+from arrayort.eps.cpu.options import CpuOptions
+from arrayort.eps.cpu.pool import POOL
 from arrayort.eps.cpu.recorder import Settings
 from arrayort.eps.cpu.region import Region
 from arrayort.eps.cpu.resources import Resources
@@ -15,8 +17,10 @@ from arrayort.eps.cpu.weights import Packer
 class NativePath:
     """One for a session, so that a graph and the bodies within it share their workspaces."""
 
-    def __init__(self, threads: int, *, bfloat16: bool, winograd: bool) -> None:
-        self._shared = Resources(Settings(host_target(), threads, bfloat16, winograd))
+    def __init__(self, threads: int, options: CpuOptions) -> None:
+        settings = Settings(host_target(), threads, options.bfloat16, options.winograd)
+        self._shared = Resources(settings, options.policy, arena=options.arena)
+        self.release_memory, self.stop_spinning = self._shared.workspaces.release, POOL.stop_spinning
 
     def claims(self, offer: Offer) -> list[Claim]:
         packer, exported, claims = Packer(self._shared), set(offer.boundary(offer.nodes)[1]), []

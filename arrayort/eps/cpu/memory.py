@@ -22,26 +22,14 @@ class Block:
 
     def __init__(self, nbytes: int) -> None:
         self.nbytes = nbytes
-        self.memory = np.empty(nbytes + ALIGNMENT, np.uint8)
+        self.memory = self.allocate(nbytes + ALIGNMENT)
         start = address_of(self.memory)
         self.padding = -start % ALIGNMENT
         self.address = start + self.padding
 
-
-class Workspaces:
-    """Memory for intermediate values, reused from run to run: one block for each run that is under way."""
-
-    def __init__(self) -> None:
-        self._idle: list[Block] = []
-        self.give_back = self._idle.append
-
-    def take(self, nbytes: int) -> Block:
-        try:
-            block = self._idle.pop()
-        except IndexError:
-            return Block(nbytes)
-        # With room to spare, as a decoder's needs grow with every token.
-        return block if block.nbytes >= nbytes else Block(max(nbytes, block.nbytes + block.nbytes // 4))
+    @staticmethod
+    def allocate(nbytes: int) -> Array:
+        return np.empty(nbytes, np.uint8)
 
 
 def share_cells(sizes: Sequence[int], lifetimes: Sequence[Sequence[int]]) -> list[int]:

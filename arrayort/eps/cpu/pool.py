@@ -2,20 +2,24 @@
 
 The caller leads: it deals each step's tasks out on a shared board, in one contiguous share for each thread, so that a
 thread keeps meeting the same part of the data. A thread that ends its share takes from the others', and the leader
-waits for tasks, never for a thread, so a worker that is late or asleep delays nobody. Idle workers spin briefly in
-native code, then return to Python and sleep on a lock.
+waits for tasks, never for a thread, so a worker that is late or asleep delays nobody. Idle workers spin in native
+code until a time that the leader sets, then return to Python and sleep on a lock.
 """
 
 import ctypes
 import os
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from itertools import zip_longest
 
 from arrayort.eps import stop_if_terminated
+from arrayort.eps.cpu.options import ThreadPolicy
 from arrayort.eps.cpu.staging import jit
 from arrayort.eps.cpu.staging.builder import Builder
+from arrayort.eps.cpu.staging.float_mode import float_mode, flush_bits, set_float_mode
 from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.target import runnable
 from arrayort.eps.cpu.staging.values import Operand, Staged, Variable
@@ -28,15 +32,15 @@ NEXT, STOP, _TASK, _SCRATCH, _SCRATCH_BYTES, REFUSER, REFUSED, BASES = range(8)
 # Words of the board. Each that threads write to has a pair of cache lines to itself.
 _APART = 16
 _OS_YIELD, _OS_TIME = range(2)
-_STEP, _FRAME, _THREADS = range(_APART, _APART + 3)  # _THREADS is 0 between runs.
+_STEP, _FRAME, _THREADS, _FLOAT_MODE, _SLEEP_AT = range(_APART, _APART + 5)
 _DONE = 2 * _APART
 _SHARES = 3 * _APART  # For each thread: the end of its tasks << 32 | its first task that nobody has taken.
 _MOST_DEALT = 32  # Tasks to each thread between two looks at the clock.
 _TASK_BITS = 32
 _MOST_THREADS = 1024
 _PAUSES_PER_YIELD = 128
-# 10 to 20 ms, to bridge NumPy steps and the recording of a new shape. On a busy host, waking takes milliseconds.
-_YIELDS_BEFORE_SLEEP = 2400
+_NEVER = 1 << 62
+_START_NS = 20_000_000  # For how long woken workers wait for the leader to start.
 
 
 def _read(word: Pointer) -> Staged:
@@ -74,6 +78,7 @@ def _drain(k: Builder, board: Pointer, owner: Operand, thread: Operand, done: Va
         swap = k.assign(f"cmpxchg {share}, {seen.get()}, {seen.get() + 1} acquire monotonic")
         with k.when(Staged(k, k.assign(f"extractvalue {{i64, i1}} {swap}, 1"), "i1")):
             # Read only now: the board cannot change until this task has been reported as done.
+            set_float_mode(k, board[_FLOAT_MODE])
             _do(k, k.pointer_at(board[_FRAME], "i64"), k.pointer_at(board[_STEP], "i64"), task(), thread)
             done.add(1)
         seen.set(_read(share))
@@ -101,19 +106,26 @@ def _share_out(k: Builder, board: Pointer, step: Pointer, start: Staged, tasks: 
         _wait(k, board, waits)
 
 
-def _tick(k: Builder, board: Pointer) -> Staged:
-    """Changes about 15 times a second."""
+def _now(k: Builder, board: Pointer) -> Staged:
+    """As `time.time_ns`."""
     now = k.stack("i64", 2)
     k.call(board[_OS_TIME], now, 1)
-    return now[0] << 4 | (now[1] >> 26) & 15
+    return now[0] * 1_000_000_000 + (now[1] & 0xFFFFFFFF)  # On Windows the nanoseconds have 32 bits.
+
+
+def _tick(k: Builder, board: Pointer) -> Staged:
+    """Changes about 15 times a second."""
+    return _now(k, board) >> 26
 
 
 def stage_leader(k: Builder) -> None:
     """Returns at the next tick, so that Python can see a signal."""
     board, frame, threads = k.pointer_parameter("i64"), k.pointer_parameter("i64"), k.integer_parameter()
+    spin_ns, flushes_subnormals, callers_mode = k.integer_parameter(), k.integer_parameter(), float_mode(k)
+    set_float_mode(k, callers_mode | flushes_subnormals * flush_bits(k))
     with k.when(threads > 1):
-        board[_FRAME] = k.address_of(frame)
-        _publish(board + _THREADS, threads)
+        board[_FRAME], board[_FLOAT_MODE] = k.address_of(frame), float_mode(k)
+        _publish(board + _SLEEP_AT, _NEVER)  # Nothing would wake a worker between two steps.
     # Kept out of the frame meanwhile, as the other threads read that.
     address, task = Variable(frame[NEXT]), Variable(frame[_TASK])
     began, on_time = _tick(k, board), Variable(k.integer(1, "i1"))
@@ -133,18 +145,17 @@ def stage_leader(k: Builder) -> None:
         on_time.set((_tick(k, board) == began) & (frame[REFUSER] == 0))
     frame[NEXT], frame[_TASK] = address.get(), task.get()
     with k.when(threads > 1):
-        _publish(board + _THREADS, 0)
+        _publish(board + _SLEEP_AT, _now(k, board) + spin_ns)
+    set_float_mode(k, callers_mode)
 
 
 def stage_worker(k: Builder) -> None:
     board, thread = k.pointer_parameter("i64"), k.integer_parameter()
     waits = Variable(k.integer(0))
-    with k.repeat_while(lambda: waits.get() < _PAUSES_PER_YIELD * _YIELDS_BEFORE_SLEEP):
-        _take_part(k, board, thread)
-        _wait(k, board, waits)
-        # Nothing would wake it in the middle of a run.
-        with k.when(waits.get() % _PAUSES_PER_YIELD == 0), k.when(_read(board + _THREADS) > thread):
-            waits.set(0)
+    with k.repeat_while(lambda: (_read(board + _THREADS) > thread) & (_now(k, board) < _read(board + _SLEEP_AT))):
+        for _ in k.range(_PAUSES_PER_YIELD):
+            _take_part(k, board, thread)
+            _wait(k, board, waits)
 
 
 @cache
@@ -157,7 +168,7 @@ def _native(stage: Callable[[Builder], None], parameters: int) -> Callable[..., 
 def prepare() -> None:
     """Raises if machine code cannot be made or run here."""
     jit.check()
-    _native(stage_leader, 3)
+    _native(stage_leader, 5)
 
 
 def _system_functions() -> list[int]:
@@ -173,25 +184,31 @@ class _Pool:
         self.start_afresh()
 
     def start_afresh(self) -> None:
-        board = (ctypes.c_int64 * (_SHARES + _MOST_THREADS * _APART))(*_system_functions())
-        jit.immortal(board)
-        self._board = ctypes.addressof(board)
+        self._words = (ctypes.c_int64 * (_SHARES + _MOST_THREADS * _APART))(*_system_functions())
+        jit.immortal(self._words)
+        self._board = ctypes.addressof(self._words)
         self._leading = threading.Lock()
         self._bells: list[threading.Lock] = []  # One per worker, which sleeps while its bell is locked.
         self._worker_ids: list[int] = []
-        self._cpus: set[int] = set()
+        self._placement: object = None  # What the workers' affinities were last set from.
 
-    def run(self, frame: "ctypes.Array[ctypes.c_int64]", threads: int) -> None:
+    def run(self, frame: "ctypes.Array[ctypes.c_int64]", threads: int, policy: ThreadPolicy) -> None:
         """Runs the frame's steps, unless a kernel refuses a value."""
-        lead, address = _native(stage_leader, 3), ctypes.addressof(frame)
+        lead, address = _native(stage_leader, 5), ctypes.addressof(frame)
         while not frame[REFUSER]:
-            if threads == 1 or not self._lead_workers(lead, address, min(threads, _MOST_THREADS)):
-                lead(self._board, address, 1)
+            if threads == 1 or not self._lead_workers(lead, address, min(threads, _MOST_THREADS), policy):
+                lead(self._board, address, 1, 0, policy.flushes_subnormals)
             if frame[NEXT] >= frame[STOP]:
                 return
             stop_if_terminated()
 
-    def _lead_workers(self, lead: Callable[..., None], frame: int, threads: int) -> bool:
+    def stop_spinning(self) -> None:
+        """Sends the workers to sleep, unless a run has them."""
+        if not self._leading.locked():
+            with self._leading:
+                self._words[_SLEEP_AT] = 0
+
+    def _lead_workers(self, lead: Callable[..., None], frame: int, threads: int, policy: ThreadPolicy) -> bool:
         """False if another run has them. That one then goes alone: more threads than cores would slow both."""
         if self._leading.locked():
             return False
@@ -199,11 +216,12 @@ class _Pool:
             with suppress(RuntimeError):  # If no more threads can start, the others take their shares.
                 while len(self._bells) < threads - 1:
                     self._hire()
-            self._follow_affinity()
+            self._place_workers(policy.affinities)
+            self._words[_THREADS], self._words[_SLEEP_AT] = threads, time.time_ns() + _START_NS
             for bell in self._bells[: threads - 1]:
                 if bell.locked():
                     bell.release()
-            lead(self._board, frame, threads)
+            lead(self._board, frame, threads, policy.spin_ns, policy.flushes_subnormals)
         return True
 
     def _hire(self) -> None:
@@ -218,12 +236,18 @@ class _Pool:
         self._bells.append(bell)
         self._worker_ids.append(worker.native_id or 0)
 
-    def _follow_affinity(self) -> None:
-        """Workers run where the caller may, not where the thread that happened to start them might."""
-        if hasattr(os, "sched_getaffinity") and (cpus := os.sched_getaffinity(0)) != self._cpus:
-            self._cpus = cpus
-            for worker_id in self._worker_ids:
-                os.sched_setaffinity(worker_id, cpus)
+    def _place_workers(self, affinities: tuple[frozenset[int], ...]) -> None:
+        """By default workers run where the caller may, not where the thread that happened to start them might."""
+        if not hasattr(os, "sched_getaffinity"):
+            return
+        callers = os.sched_getaffinity(0)
+        if (placement := (callers, affinities, len(self._worker_ids))) != self._placement:
+            self._placement = placement
+            for worker_id, cpus in zip_longest(self._worker_ids, affinities[: len(self._worker_ids)]):
+                try:
+                    os.sched_setaffinity(worker_id, cpus or callers)
+                except OSError:  # The process has none of those CPUs. ONNX Runtime goes on too.
+                    os.sched_setaffinity(worker_id, callers)
 
 
 POOL = _Pool()

@@ -11,9 +11,11 @@ import numpy as np
 
 from arrayort.array.protocol import Array, DType
 from arrayort.eps.cpu import pool
-from arrayort.eps.cpu.memory import ALIGNMENT, Block, Workspaces
+from arrayort.eps.cpu.memory import ALIGNMENT, Block
+from arrayort.eps.cpu.options import ThreadPolicy
 from arrayort.eps.cpu.pattern import Form, address_of
 from arrayort.eps.cpu.recorder import Refusal
+from arrayort.eps.cpu.resources import Resources
 from arrayort.errors import blaming
 from arrayort.ops.checks import Shape
 
@@ -87,9 +89,9 @@ class Program:
         words = pool.BASES + self._first_block + len(block_sizes)
         self._frame, self._fill = ctypes.c_int64 * words, Struct(f"{words}q").pack_into
 
-    def run(self, inputs: Sequence[Array], workspaces: Workspaces, clock: list[int] | None = None) -> list[Array]:
+    def run(self, inputs: Sequence[Array], shared: Resources, clock: list[int] | None = None) -> list[Array]:
         """The inputs must have the forms that were recorded. `clock` gets the time before and after each stretch."""
-        blocks, workspace = [*map(Block, self._block_sizes)], workspaces.take(self._workspace_bytes)
+        blocks, workspace = [*map(Block, self._block_sizes)], shared.workspaces.take(self._workspace_bytes)
         frame, scratch = self._frame(), workspace.address + self._arena_bytes
         self._fill(
             *(frame, 0, self._start, self._stop, 0, scratch, self._scratch_bytes, 0, 0, 0, workspace.address),
@@ -97,10 +99,10 @@ class Program:
             *map(_address, blocks),
         )
         if clock is not None:
-            self._run_timed(frame, clock)
+            self._run_timed(frame, shared.policy, clock)
         elif self._start < self._stop:
-            pool.POOL.run(frame, self._threads)
-        workspaces.give_back(workspace)
+            pool.POOL.run(frame, self._threads, shared.policy)
+        shared.workspaces.give_back(workspace)
         if frame[pool.REFUSER]:
             self._refuse(frame)
         outputs = []
@@ -116,12 +118,12 @@ class Program:
                 outputs.append(np.asarray(_ViewOf(base, frame[pool.BASES + result.base], result)))
         return outputs
 
-    def _run_timed(self, frame: "ctypes.Array[ctypes.c_int64]", clock: list[int]) -> None:
+    def _run_timed(self, frame: "ctypes.Array[ctypes.c_int64]", policy: ThreadPolicy, clock: list[int]) -> None:
         clock.append(time.perf_counter_ns())
         for stretch in self.stretches:
             if stretch.start < stretch.stop:
                 frame[pool.STOP] = self._start + 8 * stretch.stop
-                pool.POOL.run(frame, self._threads)
+                pool.POOL.run(frame, self._threads, policy)
             clock.append(time.perf_counter_ns())
 
     def _refuse(self, frame: "ctypes.Array[ctypes.c_int64]") -> None:

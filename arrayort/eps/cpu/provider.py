@@ -40,13 +40,15 @@ def _native_path() -> "type[NativePath] | None":
 class CpuProvider(ExecutionProvider):
     def __init__(self, given: Mapping[str, str]) -> None:
         options = CpuOptions.parsed(given)
-        self._threads, self._native = usable_threads(options.threads), None
-        self._limits_blas = self._threads < (os.cpu_count() or 1)
+        # Workers with CPUs of their own are not confined to the caller's.
+        threads = options.threads if options.policy.affinities else usable_threads(options.threads)
+        self._stops_spinning = options.stops_spinning
+        # BLAS's threads spin for tens of milliseconds after a product, and no call can tell them not to.
+        self._blas_threads = 1 if options.stops_spinning or not options.policy.spin_ns else threads
+        self._limits_blas = self._blas_threads < (os.cpu_count() or 1)
+        self._native = None
         if options.native and (native_path := _native_path()):
-            self._native, self.preferred_layout = (
-                native_path(self._threads, bfloat16=options.bfloat16, winograd=options.winograd),
-                DataLayout.NHWC,
-            )
+            self._native, self.preferred_layout = native_path(threads, options), DataLayout.NHWC
 
     @property
     def unwanted_rewrites(self) -> list[str]:
@@ -61,11 +63,18 @@ class CpuProvider(ExecutionProvider):
     def should_convert_data_layout_for_op(self, domain: str, op_type: str, target_layout: DataLayout) -> bool:
         return not domain and op_type in _CHANNELS_LAST
 
+    def release_memory(self) -> None:
+        """Gives back what is kept for later runs."""
+        if self._native:
+            self._native.release_memory()
+
     def run_scope(self) -> AbstractContextManager[object]:
         # NaN and infinity are results like any other.
-        return self._with_fewer_blas_threads() if self._limits_blas else np.errstate(all="ignore")
+        return self._with_fewer_threads() if self._limits_blas else np.errstate(all="ignore")
 
     @contextmanager
-    def _with_fewer_blas_threads(self) -> Iterator[None]:
-        with np.errstate(all="ignore"), blas_limited_to(self._threads):
+    def _with_fewer_threads(self) -> Iterator[None]:
+        with np.errstate(all="ignore"), blas_limited_to(self._blas_threads):
             yield
+        if self._stops_spinning and self._native:
+            self._native.stop_spinning()

@@ -34,7 +34,7 @@ class Region:
 
     def __call__(self, *inputs: Array, clock: list[int] | None = None) -> list[Array]:
         try:
-            return self._program(inputs).run(inputs, self._shared.workspaces, clock)
+            return self._program(inputs).run(inputs, self._shared, clock)
         except (MemoryError, OverflowError) as error:  # From the arena and the table, which no one node owns.
             last = next(step.label for step in reversed(self._script.steps) if step.label)
             raise attributed(error, f"the native kernels up to {last}") from error

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from arrayort.array.protocol import Array
-from arrayort.eps.cpu.memory import Workspaces
+from arrayort.eps.cpu.options import ThreadPolicy
 from arrayort.eps.cpu.recorder import Settings
+from arrayort.eps.cpu.workspaces import Workspaces
 
 _CACHE_BYTES = 16 << 20
 _BOOKKEEPING_BYTES = 400  # Of Python objects, for each array that a recording holds.
@@ -24,9 +25,9 @@ def _memory_owner(array: Any) -> Array:
 
 
 class Resources:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.workspaces = Workspaces()
+    def __init__(self, settings: Settings, policy: ThreadPolicy | None = None, *, arena: bool = True) -> None:
+        self.settings, self.policy = settings, policy or ThreadPolicy()
+        self.workspaces = Workspaces(keeps=arena)
         self.signatures: dict[Hashable, int] = {}  # Numbered, as a number is quicker to hash.
         self.recordings: OrderedDict[Hashable, Any] = OrderedDict()  # Patterns and programs, the oldest first.
         self._sizes: dict[Hashable, int] = {}
