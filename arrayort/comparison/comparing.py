@@ -97,7 +97,8 @@ class _Judge:
         if attempt.outputs is None:
             return attempt
         both_on_cpu = self._leader is not None and contestant.request.name == self._leader.request.name == CPU
-        if both_on_cpu and attempt.kernels == self._first.kernels:
+        kernels = {*attempt.kernels.values(), *self._first.kernels.values()}
+        if both_on_cpu and not any(kernel.startswith("native") for kernel in kernels):
             self.notes.append("No native kernel took a node, so cpu and numpy ran the same code.")
         outputs = self._differences(attempt.outputs)
         status = Status.AGREES if all(output.agrees for output in outputs) else Status.DIFFERS

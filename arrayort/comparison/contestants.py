@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -13,6 +13,7 @@ from arrayort.api.options import SessionOptions
 from arrayort.api.providers import PEER, ProviderOptions, Request, get_all_providers, request_named
 from arrayort.api.session import InferenceSession
 from arrayort.comparison.peer import PeerSession, peer_unavailable_reason
+from arrayort.eps.cpu.options import CpuOptions
 from arrayort.eps.devices import CPU
 from arrayort.eps.registry import as_strings, find_registered
 from arrayort.errors import InvalidArgument, message_of
@@ -51,7 +52,8 @@ class Contestant:
         """Equal for two spellings of one provider."""
         options = dict(self.request.options)
         if self.request.name == CPU:
-            return CPU, options.get("native", "1").lower() in ("1", "true")  # It heeds no other option.
+            with suppress(InvalidArgument):  # Opening a session reports a bad value.
+                return CPU, CpuOptions.parsed(options)
         return self.request.name, options
 
     def unavailable_reason(self, *, to_run: bool = True) -> str | None:

@@ -175,3 +175,8 @@ def test_weights_that_change_during_a_comparison_are_not_blamed_on_a_provider(tm
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
     with pytest.raises(Fail, match=f"{file.name} has changed"):
         subject.attempt(NUMPY, [{"x": floats(1, 2)}])
+
+
+def test_the_cpu_can_be_compared_with_itself_under_other_options():
+    comparison = compare_providers(layers(), providers=["cpu", "cpu:winograd=0", "cpu:precision=half"])
+    assert (statuses(comparison), comparison.notes) == (["reference", "agrees", "failed"], [])
