@@ -204,7 +204,11 @@ def _unrolled(
     hidden: int,
     recurrence: Recurrence,
 ) -> tuple[Array, ...]:
-    """Every hidden state, which is zero past a sequence's end, and then the last value of each state."""
+    """Every hidden state, which is zero past a sequence's end, and then the last value of each state.
+
+    Quantised weights scale a product's rows by their common range, so the rows that share a product are those that do
+    in ONNX Runtime: sequences start together in either direction, and one that has ended has a hidden state of zero.
+    """
 
     def time_major(array: Array) -> Array:
         return array.swapaxes(0, 1) if recurrence.batch_first else array
@@ -212,23 +216,35 @@ def _unrolled(
     (steps, batch, depth), directions = time_major(x).shape, len(recurrence.backward)
     lengths = [steps] * batch if lengths is None else lengths
     check_sequence_lengths(lengths, batch, steps)
-    ends, shortest = xp.asarray(lengths, INT64)[:, None], min(lengths, default=0)
-    rows, wide = widen(time_major(x)).reshape(steps * batch, depth), accumulator(x.dtype)
+    ends, shortest, longest = xp.asarray(lengths, INT64)[:, None], min(lengths, default=0), max(lengths, default=0)
+    rows, wide = widen(time_major(x)[:longest]).reshape(longest * batch, depth), accumulator(x.dtype)
     y = xp.zeros((steps, directions, batch, hidden), x.dtype)
     finals = [xp.empty((directions, batch, hidden), x.dtype) for _ in initial]
     for direction, backward in enumerate(recurrence.backward):
-        step, given = step_for(direction), w.multiply(direction, rows).reshape(steps, batch, w.shape[1])
+        step, given = step_for(direction), w.multiply(direction, rows).reshape(longest, batch, w.shape[1])
         if bias is not None:
             given += bias[direction]
+        if is_mirrored := backward and shortest < longest:
+            given = _mirrored(xp, given, ends)
         states = [xp.zeros((batch, hidden), wide) if s is None else widen(time_major(s)[direction]) for s in initial]
-        for time in range(max(lengths, default=0))[:: -1 if backward else 1]:
+        output = states[0]
+        for time in range(longest)[:: -1 if backward and not is_mirrored else 1]:
             stop_if_terminated()
-            stepped = step(given[time], *states)
+            stepped = step(given[time], output, *states[1:])
             if time < shortest:
-                states, y[time, direction] = list(stepped), stepped[0]
+                states, output = list(stepped), stepped[0]
             else:
                 states = [xp.where(time < ends, new, old) for new, old in zip(stepped, states, strict=True)]
-                y[time, direction] = xp.where(time < ends, stepped[0], 0)
+                output = xp.where(time < ends, stepped[0], 0)
+            y[time, direction] = output
+        if is_mirrored:
+            y[:longest, direction] = _mirrored(xp, y[:longest, direction], ends)
         for final, state in zip(finals, states, strict=True):
             final[direction] = xp.where(ends > 0, state, 0)  # An empty sequence has no last output.
     return y.transpose(2, 0, 1, 3) if recurrence.batch_first else y, *map(time_major, finals)
+
+
+def _mirrored(xp: ArrayModule, x: Array, ends: Array) -> Array:
+    """[time, batch, features], with each sequence reversed up to its end."""
+    times = xp.arange(x.shape[0])[:, None, None]
+    return xp.take_along_axis(x, xp.where(times < ends, ends - 1 - times, times), 0)

@@ -148,10 +148,11 @@ def test_omitted_zero_points_are_zero():
 
 @pytest.mark.parametrize(("direction", "count"), [("forward", 1), ("reverse", 1), ("bidirectional", 2)])
 @pytest.mark.parametrize(("dtype", "parameters"), [(np.uint8, ()), (np.int8, (16,))])
-def test_dynamic_quantize_lstm(direction, count, dtype, parameters):
+@pytest.mark.parametrize("lengths", [None, [2, 2], [5, 2], [1, 4], [0, 3]], ids=str)
+def test_dynamic_quantize_lstm(direction, count, dtype, parameters, lengths):
     zero = np.full((count, *parameters), 128 if dtype == np.uint8 else 0, dtype)
     matrices = steps(count, 6, 16, dtype=dtype), steps(count, 4, 16, dtype=dtype)
-    optional = floats(count, 32), None, *floats(2, count, 2, 4), floats(count, 12)
+    optional = floats(count, 32), lengths and np.int32(lengths), *floats(2, count, 2, 4), floats(count, 12)
     quantization = scales(count, *parameters) / 2, zero, scales(count, *parameters, seed=1) / 2, zero
     inputs = floats(5, 2, 6), *weights(matrices), *optional, *weights(quantization)
     check("DynamicQuantizeLSTM", *inputs, hidden_size=4, direction=direction, outputs=(0, 1, 2))
