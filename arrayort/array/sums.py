@@ -87,7 +87,7 @@ def _folded(x: Array, axis: int, dtype: DType) -> Array:
 
 
 def accurate_scatter_add(target: Array, index: tuple[Array, ...], updates: Array) -> None:
-    if target.dtype != FLOAT32 or prod(np.broadcast_shapes(*map(np.shape, index))) <= _CHAIN:
+    if accumulator(target.dtype) != FLOAT32 or prod(np.broadcast_shapes(*map(np.shape, index))) <= _CHAIN:
         np.add.at(target, index, updates)
         return
     touched: Any = index if np.size(updates) < target.size else ...

@@ -8,7 +8,7 @@ import pytest
 
 from arrayort.array.sums import running_sums, summed
 from tests.ops.expectations import ints
-from tests.ops.one_node import BFLOAT16
+from tests.ops.one_node import BFLOAT16, run
 from tests.support import assert_same, build, floats, node, session
 
 SIDE = 1000
@@ -117,6 +117,13 @@ def test_many_updates_of_one_place(op_type, places):
     indices = np.ones((SIDE * SIDE, 1) if op_type == "ScatterND" else SIDE * SIDE, np.int64)
     feeds = {"data": alike(places), "indices": indices, "updates": alike(SIDE * SIDE)}
     assert_accurate([node(op_type, list(feeds), ["y"], reduction="add")], feeds)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, BFLOAT16])
+def test_many_narrow_updates_of_one_place(dtype):
+    ones = np.ones(4096, dtype)
+    actual = run("ScatterElements", np.zeros(2, dtype), ones.astype(np.int64), ones, reduction="add")
+    assert_same(actual, [np.array([0, 4096], dtype)], rtol=0, atol=0)
 
 
 VIEWS = {
