@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from bench import duels, machine, start, threads
 from bench.chart import bar_chart
-from bench.models import CORE_MODELS, FURTHER_MODELS, MODELS
+from bench.models import CORE_MODELS, FAMILY_MODELS, FURTHER_MODELS, MODELS
 from bench.operators import race as operators
 from bench.results import Table, to_json
 from bench.runtimes import PEERS, VARIANTS
@@ -20,6 +20,7 @@ T = TypeVar("T")
 _SUITES = {
     "core": ("Core models", CORE_MODELS, Targets(least=1, mean=1.25)),
     "further": ("Further models", FURTHER_MODELS, Targets(least=0.9, mean=1.15)),
+    "families": ("Other families", FAMILY_MODELS, Targets(least=0.9, mean=1.25)),
 }
 _DUELS = {
     "lengths": ("Changing lengths and padded batches", duels.LENGTHS),

@@ -6,6 +6,7 @@ from bench.models import Feeds, Model
 from bench.runtimes import open_session
 
 FLOAT_TOLERANCE = 1e-3
+_LEAST_EQUAL_CHOICES = 0.98
 
 
 def difference(actual: np.ndarray, expected: np.ndarray) -> float:
@@ -13,6 +14,12 @@ def difference(actual: np.ndarray, expected: np.ndarray) -> float:
     if actual.shape != expected.shape:
         return float("inf")
     return float(np.abs(actual - expected).max() / np.abs(expected).max())
+
+
+def choices_agree(actual: list[np.ndarray], expected: list[np.ndarray]) -> bool:
+    """For the outputs that are labels or positions. Rounding may decide a few near ties either way."""
+    pairs = [(ours, theirs) for ours, theirs in zip(actual, expected, strict=True) if theirs.dtype.kind == "i"]
+    return all(ours.shape == theirs.shape and np.mean(ours == theirs) >= _LEAST_EQUAL_CHOICES for ours, theirs in pairs)
 
 
 def tolerance(model: Model, feeds: Feeds, expected: np.ndarray) -> float:

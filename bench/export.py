@@ -1,13 +1,15 @@
 """Export the benchmark models that have no published ONNX file. Needs the `bench` extra."""
 
+import os
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 
+from bench import families, models
 from bench.architectures import CachedDecoder, Detector, Tagger
-from bench.models import SMOLLM
+from bench.models import SMOLLM, Feeds
 
 
 class FirstOutput(torch.nn.Module):  # type: ignore[misc]
@@ -41,13 +43,13 @@ def of_images(model: torch.nn.Module, path: Path) -> None:
     with_torchscript(model, path, "pixel_values", torch.zeros(1, 3, 224, 224), {0: "batch", 2: "height", 3: "width"})
 
 
-def calibrated(model: torch.nn.Module) -> torch.nn.Module:
+def calibrated(model: torch.nn.Module, shape: tuple[int, ...] = (8, 3, 224, 224)) -> torch.nn.Module:
     """For random weights: BatchNorm statistics taken from noise, so that activations keep a realistic size."""
     for layer in model.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
+        if isinstance(layer, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d | torch.nn.BatchNorm3d):
             layer.momentum = 1.0
     with torch.no_grad():
-        model.train()(torch.randn(8, 3, 224, 224))
+        model.train()(torch.randn(shape))
     return model
 
 
@@ -126,6 +128,97 @@ def smollm2(path: Path) -> None:
         dynamic_shapes=(*({0: free, 1: free} for _ in tokens), tuple({0: free, 2: free} for _ in past)),
         dynamo=True,
     )
+
+
+def from_feeds(
+    model: torch.nn.Module, path: Path, feeds: Feeds, outputs: list[str], free: tuple[int, ...], *, dynamo: bool
+) -> None:
+    """The axes in `free` stay free in every input. The dynamo exporter fixes any whose size is 1 in the feeds."""
+    if dynamo:
+        axes: dict[str, Any] = {"dynamic_shapes": tuple(dict.fromkeys(free, torch.export.Dim.AUTO) for _ in feeds)}
+    else:
+        axes = {"dynamic_axes": {name: {axis: f"{name}_{axis}" for axis in free} for name in feeds}}
+    examples = tuple(map(torch.from_numpy, feeds.values()))
+    names = {"input_names": list(feeds), "output_names": outputs}
+    torch.onnx.export(model.eval(), examples, path, opset_version=18, dynamo=dynamo, **names, **axes)
+
+
+def retriever(path: Path) -> None:
+    """Its encoder has the size of BERT-mini."""
+    config = transformers.BertConfig(
+        hidden_size=256, num_hidden_layers=4, num_attention_heads=4, intermediate_size=1024
+    )
+    model = families.Retriever(transformers.BertModel(config, add_pooling_layer=False))
+    from_feeds(model, path, models.queries(), ["scores", "documents"], (0, 1), dynamo=True)
+
+
+def gat(path: Path) -> None:
+    from_feeds(families.GraphClassifier(), path, models.citations(100, 300), ["classes"], (0, 1), dynamo=True)
+
+
+def dgcnn(path: Path) -> None:
+    model = calibrated(families.PointClassifier(), (2, 3, 1024))
+    from_feeds(model, path, models.cloud(2, 100), ["logits"], (0, 2), dynamo=True)
+
+
+def deformable_detr(path: Path) -> None:
+    from_feeds(families.DeformableEncoder(models.PYRAMID), path, models.pyramid(2), ["encoded"], (0,), dynamo=True)
+
+
+def deberta(path: Path) -> None:
+    """Half of DeBERTa-v3-xsmall's layers, with a smaller vocabulary."""
+    config = transformers.DebertaV2Config(
+        vocab_size=20_000,
+        hidden_size=384,
+        num_hidden_layers=6,
+        num_attention_heads=6,
+        intermediate_size=1536,
+        relative_attention=True,
+        position_buckets=256,
+        pos_att_type=["p2c", "c2p"],
+        share_att_key=True,
+        norm_rel_ebd="layer_norm",
+        position_biased_input=False,
+        initializer_range=0.05,  # With the usual 0.02, attention is so even that positions would hardly count.
+    )
+    feeds = models.queries(2, 40)
+    from_feeds(
+        FirstOutput(transformers.DebertaV2Model(config), list(feeds)), path, feeds, ["states"], (0, 1), dynamo=False
+    )
+
+
+def style_transfer(path: Path) -> None:
+    from_feeds(families.Stylizer(), path, models.pixels(1, 64, 64), ["picture"], (0, 2, 3), dynamo=False)
+
+
+def resnet3d(path: Path) -> None:
+    model = calibrated(families.video_classifier(), (2, 3, 16, 112, 112))
+    from_feeds(model, path, models.clip(), ["logits"], (0, 2, 3, 4), dynamo=False)
+
+
+def segformer(path: Path) -> None:
+    """SegFormer-B0, for the 21 classes of Pascal VOC."""
+    network = transformers.SegformerForSemanticSegmentation(transformers.SegformerConfig(num_labels=21))
+    model = calibrated(families.Segmenter(network), (2, 3, 224, 224))
+    from_feeds(model, path, models.pixels(), ["confidence", "labels"], (0, 2, 3), dynamo=False)
+
+
+def detector_nms(path: Path) -> None:
+    model = families.BoxFinder(416)
+    calibrated(model.detector, (2, 3, 416, 416))
+    from_feeds(model, path, models.pixels(1, 416, 416), ["scores", "kept", "boxes"], (0,), dynamo=False)
+
+
+def deep_speech(path: Path) -> None:
+    from_feeds(families.Transcriber(), path, models.spectrogram(1, 50), ["letters"], (0, 2), dynamo=False)
+
+
+def deep_speech_int8(path: Path) -> None:
+    """By ONNX Runtime's dynamic quantiser."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    from onnxruntime import quantization
+
+    quantization.quantize_dynamic(models.exported("deep_speech"), path, reduce_range=True)
 
 
 def export(name: str, path: Path) -> None:

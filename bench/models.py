@@ -13,6 +13,7 @@ import numpy as np
 Feeds = dict[str, np.ndarray]
 CACHE = Path(os.environ.get("ARRAYORT_BENCH_MODELS", Path.home() / ".cache" / "arrayort-bench"))
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PYRAMID = (32, 16, 8, 4)  # The sides of the feature maps that deformable attention reads.
 
 
 def published(repository: str, file: str) -> Path:
@@ -59,8 +60,8 @@ def pixels(batch: int = 1, height: int = 224, width: int = 224) -> Feeds:
     return {"pixel_values": np.random.default_rng(0).standard_normal((batch, 3, height, width), np.float32)}
 
 
-def spectrogram(batch: int = 1) -> Feeds:
-    return {"input_features": np.random.default_rng(0).standard_normal((batch, 80, 3000), np.float32) / 2}
+def spectrogram(batch: int = 1, frames: int = 3000) -> Feeds:
+    return {"input_features": np.random.default_rng(0).standard_normal((batch, 80, frames), np.float32) / 2}
 
 
 def waveform(batch: int = 1, samples: int = 32000) -> Feeds:
@@ -69,6 +70,30 @@ def waveform(batch: int = 1, samples: int = 32000) -> Feeds:
 
 def words(batch: int = 1, length: int = 128) -> Feeds:
     return {"input_ids": tokens(batch, length)["input_ids"]}
+
+
+def queries(batch: int = 8, length: int = 32) -> Feeds:
+    return tokens(batch, length, padded=batch > 1, segments=False)
+
+
+def citations(nodes: int = 5000, links: int = 22_500) -> Feeds:
+    """A random graph, by default a quarter of PubMed's size. Each node also has an edge to itself."""
+    rng = np.random.default_rng(0)
+    edges = np.hstack([rng.integers(0, nodes, (2, links)), np.tile(np.arange(nodes), (2, 1))])
+    return {"features": rng.standard_normal((nodes, 500), np.float32), "edges": edges}
+
+
+def cloud(batch: int = 1, points: int = 1024) -> Feeds:
+    return {"points": np.random.default_rng(0).standard_normal((batch, 3, points), np.float32)}
+
+
+def pyramid(batch: int = 1) -> Feeds:
+    shape = batch, sum(side * side for side in PYRAMID), 256
+    return {"features": np.random.default_rng(0).standard_normal(shape, np.float32)}
+
+
+def clip(batch: int = 1, frames: int = 16, side: int = 112) -> Feeds:
+    return {"frames": np.random.default_rng(0).standard_normal((batch, 3, frames, side, side), np.float32)}
 
 
 def empty_cache(batch: int = 1) -> Feeds:
@@ -136,4 +161,28 @@ FURTHER_MODELS = {
     "detector": Model(partial(exported, "detector"), partial(pixels, 1, 640, 640), 7.2, (partial(pixels, 2, 96, 160),)),
     "tagger": Model(partial(exported, "tagger"), words, 0.68, (partial(words, 1, 1), partial(words, 7, 37))),
 }
-MODELS = CORE_MODELS | FURTHER_MODELS
+FAMILY_MODELS = {
+    "retriever": Model(
+        partial(exported, "retriever"), queries, 1.75, (partial(queries, 1, 5), partial(queries, 3, 37))
+    ),
+    "gat": Model(partial(exported, "gat"), citations, 0.34, (partial(citations, 301, 1000),)),
+    "dgcnn": Model(partial(exported, "dgcnn"), cloud, 5.3, (partial(cloud, 2, 301),)),
+    "deformable-detr": Model(partial(exported, "deformable_detr"), pyramid, 4.1, (partial(pyramid, 2),)),
+    "deberta": Model(partial(exported, "deberta"), partial(queries, 1, 128), 5.3, (partial(queries, 3, 37),)),
+    "style-transfer": Model(partial(exported, "style_transfer"), pixels, 15.4, (partial(pixels, 2, 97, 131),)),
+    "resnet3d": Model(partial(exported, "resnet3d"), clip, 3.9, (partial(clip, 2, 5, 67),)),
+    "segformer": Model(
+        partial(exported, "segformer"), partial(pixels, 1, 320, 320), 5.6, (partial(pixels, 2, 96, 160),)
+    ),
+    "detector-nms": Model(
+        partial(exported, "detector_nms"), partial(pixels, 1, 416, 416), 3.1, (partial(pixels, 2, 416, 416),)
+    ),
+    "deep-speech-int8": Model(
+        partial(exported, "deep_speech_int8"),
+        partial(spectrogram, 1, 400),
+        2.5,
+        (partial(spectrogram, 3, 37),),
+        unquantized=partial(exported, "deep_speech"),
+    ),
+}
+MODELS = CORE_MODELS | FURTHER_MODELS | FAMILY_MODELS

@@ -32,7 +32,7 @@ def _serve(
     for result in workload(opener):
         connection.send(result)
         while (feeds := connection.recv()) is not None:
-            connection.send(sessions[0].run(None, feeds)[0])
+            connection.send(sessions[0].run(None, feeds))
 
 
 class Contestant:
@@ -54,7 +54,7 @@ class Contestant:
         self._process.terminate()
         self._process.join()
 
-    def output(self, feeds: Feeds) -> np.ndarray:
+    def outputs(self, feeds: Feeds) -> list[np.ndarray]:
         self._connection.send(feeds)
         return self._connection.recv()
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench.agreement import difference, tolerance
+from bench.agreement import choices_agree, difference, tolerance
 from bench.machine import peak_gflops
 from bench.models import Model
 from bench.race import Contestant, race, speed
@@ -31,9 +31,10 @@ def _compare(model: Model, ours: Contestant, peer: Contestant) -> tuple[float, b
     differences, agrees = [], True
     for make_feeds in (model.feeds, *model.other_feeds):
         feeds = make_feeds()
-        expected = peer.output(feeds)
-        differences.append(difference(ours.output(feeds), expected))
-        agrees &= differences[-1] <= tolerance(model, feeds, expected)
+        expected = peer.outputs(feeds)
+        actual = ours.outputs(feeds)
+        differences.append(difference(actual[0], expected[0]))
+        agrees &= differences[-1] <= tolerance(model, feeds, expected[0]) and choices_agree(actual, expected)
     return max(differences), agrees
 
 

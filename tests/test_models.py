@@ -2,7 +2,7 @@
 
 import pytest
 
-from bench.agreement import difference, tolerance
+from bench.agreement import choices_agree, difference, tolerance
 from bench.models import MODELS
 from bench.runtimes import open_session
 
@@ -21,8 +21,9 @@ def test_agrees_with_onnxruntime(name, runtime):
     # The first feeds come again at the end, to replay their recording after the others have used its workspace.
     for make_feeds in (model.feeds, *model.other_feeds, model.feeds):
         feeds = make_feeds()
-        expected = peer.run(None, feeds)[0]
-        assert difference(ours.run(None, feeds)[0], expected) <= tolerance(model, feeds, expected)
+        actual, expected = ours.run(None, feeds), peer.run(None, feeds)
+        assert difference(actual[0], expected[0]) <= tolerance(model, feeds, expected[0])
+        assert choices_agree(actual, expected)
 
 
 def test_products_and_normalisations_are_native(name):
