@@ -55,7 +55,14 @@ def scatter_nd(xp: ArrayModule, data: Array, indices: Array, updates: Array, *, 
 def non_zero(xp: ArrayModule, x: Array) -> Array:
     if x.ndim == 0:
         return xp.empty((0, x.reshape(1).nonzero()[0].size), dtype=INT64)
-    return xp.concatenate([positions[None] for positions in x.nonzero()]).astype(INT64, copy=False)
+    # Finding the true elements of a boolean vector, and dividing, is several times faster than `x.nonzero()`.
+    (rest,) = x.astype(bool, copy=False).reshape(-1).nonzero()
+    positions = xp.empty((x.ndim, rest.size), dtype=INT64)
+    for axis in range(x.ndim - 1, 0, -1):
+        outer = rest // x.shape[axis]
+        positions[axis], rest = rest - outer * x.shape[axis], outer
+    positions[0] = rest
+    return positions
 
 
 @op("Compress", since=9)

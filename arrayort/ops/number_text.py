@@ -1,32 +1,41 @@
 """Numbers as text and back, spelt as in ONNX Runtime. String tensors exist only on the host."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 
-from arrayort.array.dtypes import BOOL, FLOAT64, is_integer
+from arrayort.array.dtypes import BOOL, FLOAT64, INT64, is_integer
 from arrayort.array.protocol import Array, DType
 from arrayort.errors import RuntimeException
 
 # As in C, a number ends at the first character that does not fit it: "100.5" is the integer 100.
 _INTEGER = re.compile(r"\s*[+-]?[0-9]+")
 _REAL = re.compile(r"\s*[+-]?(inf|nan|([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?)", re.IGNORECASE)
+_PLAIN_CHARACTERS = b"0123456789+-.eE"  # In texts of only these, Python reads the same number as C, or refuses.
 _NON_FINITE = {"nan": "NaN", "inf": "INF", "-inf": "-INF"}
 
 
 def formatted(x: Array) -> Array:
-    if is_integer(x.dtype) or x.dtype == BOOL:
-        texts = [f"{number:d}" for number in x.ravel().tolist()]
-    else:
-        texts = [f"{number:.8g}" for number in x.ravel().tolist()]
-    return np.array([_NON_FINITE.get(text, text) for text in texts], object).reshape(x.shape)
+    # One format for all the numbers is about twice as fast as a call for each.
+    spelt = ("%d " if is_integer(x.dtype) or x.dtype == BOOL else "%.8g ") * x.size % tuple(x.ravel().tolist())
+    texts = spelt.split()
+    if "n" in spelt:
+        texts = [_NON_FINITE.get(text, text) for text in texts]
+    return np.fromiter(texts, object, x.size).reshape(x.shape)
 
 
 def parsed(texts: Array, target: DType) -> Array:
     """The numbers as 64-bit integers or floats, whichever `target` is converted from."""
-    if is_integer(target) or target == BOOL:
-        return np.array([_integer(text) for text in texts.flat], np.uint64).reshape(texts.shape)
-    return np.array([float(_leading(_REAL, text)) for text in texts.flat], FLOAT64).reshape(texts.shape)
+    listed, is_whole = texts.ravel().tolist(), is_integer(target) or target == BOOL
+    if not "".join(listed).encode(errors="replace").translate(None, _PLAIN_CHARACTERS):
+        with suppress(ValueError, OverflowError):
+            if is_whole:
+                return np.fromiter(map(int, listed), INT64, texts.size).view(np.uint64).reshape(texts.shape)
+            return np.fromiter(map(float, listed), FLOAT64, texts.size).reshape(texts.shape)
+    if is_whole:
+        return np.array([_integer(text) for text in listed], np.uint64).reshape(texts.shape)
+    return np.array([float(_leading(_REAL, text)) for text in listed], FLOAT64).reshape(texts.shape)
 
 
 def _integer(text: str) -> int:

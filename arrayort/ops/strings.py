@@ -1,7 +1,8 @@
 """Joining, splitting, matching and normalising strings."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from itertools import chain, compress, filterfalse
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from arrayort.ops.checks.broadcast import broadcast_shapes
 from arrayort.ops.checks.text import check_one_row
 from arrayort.ops.registry import op
 
+_TEXTS_AT_ONCE = 256  # Between two looks at whether the run was told to end.
+
 
 def compiled_pattern(pattern: str, *, longest_match: bool = False) -> Any:
     """By RE2, as ONNX specifies. Python's `re` has other classes and boundaries, and can take exponential time."""
@@ -29,11 +32,30 @@ def compiled_pattern(pattern: str, *, longest_match: bool = False) -> Any:
         raise Fail(f"{pattern!r} is not a valid RE2 expression: {error.args[0].decode()}") from None
 
 
+def full_matcher(pattern: str) -> Callable[[str], object]:
+    """A function whose result is true if the pattern matches a whole text."""
+    import re2
+
+    expression = compiled_pattern(pattern)
+    # A set of one pattern reports no positions, which take most of the time of `fullmatch`.
+    patterns = re2.Set.FullMatchSet(expression.options)
+    try:
+        patterns.Add(pattern)
+        patterns.Compile()
+    except re2.error:  # A set needs an automaton, for which the largest patterns leave no room.
+        return expression.fullmatch
+    return patterns.Match
+
+
+def _batches(x: Array) -> Iterator[list[str]]:
+    for start in range(0, x.size, _TEXTS_AT_ONCE):
+        stop_if_terminated()
+        yield x.flat[start : start + _TEXTS_AT_ONCE].tolist()
+
+
 def texts(x: Array) -> Iterator[str]:
     """The elements in order, for work in Python that a run's termination should end."""
-    for text in x.flat:
-        stop_if_terminated()
-        yield text
+    return chain.from_iterable(_batches(x))
 
 
 def character_count(x: Array) -> int:
@@ -45,7 +67,10 @@ def padded(rows: Sequence[list[str]], shape: Shape, padding: str) -> Array:
     """A tensor with one of `rows` along a new last axis for each element of `shape`."""
     width = max(map(len, rows), default=0)
     check_size((*shape, width), STRING.itemsize)
-    return np.array([row + [padding] * (width - len(row)) for row in rows], STRING).reshape(*shape, width)
+    cells = [padding] * (len(rows) * width)
+    for number, row in enumerate(rows):
+        cells[number * width : number * width + len(row)] = row
+    return np.fromiter(cells, STRING, len(cells)).reshape(*shape, width)
 
 
 @op("StringConcat", since=20, host_only=True)
@@ -67,12 +92,12 @@ def string_split(xp: ArrayModule, x: Array, *, delimiter: str = "", maxsplit: in
 
 
 def _prepare_match(pattern: str = "") -> dict[str, Any]:
-    return {"expression": compiled_pattern(pattern)}
+    return {"matches": full_matcher(pattern)}
 
 
 @op("RegexFullMatch", since=20, host_only=True, prepare=_prepare_match)
-def regex_full_match(xp: ArrayModule, x: Array, *, expression: Any) -> Array:
-    return np.fromiter((expression.fullmatch(text) is not None for text in texts(x)), BOOL).reshape(x.shape)
+def regex_full_match(xp: ArrayModule, x: Array, *, matches: Callable[[str], object]) -> Array:
+    return np.fromiter(map(bool, map(matches, texts(x))), BOOL, x.size).reshape(x.shape)
 
 
 # As in ONNX Runtime, case changes one character into one, whatever its neighbours: "ß" does not become "SS".
@@ -84,7 +109,16 @@ def _upper(text: str) -> str:
     return text.upper() if text.isascii() else "".join(c.upper() if len(c.upper()) == 1 else c for c in text)
 
 
-_CASE_CHANGES: dict[str, Callable[[str], str]] = {"NONE": str, "LOWER": _lower, "UPPER": _upper}
+def _lowered(batch: list[str]) -> list[str]:
+    return list(map(str.lower if "".join(batch).isascii() else _lower, batch))
+
+
+def _uppered(batch: list[str]) -> list[str]:
+    return list(map(str.upper if "".join(batch).isascii() else _upper, batch))
+
+
+_CaseChange: TypeAlias = Callable[[list[str]], list[str]]
+_CASE_CHANGES: dict[str, _CaseChange] = {"NONE": list, "LOWER": _lowered, "UPPER": _uppered}
 
 
 def _prepare_normalizer(
@@ -95,15 +129,22 @@ def _prepare_normalizer(
 ) -> dict[str, Any]:
     check_choice("case_change_action", case_change_action, _CASE_CHANGES)
     fold = _CASE_CHANGES["NONE" if is_case_sensitive or not stopwords else "LOWER"]
-    return {"change": _CASE_CHANGES[case_change_action], "fold": fold, "stopwords": frozenset(map(fold, stopwords))}
+    return {"change": _CASE_CHANGES[case_change_action], "fold": fold, "stopwords": frozenset(fold([*stopwords]))}
 
 
 @op("StringNormalizer", since=10, host_only=True, prepare=_prepare_normalizer)
 def string_normalizer(
-    xp: ArrayModule, x: Array, *, change: Callable[[str], str], fold: Callable[[str], str], stopwords: frozenset[str]
+    xp: ArrayModule, x: Array, *, change: _CaseChange, fold: _CaseChange, stopwords: frozenset[str]
 ) -> Array:
     check_one_row(x.shape)
     if x.size == 0:
         return x
-    kept = [change(text) for text in texts(x) if fold(text) not in stopwords] or [""]
-    return np.array(kept, STRING).reshape(*x.shape[:-1], -1)
+    kept = []
+    for batch in _batches(x):
+        if not stopwords:
+            kept += change(batch)
+        elif fold is change:
+            kept += filterfalse(stopwords.__contains__, change(batch))
+        else:
+            kept += change(list(compress(batch, [text not in stopwords for text in fold(batch)])))
+    return np.fromiter(kept or [""], STRING).reshape(*x.shape[:-1], -1)

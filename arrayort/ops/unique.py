@@ -1,13 +1,17 @@
 """Unique, on the host: the size of its results depends on the values, which may be strings."""
 
+from math import log2
+
 import numpy as np
 
-from arrayort.array.dtypes import INT64
+from arrayort.array.dtypes import INT64, STRING
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.limits import check_size
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.precision import widen
 from arrayort.ops.registry import op
+
+_SPAN_PER_ELEMENT = 8  # Integers that lie closer together than this are ranked by a table, without sorting.
 
 
 @op("Unique", since=11, host_only=True)
@@ -18,10 +22,42 @@ def unique(
         x, axis = x.reshape(-1), 0
     axis = checked_axis(axis, x.ndim)
     check_size((x.shape[axis],), INT64.itemsize)  # The inverse, however empty the slices are.
-    # NumPy compares slices only of numbers, so each element first becomes its rank among all.
-    keys = widen(x) if x.ndim == 1 else np.unique(widen(x), return_inverse=True)[1].reshape(x.shape)
-    _, firsts, inverse, counts = np.unique(keys, True, True, True, None if x.ndim == 1 else axis)
+    ranks, count = _ranks(x) if x.ndim == 1 else _slice_ranks(np.moveaxis(x, axis, 0))
+    firsts = np.full(count, ranks.size, INT64)
+    np.minimum.at(firsts, ranks, np.arange(ranks.size))
+    counts = np.bincount(ranks, minlength=count)
     if not sorted:
-        order = firsts.argsort()
-        firsts, inverse, counts = firsts[order], order.argsort()[inverse], counts[order]
-    return (x.take(firsts, axis), *(y.astype(INT64, copy=False) for y in (firsts, inverse, counts)))[:output_count]
+        order, places = firsts.argsort(), np.empty(count, INT64)
+        places[order] = np.arange(count)
+        firsts, ranks, counts = firsts[order], places[ranks], counts[order]
+    return (x.take(firsts, axis), *(y.astype(INT64, copy=False) for y in (firsts, ranks, counts)))[:output_count]
+
+
+def _ranks(x: Array) -> tuple[Array, int]:
+    """For each element of a vector, its place among the distinct values in ascending order; and how many those are."""
+    if x.dtype == STRING:
+        texts = x.tolist()
+        places = {text: place for place, text in enumerate(sorted(set(texts)))}
+        return np.fromiter(map(places.__getitem__, texts), INT64, x.size), len(places)
+    if x.dtype.kind in "iu" and x.size and (span := int(x.max()) - int(low := x.min())) < _SPAN_PER_ELEMENT * x.size:
+        offsets, is_present = np.subtract(x, low, dtype=INT64, casting="unsafe"), np.zeros(span + 1, bool)
+        is_present[offsets] = True
+        present, table = np.flatnonzero(is_present), np.empty(span + 1, INT64)
+        table[present] = np.arange(present.size)
+        return table.take(offsets), present.size
+    distinct, ranks = np.unique(widen(x), return_inverse=True)
+    return ranks, distinct.size
+
+
+def _slice_ranks(x: Array) -> tuple[Array, int]:
+    """As `_ranks`, for the slices along the first axis, in lexicographic order."""
+    if x.size == 0:
+        return np.zeros(len(x), INT64), min(len(x), 1)
+    digits, radix = _ranks(x.reshape(-1))
+    digits = digits.reshape(len(x), -1)
+    if digits.shape[1] * log2(radix) < 62:  # Then a slice's ranks are the digits of one integer.
+        return _ranks(digits @ radix ** np.arange(digits.shape[1], dtype=INT64)[::-1])
+    # Big-endian numbers compare as their bytes do.
+    rows = np.ascontiguousarray(digits, ">u8").view(f"V{8 * digits.shape[1]}")
+    distinct, ranks = np.unique(rows.ravel(), return_inverse=True)
+    return ranks, distinct.size

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import helper
 
 from arrayort.errors import Fail
 from tests.classic.harness import strings
@@ -132,3 +133,50 @@ def test_n_grams_of_strings_in_any_shape(shape):
 )
 def test_a_malformed_pool(change, text):
     check_refused(Fail, text, "TfIdfVectorizer", np.int64([1]), **POOL | change)
+
+
+@pytest.mark.parametrize("mode", ["TF", "IDF", "TFIDF"])
+def test_n_grams_of_long_rows_with_unknown_tokens_and_no_pairs(mode):
+    triples = np.unique(integers(60, 3, low=0, high=5) * 1000, axis=0)
+    pool = {"pool_int64s": [7000, 0, *triples.ravel().tolist()], "ngram_counts": [0, 2, 2], "weights": None}
+    options = {"ngram_indexes": list(range(len(triples) + 2))[::-1], "mode": mode, "max_skip_count": 3}
+    check("TfIdfVectorizer", integers(3, 400, low=-1, high=7, dtype=np.int32) * 1000, **POOL | pool | options)
+
+
+@pytest.mark.parametrize(
+    "tokenexp", [r"\S+", "[^a ]+", r"[]a-c^\\-]+", r"[\]a-c^\\-]+", r"\p{Greek}+", r"\pL\pL+", "é+", r"\b\w+\b", "ab+"]
+)
+@pytest.mark.parametrize("shortest", [1, 3])
+def test_tokens_that_are_runs_of_characters(tokenexp, shortest):
+    x = strings(*TEXTS, "a]^\\-b ééé_x abb\x0bc")
+    check("Tokenizer", x, **TOKENIZER | {"tokenexp": tokenexp, "mincharnum": shortest})
+
+
+@pytest.mark.parametrize("separators", [[r"\W+"], [r"\.", r"\s", "ï"], [r"\PL"], [r"[\s\S]"], ["ab", " "]])
+def test_separators_of_one_character(separators):
+    check("Tokenizer", TEXTS, **TOKENIZER | {"separators": separators, "mincharnum": 2})
+
+
+@pytest.mark.parametrize("action", ["NONE", "LOWER", "UPPER"])
+def test_normalizing_many_texts(action):
+    x = strings(*["Ab", "cD", "x"] * 200, *TEXTS)
+    check("StringNormalizer", x, locale="C.UTF-8", case_change_action=action, stopwords=["CD"])
+
+
+def test_a_pattern_too_large_for_a_set_still_matches():
+    check_gives(np.array([True, False]), "RegexFullMatch", strings("é" * 200, "é"), pattern=r"\pL{200}")
+
+
+@pytest.mark.parametrize(
+    ("x", "expected"),
+    [
+        (["-12", "+7", "0"], np.int64([-12, 7, 0])),
+        (["1e5", "100.5", "3-4"], np.int64([1, 100, 3])),
+        (["1_0", "2"], np.int64([1, 2])),
+        (["18446744073709551615", "1"], np.uint64([2**64 - 1, 1])),
+        (["1e2", ".5", "-3."], np.float32([100, 0.5, -3])),
+        (["1e", "1.5.2", "2+"], np.float32([1, 1.5, 2])),
+    ],
+)
+def test_a_number_ends_where_it_would_in_c(x, expected):
+    check_gives(expected, "Cast", strings(*x), to=helper.np_dtype_to_tensor_dtype(expected.dtype))

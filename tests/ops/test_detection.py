@@ -75,3 +75,40 @@ def test_regions_must_be_finite(value):
     check_refused(InvalidArgument, "must be finite", "RoiAlign", IMAGES, np.float32([[0, 0, value, 1]]), ints([0]))
     rois = np.float32([[0, 0, 0, value, 1]])
     check_refused(InvalidArgument, "must be finite", "MaxRoiPool", IMAGES, rois, pooled_shape=[1, 1])
+
+
+def one_by_one(boxes, scores, limit, overlap, threshold):
+    """NonMaxSuppression as its specification reads, for corners in order."""
+    areas, selected = (boxes[..., 2:] - boxes[..., :2]).prod(-1), []
+    for image, label in np.ndindex(scores.shape[:2]):
+        kept, own = [], scores[image, label]
+        for box in np.argsort(-own, kind="stable"):
+            if len(kept) == limit or (threshold is not None and not own[box] > threshold):
+                continue
+            this, others = boxes[image, box], boxes[image, kept]
+            shared = (np.minimum(this[2:], others[:, 2:]) - np.maximum(this[:2], others[:, :2])).clip(0).prod(1)
+            with np.errstate(invalid="ignore"):
+                if not (shared / (areas[image, box] + areas[image, kept] - shared) > overlap).any():
+                    kept.append(box)
+        selected += [[image, label, box] for box in kept]
+    return selected
+
+
+@pytest.mark.parametrize(("images", "classes", "count"), [(1, 1, 700), (2, 3, 300), (2, 70, 40)])
+@pytest.mark.parametrize(("limit", "overlap", "threshold"), [(1000, 0.3, None), (21, 0.0, -1.0), (150, 0.6, 3.5)])
+def test_suppression_over_many_blocks_with_ties_and_odd_values(images, classes, count, limit, overlap, threshold):
+    rng = np.random.default_rng(count)
+    low = rng.integers(0, 40, (images, count, 2))
+    boxes = np.concatenate([low, low + rng.integers(0, 12, low.shape)], 2, dtype=np.float32)
+    boxes[:, 5, 1] = np.nan
+    scores = rng.choice(np.float32([*range(-4, 5), -0.0, np.nan, np.inf, -np.inf]), (images, classes, count))
+    scores[:, 1:2] = -2
+    thresholds = [None if x is None else np.float32(x) for x in (overlap, threshold)]
+    (actual,) = run("NonMaxSuppression", boxes, scores, ints(limit), *thresholds)
+    assert actual.tolist() == one_by_one(boxes, scores, limit, overlap, threshold)
+
+
+def test_a_suppressed_box_suppresses_nothing():
+    chain = np.float32([[[0, start, 1, start + 2] for start in range(300)]])
+    (actual,) = run("NonMaxSuppression", chain, -chain[None, :, :, 1], ints(300), np.float32(0.3))
+    assert actual[:, 2].tolist() == list(range(0, 300, 2))

@@ -3,7 +3,7 @@ import pytest
 
 from arrayort.errors import Fail, InvalidArgument
 from tests.ops.expectations import check_gives, check_refused, counting, ints
-from tests.ops.one_node import check
+from tests.ops.one_node import check, run
 from tests.support import floats
 
 X = floats(3, 4, 5)
@@ -111,3 +111,9 @@ def test_refusals(text, arguments):
 
 def test_gather_elements_has_its_own_error_class():
     check_refused(Fail, "index 7 is", "GatherElements", X, ints([[[7, 0]]]))
+
+
+@pytest.mark.parametrize("shape", [(3, 1, 5, 7), (4, 0, 2), (2, 0)])
+def test_non_zero_counts_nan_but_not_minus_zero(shape):
+    x = np.random.default_rng(0).choice(np.float32([0, -0.0, np.nan, 0.25]), shape).T
+    np.testing.assert_array_equal(run("NonZero", x)[0], np.stack(x.nonzero()), strict=True)

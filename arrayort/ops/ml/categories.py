@@ -25,7 +25,7 @@ class _Translation:
         self._values = np.append(values, np.array(default, values.dtype))
 
     def __call__(self, x: Array) -> Array:
-        return self._values[self._lookup.find(x), ...]
+        return self._values.take(self._lookup.find(x).ravel()).reshape(x.shape)
 
 
 def _prepare_mapper(
@@ -96,4 +96,6 @@ def one_hot_encoder(xp: ArrayModule, x: Array, *, categories: Lookup, zeros: int
     if not zeros and (unknown := x[positions == categories.missing]).size:
         raise Fail(f"{unknown.item(0)!r} is not one of the categories, and `zeros` is 0")
     check_size((*x.shape, categories.missing), FLOAT32.itemsize)
-    return (positions[..., None] == np.arange(categories.missing)).astype(FLOAT32)
+    encoded, known = np.zeros((*x.shape, categories.missing), FLOAT32), np.flatnonzero(positions != categories.missing)
+    encoded.reshape(-1)[known * categories.missing + positions.take(known)] = 1
+    return encoded

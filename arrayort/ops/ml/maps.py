@@ -13,6 +13,7 @@ from arrayort.errors import Fail
 from arrayort.ops.checks.arguments import check_choice
 from arrayort.ops.checks.features import only_one
 from arrayort.ops.ml.rows import as_rows, ml_op
+from arrayort.ops.ml.tables import Lookup, table
 from arrayort.ops.number_text import parsed
 from arrayort.ops.registry import Type
 
@@ -22,6 +23,7 @@ _CAST_TARGETS: dict[str, tuple[DType, int | str]] = {
     "TO_INT64": (INT64, 0),
     "TO_STRING": (STRING, "0.f"),
 }
+_MANY_ROWS = 64
 
 
 def _prepare_zip(classlabels_int64s: Sequence[int] = (), classlabels_strings: Sequence[str] = ()) -> dict[str, Any]:
@@ -32,11 +34,21 @@ def _prepare_zip(classlabels_int64s: Sequence[int] = (), classlabels_strings: Se
 @ml_op("ZipMap", host_only=True, prepare=_prepare_zip)
 def zip_map(xp: ArrayModule, x: Array, *, keys: list[Any], columns: list[int]) -> list[dict[Any, float]]:
     """The keys are in sorted order, as ONNX Runtime gives them."""
-    return [dict(zip(keys, row, strict=True)) for row in as_rows(x, len(keys))[:, columns].tolist()]
+    rows = as_rows(x, len(keys))
+    if len(rows) < _MANY_ROWS:
+        return [dict(zip(keys, row, strict=True)) for row in rows[:, columns].tolist()]
+    # Copies of one dict need no growing, and filling them by column makes no list or pair for each row.
+    maps = list(map(dict.copy, repeat(dict.fromkeys(keys, 0.0), len(rows))))
+    for key, column in zip(keys, columns, strict=True):
+        for entries, value in zip(maps, rows[:, column].tolist(), strict=True):
+            entries[key] = value
+    return maps
 
 
 def _prepare_vectorizer(int64_vocabulary: Sequence[int] = (), string_vocabulary: Sequence[str] = ()) -> dict[str, Any]:
-    return {"vocabulary": only_one(int64_vocabulary=int64_vocabulary, string_vocabulary=string_vocabulary)}
+    words = table(int64_vocabulary=int64_vocabulary, string_vocabulary=string_vocabulary)
+    vocabulary = Lookup(words)
+    return {"vocabulary": vocabulary, "sources": vocabulary.find(words)}
 
 
 def _vectorized_type(inputs: list[Type], attributes: Mapping[str, Any]) -> list[Type]:
@@ -44,8 +56,11 @@ def _vectorized_type(inputs: list[Type], attributes: Mapping[str, Any]) -> list[
 
 
 @ml_op("DictVectorizer", host_only=True, prepare=_prepare_vectorizer, infer=_vectorized_type)
-def dict_vectorizer(xp: ArrayModule, entries: Map, *, vocabulary: Sequence[Any]) -> Array:
-    return np.array([list(map(entries.get, vocabulary, repeat(zero_of(entries.dtype))))], entries.dtype)
+def dict_vectorizer(xp: ArrayModule, entries: Map, *, vocabulary: Lookup, sources: Array) -> Array:
+    """A word may be listed twice, so `sources` has for each column the position at which its word is found."""
+    values = np.full(vocabulary.missing + 1, zero_of(entries.dtype), entries.dtype)
+    values[vocabulary.find(np.array(list(entries), object))] = np.array(list(entries.values()), entries.dtype)
+    return values.take(sources)[None]
 
 
 def _cast_type(inputs: list[Type], attributes: Mapping[str, Any]) -> list[Type]:
@@ -60,9 +75,9 @@ def cast_map(
     """One row: the values in the order of their keys, or with "SPARSE" each at the position that its key gives."""
     check_choice("map_form", map_form, ("DENSE", "SPARSE"))
     (dtype, absent), keys = _CAST_TARGETS[cast_to], sorted(entries)
-    values = np.array([entries[key] for key in keys], entries.dtype)
+    values = np.array(list(map(entries.get, keys)), entries.dtype)
     if dtype == STRING != values.dtype:
-        values = np.array([f"{number:f}" for number in values], STRING)
+        values = np.array([f"{number:f}" for number in values.tolist()], STRING)
     elif values.dtype == STRING != dtype:
         values = parsed(values, dtype)
     if map_form == "DENSE":
