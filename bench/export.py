@@ -205,7 +205,7 @@ def segformer(path: Path) -> None:
 
 def detector_nms(path: Path) -> None:
     model = families.BoxFinder(416)
-    calibrated(model.detector, (2, 3, 416, 416))
+    calibrated(model.detector, (4, 3, 416, 416))
     from_feeds(model, path, models.pixels(1, 416, 416), ["scores", "kept", "boxes"], (0,), dynamo=False)
 
 

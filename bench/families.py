@@ -220,9 +220,12 @@ class BoxFinder(nn.Module):  # type: ignore[misc]
     def __init__(self, side: int) -> None:
         super().__init__()
         self.detector = Detector()
+        for layer in self.detector.modules():
+            if isinstance(layer, nn.BatchNorm2d):  # Near zero, so many SiLUs would blow up some pictures' scores.
+                nn.init.ones_(layer.bias)
         for head in self.detector.heads:  # As after training, few scores pass the threshold.
             nn.init.normal_(head[-1].weight[4:], std=0.07)
-            nn.init.constant_(head[-1].bias[4:], -4.2)
+            nn.init.constant_(head[-1].bias[4:], -3.3)
         steps = {stride: torch.arange(stride / 2, side, stride) for stride in (8, 16, 32)}
         self.centres = nn.Parameter(torch.cat([torch.cartesian_prod(step, step) for step in steps.values()]))
         self.reach = nn.Parameter(torch.cat([torch.full((len(step) ** 2, 1), 8.0 * s) for s, step in steps.items()]))
