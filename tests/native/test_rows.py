@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.native.harness import assert_native_matches, kernels_of
-from tests.support import floats, node
+from tests.support import assert_same, build, floats, node, session
 
 pytestmark = pytest.mark.usefixtures("each_target")
 
@@ -139,3 +139,13 @@ def test_heads_may_share_keys_and_values():
 def test_a_mask_may_enlarge_the_scores():
     feeds = {"q": floats(1, 8), "k": floats(8, 1), "v": floats(9, 4), "bias": floats(5, 9)}
     assert_native_matches(attention([("Add", "s", "bias")]), feeds, CONSTANTS, kernel="attention")
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.parametrize("repeats", [1, 40])
+def test_softmax_keeps_subnormal_results(optimize, repeats, each_target):
+    feeds = {"x": np.float32([[0, *[-90, -100, -120, -np.inf] * repeats]])}
+    nodes = [node("Softmax", ["x"], ["shares"]), node("Log", ["shares"], ["y"])]
+    shares, logs = session(build(nodes, feeds, outputs=["shares", "y"]), optimize=optimize).run(None, feeds)
+    assert_same([shares], [np.exp(feeds["x"].astype(np.float64)).astype(np.float32)], atol=2e-45)
+    assert_same([logs[0, :3]], [feeds["x"][0, :3]], rtol=1e-3)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from arrayort.array.dtypes import INT16
 from arrayort.eps.cpu.kernels import ceil_div, round_up
 from arrayort.eps.cpu.kernels.arithmetic import BFLOAT16_WEIGHTS, FLOATS, Arithmetic
+from arrayort.eps.cpu.kernels.deep_tile import deep_tile_routine
 from arrayort.eps.cpu.kernels.epilogue import Epilogue, Expressions, Lines, Scalars, finish
 from arrayort.eps.cpu.kernels.tile import (
     CACHE_LINE,
@@ -52,6 +53,7 @@ def _prefetch_tile(tensors: Sequence[Lines], batch: Staged, rows: Iterator[Stage
 def _product(
     k: TaskBuilder,
     multiply_tile: Staged,
+    multiply_deep_tile: Staged,
     a: Pointer,
     tables: tuple[Pointer, Pointer, Pointer, Pointer],
     panels: Pointer,
@@ -92,7 +94,9 @@ def _product(
     def multiply_by_call(first: Staged, count: Staged, column: Staged, panel: Pointer, ahead: Staged) -> None:
         _prefetch_tile([output, *operands], batch, k.range(first + count, start=first), column, width)
         left, upcoming = (a, row_offsets + first, count), (panel + width * depth).cast("i8") + ahead
-        k.call(multiply_tile, *left, taps, tap_count, run, panel, sums, width, upcoming, ahead_step)
+        for is_deep in k.cases(multiply_deep_tile != 0):
+            routine, *inner = (multiply_deep_tile, multiply_tile) if is_deep else (multiply_tile,)
+            k.call(routine, *inner, *left, taps, tap_count, run, panel, sums, width, upcoming, ahead_step)
         for whole in k.cases(column + width <= columns):
             for row in k.range(count):
                 line = sums + row * width
@@ -177,6 +181,7 @@ def multiply(
         _product,
         batches * bands * groups,
         tile_routine(recorder.target, tile, arithmetic),
+        deep_tile_routine(recorder.target, tile, arithmetic, depth),
         x,
         tuple(tables),
         panels,

@@ -9,7 +9,7 @@ from arrayort.eps.cpu.kernels import ceil_div
 from arrayort.eps.cpu.kernels.epilogue import Epilogue, Expressions, Lines, finish
 from arrayort.eps.cpu.staging.builder import Builder
 from arrayort.eps.cpu.staging.kernel import Stage, TaskBuilder
-from arrayort.eps.cpu.staging.math import across, exp_of_negative, folded, masked, total
+from arrayort.eps.cpu.staging.math import across, exp, exp_of_negative, folded, masked, total
 from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.values import Staged, Variable
 from arrayort.eps.cpu.tensor import Tensor
@@ -17,24 +17,32 @@ from arrayort.eps.cpu.tensor import Tensor
 _ELEMENT_WORK = 24
 _SUM_BLOCK = 4096
 _ABREAST = 4
+_LEAST_EXPONENT = -104  # Below it, exp rounds to 0 in float32.
 
 Reader: TypeAlias = Callable[[Staged, Staged | None], Staged]  # From (index, mask) to a vector of a row.
+Power: TypeAlias = Callable[[Staged], Staged]
 
 
 def _row_sum(k: Builder, read: Reader, size: Staged) -> Staged:
-    """In blocks, so that rounding does not pile up along a very long row."""
-    sums = Variable(k.vector(0))
+    """In blocks that are added as doubles, so that rounding does not pile up along a very long row."""
+    sums = Variable(k.vector(0, "double").first())
     for start in k.range(size, step=_SUM_BLOCK):
         block = Variable(k.vector(0))
         for index, mask in k.vectors((start + _SUM_BLOCK).at_most(size), start=start, abreast=_ABREAST):
             block.add(folded(masked(read(index, mask), mask, 0), operator.add))
-        sums.add(block.get())
-    return total(sums.get())
+        sums.add(total(block.get()).first().convert("fpext", "double"))
+    return sums.get().convert("fptrunc", "float").splat()
 
 
-def exponentiate(k: Builder, read: Reader, out: Pointer, size: Staged) -> Staged:
+def _exp_with_subnormals(x: Staged) -> Staged:
+    """For x <= 0. Masked scores skip the arithmetic, as a CPU is slow to find that a product underflows."""
+    vanishes = x < _LEAST_EXPONENT
+    return vanishes.select(0, exp(vanishes.select(0, x)))
+
+
+def exponentiate(k: Builder, read: Reader, out: Pointer, size: Staged, power: Power = exp_of_negative) -> Staged:
     """Stores exp(x - max x) for the row that `read` gives. Returns the sum: NaN if softmax is NaN."""
-    return store_powers(k, out, size, store_and_find_peak(k, read, out, size, k.vector(-math.inf)))
+    return store_powers(k, out, size, store_and_find_peak(k, read, out, size, k.vector(-math.inf)), power)
 
 
 def store_and_find_peak(k: Builder, read: Reader, out: Pointer, size: Staged, least: Staged) -> Staged:
@@ -46,13 +54,13 @@ def store_and_find_peak(k: Builder, read: Reader, out: Pointer, size: Staged, le
     return across(largest.get(), Staged.at_least).first()
 
 
-def store_powers(k: Builder, out: Pointer, size: Staged, peak: Staged) -> Staged:
+def store_powers(k: Builder, out: Pointer, size: Staged, peak: Staged, power: Power = exp_of_negative) -> Staged:
     """Replaces each x by exp(x - peak), and returns their sum."""
 
     def stored_power(index: Staged, mask: Staged | None) -> Staged:
-        power = exp_of_negative(out.load(index, mask) - peak)
-        out.store(index, power, mask)
-        return power
+        value = power(out.load(index, mask) - peak)
+        out.store(index, value, mask)
+        return value
 
     return _row_sum(k, stored_power, size)
 
@@ -81,7 +89,7 @@ def _softmax(
 ) -> None:
     for row in _task_rows(k, rows, per_task):
         line = out + row * size
-        factor = 1 / exponentiate(k, (x + row * stride).load, line, size)
+        factor = 1 / exponentiate(k, (x + row * stride).load, line, size, _exp_with_subnormals)
         for index, mask in k.vectors(size):
             line.store(index, line.load(index, mask) * factor, mask)
 

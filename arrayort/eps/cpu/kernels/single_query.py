@@ -5,6 +5,7 @@ from math import prod
 
 from arrayort.eps.cpu.kernels import ceil_div, task_range
 from arrayort.eps.cpu.kernels.attention import attend
+from arrayort.eps.cpu.kernels.deep_tile import PART_TERMS
 from arrayort.eps.cpu.kernels.epilogue import Epilogue, Expressions, Lines, Scalars, finish
 from arrayort.eps.cpu.kernels.rows import exponentiate
 from arrayort.eps.cpu.staging.builder import Builder
@@ -45,13 +46,17 @@ def _mix(
     """The values' sum under the weights in the scratch memory."""
 
     def columns(left: Staged, masks: Sequence[Staged | None]) -> None:
-        sums = [Variable(k.vector(0)) for _ in masks]
-        for key in k.range(keys):
-            weight, line = k.scratch[key].splat(), value + (key * stride + left)
-            for number, (mask, total) in enumerate(zip(masks, sums, strict=True)):
-                total.set(weight.fma(line.load(number * k.lanes, mask), total.get()))
-        for number, (mask, total) in enumerate(zip(masks, sums, strict=True)):
-            out.store(left + number * k.lanes, total.get() * factor, mask)
+        totals = [Variable(k.vector(0, "double")) for _ in masks]
+        for first in k.range(keys, step=PART_TERMS):
+            sums = [Variable(k.vector(0)) for _ in masks]
+            for key in k.range((first + PART_TERMS).at_most(keys), start=first):
+                weight, line = k.scratch[key].splat(), value + (key * stride + left)
+                for number, (mask, part) in enumerate(zip(masks, sums, strict=True)):
+                    part.set(weight.fma(line.load(number * k.lanes, mask), part.get()))
+            for total, part in zip(totals, sums, strict=True):
+                total.add(part.get().convert("fpext", "double"))
+        for number, (mask, total) in enumerate(zip(masks, totals, strict=True)):
+            out.store(left + number * k.lanes, total.get().convert("fptrunc", "float") * factor, mask)
 
     done = Variable(k.integer(0))
     for vectors in (_VALUE_VECTORS, _VALUE_VECTORS // 2):

@@ -16,7 +16,7 @@ from arrayort.eps.cpu.staging.values import Staged, Variable
 CACHE_LINE = 64
 
 
-def _prefetches_per_turn(tile: Tile, lanes: int, arithmetic: Arithmetic) -> int:
+def prefetches_per_turn(tile: Tile, lanes: int, arithmetic: Arithmetic) -> int:
     """Half the lines that one turn reads, so that two tiles fetch a whole panel."""
     return max(1, arithmetic.unroll * tile.vectors * lanes * 4 // CACHE_LINE // 2)
 
@@ -24,7 +24,7 @@ def _prefetches_per_turn(tile: Tile, lanes: int, arithmetic: Arithmetic) -> int:
 def prefetch_steps(tile: Tile, lanes: int, depth: int, rows: int, arithmetic: Arithmetic = FLOATS) -> tuple[int, int]:
     """Bytes between two prefetches, and for each tile, with which the tiles of `rows` fetch the next panel."""
     panel_bytes = depth * tile.vectors * lanes * (2 if arithmetic.narrow_weights else 4)
-    prefetches = max(1, depth // arithmetic.unroll * _prefetches_per_turn(tile, lanes, arithmetic))
+    prefetches = max(1, depth // arithmetic.unroll * prefetches_per_turn(tile, lanes, arithmetic))
     step = min(CACHE_LINE, ceil_div(panel_bytes, prefetches * max(1, rows // tile.rows)))
     return step, step * prefetches
 
@@ -70,7 +70,7 @@ def _multiply_tile(k: Builder, *, tile: Tile, arithmetic: Arithmetic) -> None:
     ahead, ahead_step, fetched = k.pointer_parameter("i8"), k.integer_parameter(), Variable(k.integer(0))
 
     def prefetch() -> None:
-        for _ in range(_prefetches_per_turn(tile, k.lanes, arithmetic)):
+        for _ in range(prefetches_per_turn(tile, k.lanes, arithmetic)):
             (ahead + fetched.get()).prefetch()
             fetched.add(ahead_step)
 

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from arrayort.eps.cpu.kernels import ceil_div
+from arrayort.eps.cpu.kernels.deep_tile import LONGEST_FLOAT_SUM
 from arrayort.eps.cpu.kernels.depthwise import WIDEST_WINDOW, slide_rows
 from arrayort.eps.cpu.kernels.epilogue import Epilogue, Expressions, Lines, finish
 from arrayort.eps.cpu.staging.kernel import TaskBuilder
@@ -39,15 +40,18 @@ def _slide(
     per_task: Staged,
     *,
     reduction: Reduction,
+    in_doubles: bool,
     expressions: Expressions,
 ) -> None:
     (pixels, height, width, channels), (image_step, down_step, across_step, weight_row) = sizes, steps
 
+    def widened(value: Staged) -> Staged:
+        return value.convert("fpext", "double") if in_doubles else value
+
     def reduce(
         image: Pointer, down: Pointer, across: Pointer, pixel: Staged, channel: Staged, masks: list[Staged | None]
     ) -> None:
-        # A global pool adds up a whole image, which is too many terms for a float.
-        initial = {"weighted": k.vector(0), "sum": k.vector(0, "double"), "max": k.vector(-math.inf)}[reduction]
+        initial = k.vector(-math.inf) if reduction == "max" else k.vector(0, "double" if in_doubles else "float")
         results = [Variable(initial) for _ in masks]
         corner, first_weight = image + (down[_SOURCE] + across[_SOURCE] + channel), down[_WEIGHT] + across[_WEIGHT]
         for i in k.range(down[_TAPS]):
@@ -58,13 +62,13 @@ def _slide(
                         weight = weights.load(
                             first_weight + i * weight_row + j * channels + channel + v * k.lanes, mask
                         )
-                        result.set(value.fma(weight, result.get()))
+                        result.set(widened(value).fma(widened(weight), result.get()))
                     elif reduction == "sum":
-                        result.add(value.convert("fpext", "double"))
+                        result.add(widened(value))
                     else:
                         result.set(maximum(result.get(), value))
         for v, (result, mask) in enumerate(zip(results, masks, strict=True)):
-            value = result.get().convert("fptrunc", "float") if reduction == "sum" else result.get()
+            value = result.get().convert("fptrunc", "float") if in_doubles else result.get()
             value = finish(k, expressions, operands, value, (0, pixel, channel + v * k.lanes), mask)
             out.store(pixel * channels + channel + v * k.lanes, value, mask)
 
@@ -101,7 +105,9 @@ def _launch(
         return out
     pixels, weight_row = out.size // channels, windows.kernel[1] * channels
     rows = _axis_table(x, windows, 0, weight_row)
-    if reduction != "sum" and unrolled and windows.kernel[1] <= WIDEST_WINDOW:
+    # A global pool adds up a whole image, which is too many terms for a float. So does a very long filter.
+    in_doubles = reduction == "sum" or (reduction == "weighted" and math.prod(windows.kernel) > LONGEST_FLOAT_SUM)
+    if not in_doubles and unrolled and windows.kernel[1] <= WIDEST_WINDOW:
         slide_rows(x, windows, weights, rows, out, epilogue)
     else:
         per_task = ceil_div(pixels, recorder.task_count(out.size * math.prod(windows.kernel) * _TAP_WORK))
@@ -117,6 +123,7 @@ def _launch(
             (x.strides[0], x.strides[1] * windows.dilations[0], x.strides[2] * windows.dilations[1], weight_row),
             per_task,
             reduction=reduction,
+            in_doubles=in_doubles,
             expressions=epilogue.expressions,
         )
     return out
