@@ -12,6 +12,7 @@ _LEAST_CHANNELS = 32
 _MOST_CHANNEL_PAIRS = {4: 128 * 256, 2: 256 * 512}  # By the side of a patch.
 _MOST_GRID_MAGNITUDES = 129  # As many as int8 has. A filter has at least 288 values.
 _GRID_BITS = 12
+_SAMPLE_VALUES = 192  # A filter can lie on a grid only if its first values do, which clears most filters cheaply.
 
 
 def patch_side(node: Node) -> int:
@@ -27,16 +28,20 @@ def patch_side(node: Node) -> int:
 
 
 def _any_filter_needs_direct_sums(w: Array) -> bool:
-    """True if a filter is huge, is not finite, or lies on a coarse grid, where direct sums can be exact.
-
-    A grid of any step shows as few distinct magnitudes, also after a BatchNormalization has scaled the filter.
-    """
-    magnitudes = np.sort(np.abs(w).reshape(len(w), -1))
-    if not (magnitudes[:, -1] < LARGEST_FACTOR).all():
+    """True if a filter is huge, is not finite, or lies on a coarse grid, where direct sums can be exact."""
+    if not (w.min() > -LARGEST_FACTOR and w.max() < LARGEST_FACTOR):
         return True
+    filters = w.reshape(len(w), -1)
+    suspects = filters[_lie_on_grids(filters[:, :_SAMPLE_VALUES])]
     # Training leaves dead filters, which give 0 by either method.
-    magnitudes = magnitudes[magnitudes[:, -1] >= np.finfo(np.float32).tiny]
+    is_alive = np.abs(suspects).max(axis=1) >= np.finfo(np.float32).tiny
+    return bool(_lie_on_grids(suspects[is_alive]).any())
+
+
+def _lie_on_grids(rows: Array) -> Array:
+    """A grid of any step shows as few distinct magnitudes, also after a BatchNormalization has scaled the row."""
+    magnitudes = np.sort(np.abs(rows))
     distinct = 1 + np.count_nonzero(magnitudes[:, 1:] != magnitudes[:, :-1], axis=1)
     # Finer grids give exact sums only if their step is a power of two.
     in_steps = np.ldexp(magnitudes, np.maximum(_GRID_BITS - np.frexp(magnitudes[:, -1:])[1], 0))
-    return bool((distinct <= _MOST_GRID_MAGNITUDES).any() or (in_steps == np.rint(in_steps)).all(axis=1).any())
+    return (distinct <= _MOST_GRID_MAGNITUDES) | (in_steps == np.rint(in_steps)).all(axis=1)
