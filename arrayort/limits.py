@@ -65,6 +65,16 @@ def tensors_limited_to(nbytes: int) -> Iterator[None]:
         _lowered.reset(token)
 
 
+@contextmanager
+def tensors_unlimited() -> Iterator[None]:
+    """For a tensor that is only ever described, such as the terms of a sum that one kernel computes."""
+    token = _lowered.set(sys.maxsize)
+    try:
+        yield
+    finally:
+        _lowered.reset(token)
+
+
 def check_shape(shape: Sequence[int]) -> None:
     """Refuses what no array can have for a shape, though it would take no memory."""
     if len(shape) > RANK:

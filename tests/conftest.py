@@ -13,7 +13,10 @@ def pytest_addoption(parser):
 
 @pytest.fixture(autouse=True, scope="session")
 def private_kernel_cache(tmp_path_factory):
-    """Tests compile what they run, and leave nothing in the user's cache."""
+    """Tests compile what they run, and leave nothing in the user's cache. Parallel workers share their kernels."""
+    base = tmp_path_factory.getbasetemp()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("ARRAYORT_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
+        patch.setenv(
+            "ARRAYORT_CACHE_DIR", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "kernels")
+        )
         yield

@@ -33,12 +33,15 @@ def build(nodes, feeds, weights=None, *, outputs=None, opset=20):
     return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset)])
 
 
-def session(model, *, native=True, optimize=True, threads=0):
+def session(model, *, native=True, optimize=True, threads=0, widen=True):
     options = arrayort.SessionOptions()
     options.intra_op_num_threads = threads
     if not optimize:
         options.graph_optimization_level = arrayort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return arrayort.InferenceSession(model, options, [("CPUExecutionProvider", {"native": str(int(native))})])
+    providers = [("CPUExecutionProvider", {"native": str(int(native))})]
+    return arrayort.InferenceSession(
+        model, options, providers, disabled_optimizers=[] if widen else ["Float16Widening"]
+    )
 
 
 def peer(model):

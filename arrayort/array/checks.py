@@ -1,24 +1,46 @@
 """The shape rules and checks of the protocol's own functions. `arrayort.ops.checks` is their public address."""
 
-from functools import lru_cache
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import zip_longest
 from typing import TypeAlias
 
-from arrayort.errors import Fail, InvalidArgument
+from arrayort.errors import Fail, InvalidArgument, message_of
 
 Shape: TypeAlias = tuple[int, ...]
 
 
-@lru_cache(maxsize=4096)
+# For checks that are put off until a run: the class that `refusing_as` asks for at this moment.
+ERROR_CLASS: ContextVar[type[Exception] | None] = ContextVar("error_class", default=None)
+
+
+@contextmanager
+def refusing_as(error_class: type[Exception]) -> Iterator[None]:
+    """Changes the class of a check's error, for an operator that has another in ONNX Runtime."""
+    token = ERROR_CLASS.set(error_class)
+    try:
+        yield
+    except (Fail, InvalidArgument) as error:
+        raise error_class(message_of(error)) from None
+    finally:
+        ERROR_CLASS.reset(token)
+
+
 def broadcast_shapes(*shapes: Shape) -> Shape:
     """The shape to which all of `shapes` stretch."""
-    result = []
-    for sizes in zip_longest(*map(reversed, shapes), fillvalue=1):
-        distinct = set(sizes) - {1}
-        if len(distinct) > 1:
-            raise Fail(f"cannot broadcast shapes {' and '.join(str(list(shape)) for shape in shapes)}")
-        result.append(distinct.pop() if distinct else 1)
-    return tuple(reversed(result))
+    result: Shape = ()
+    for shape in shapes:
+        if not result or shape == result:
+            result = shape
+        elif shape:
+            sizes = []
+            for old, new in zip_longest(reversed(result), reversed(shape), fillvalue=1):
+                if old != 1 and new != 1 and old != new:
+                    raise Fail(f"cannot broadcast shapes {' and '.join(str(list(shape)) for shape in shapes)}")
+                sizes.append(new if old == 1 else old)
+            result = tuple(reversed(sizes))
+    return tuple(result)
 
 
 def broadcasts_to(shape: Shape, target: Shape) -> bool:
@@ -28,7 +50,6 @@ def broadcasts_to(shape: Shape, target: Shape) -> bool:
     )
 
 
-@lru_cache(maxsize=4096)
 def matmul_shape(a: Shape, b: Shape) -> Shape:
     """NumPy's rules: leading axes broadcast, and a vector operand adds no axis to the result."""
     if not a or not b:

@@ -4,8 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
+from arrayort.compiler.reporting import Note
+from arrayort.compiler.reporting import Span as Span
 from arrayort.eps.devices import OrtEpDevice
 from arrayort.eps.hardware import OrtHardwareDevice
 from arrayort.errors import EPFail
@@ -36,19 +38,13 @@ class Claim:
     # By position: one of the provider's devices, or HOST_DEVICE. By default the claim's own.
     input_devices: Mapping[int, OrtEpDevice] = field(default_factory=dict)
     output_devices: Mapping[int, OrtEpDevice] = field(default_factory=dict)
+    notes: Mapping[Node, Note] = field(default_factory=dict)  # The compiler's, which take the place of `kernel`.
 
     def kernel_of(self, node: Node) -> str:
         return self.kernel if isinstance(self.kernel, str) else self.kernel.get(node, "kernel")
 
-
-class Span(NamedTuple):
-    """For profiles, a kernel may have a method `timed(*inputs)` that returns its outputs and a list of these."""
-
-    nodes: range  # Positions in the claim's nodes.
-    start_ns: int  # By `time.perf_counter_ns`.
-    end_ns: int
-    input_shapes: Sequence[tuple[int, ...] | None] = ()  # Of the first of those nodes, to count its arithmetic by.
-    output_shapes: Sequence[tuple[int, ...] | None] = ()
+    def note_of(self, node: Node) -> Note:
+        return self.notes.get(node) or Note(self.kernel_of(node))
 
 
 class Offer(Protocol):

@@ -8,6 +8,7 @@ import numpy as np
 
 from arrayort.array.host import NumPyModule
 from arrayort.array.protocol import ArrayModule
+from arrayort.compiler.slots import Step, in_turn
 from arrayort.eps.contract import Claim, ExecutionProvider, Offer
 from arrayort.eps.devices import HOST_DEVICE, OrtEpDevice
 from arrayort.errors import attributed, blaming
@@ -51,24 +52,9 @@ def group_kernel(
         return [slots.setdefault(value, len(slots)) for value in values]
 
     given, wanted = numbered(inputs), numbered(outputs)
-    steps = [(kernel_of(node), numbered(node.inputs), numbered(node.outputs), list[int]()) for node in nodes]
-    last_use = {slot: expired for _, read, written, expired in steps for slot in (*read, *written)}
-    for slot in last_use.keys() - wanted:
-        last_use[slot].append(slot)
-    initial = [None if value is None or value in inputs else value.constant for value in slots]
-
-    def kernel(*arguments: Any) -> list[Any]:
-        values: list[Any] = initial.copy()
-        for slot, argument in zip(given, arguments, strict=True):
-            values[slot] = argument
-        for function, read, written, expired in steps:
-            for slot, result in zip(written, function(*[values[slot] for slot in read]), strict=False):
-                values[slot] = result
-            for slot in expired:
-                values[slot] = None
-        return [values[slot] for slot in wanted]
-
-    return kernel
+    steps = [Step(kernel_of(node), numbered(node.inputs), numbered(node.outputs)) for node in nodes]
+    constants = {slot: value.constant for value, slot in slots.items() if value is not None and value not in inputs}
+    return in_turn(steps, given, wanted, constants)
 
 
 class ArrayProvider(ExecutionProvider):

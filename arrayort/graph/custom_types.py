@@ -40,7 +40,7 @@ def _tried_dtypes(node: Node, is_elementwise: bool) -> list[DType | None]:
     samples = [value and _sample(value, is_elementwise) for value in node.inputs]
     try:
         with np.errstate(all="ignore"):
-            results = node.definition.bind(HOST, node.attributes, len(node.outputs))(*samples)
+            results = node.definition.unbound(node.attributes, len(node.outputs))(HOST, *samples)
         return [results[position].dtype for position in range(len(node.outputs))]
     except Exception:
         return []

@@ -100,7 +100,11 @@ class Node:
         return definition
 
     def bind(self, xp: ArrayModule) -> registry.Kernel:
-        kernel = self.definition.bind(xp, self.attributes, len(self.outputs))
+        return partial(self.unbound(), xp)
+
+    def unbound(self) -> registry.Kernel:
+        """The kernel, with the array module as its first argument."""
+        kernel = self.definition.unbound(self.attributes, len(self.outputs))
         if self.layout is DataLayout.NHWC:
             kernel = partial(_channels_last, kernel)
         if self.definition.is_custom:
@@ -145,8 +149,8 @@ class Node:
         return f"Node({self.name!r}, {self.op_type})"
 
 
-def _channels_last(kernel: registry.Kernel, x: Array, *others: Any) -> Sequence[Any]:
-    y, *rest = kernel(x.transpose((0, x.ndim - 1, *range(1, x.ndim - 1))), *others)
+def _channels_last(kernel: registry.Kernel, xp: ArrayModule, x: Array, *others: Any) -> Sequence[Any]:
+    y, *rest = kernel(xp, x.transpose((0, x.ndim - 1, *range(1, x.ndim - 1))), *others)
     return y.transpose((0, *range(2, y.ndim), 1)), *rest
 
 

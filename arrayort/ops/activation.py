@@ -4,6 +4,7 @@ from collections.abc import Callable
 from math import pi, prod, sqrt
 
 from arrayort.array.dtypes import UINT64, is_integer
+from arrayort.array.overriding import overridable
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.array.sums import summed
 from arrayort.errors import InvalidArgument
@@ -125,8 +126,11 @@ def shrink(xp: ArrayModule, x: Array, *, bias: float = 0.0, lambd: float = 0.5) 
 @in_accumulator
 def softmax(xp: ArrayModule, x: Array, *, axis: int = -1) -> Array:
     axis = checked_axis(axis, x.ndim)
-    if x.size == 0:
-        return x
+    return softmax_along(xp, x, axis) if x.size else x
+
+
+@overridable
+def softmax_along(xp: ArrayModule, x: Array, axis: int) -> Array:
     weights = xp.exp(x - x.max(axis, keepdims=True))
     weights /= summed(weights, axis, keepdims=True)
     return weights

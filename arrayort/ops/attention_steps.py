@@ -4,7 +4,9 @@ Neighbouring query heads share a key head if there are fewer of those. Such a gr
 product, so keys and values are never repeated. Products are in the accumulator of their inputs.
 """
 
-from arrayort.array.protocol import Array, ArrayModule
+from arrayort.array.overriding import overridable
+from arrayort.array.protocol import Array, ArrayModule, Unary
+from arrayort.ops.activation import softmax
 from arrayort.ops.precision import widen
 
 
@@ -31,6 +33,12 @@ def capped(xp: ArrayModule, scores: Array, softcap: float) -> Array:
 def weighted_values(xp: ArrayModule, weights: Array, value: Array) -> Array:
     """[batch, heads, queries, value head size]"""
     return _grouped_product(xp, weights, value.astype(weights.dtype, copy=False))
+
+
+@overridable
+def attended_heads(xp: ArrayModule, query: Array, key: Array, value: Array, scale: float, scoring: Unary) -> Array:
+    """`scoring` is elementwise, and may write to the scaled scores."""
+    return weighted_values(xp, softmax(xp, scoring(head_scores(xp, query, key, scale))), value)
 
 
 def _grouped_product(xp: ArrayModule, rows: Array, shared: Array) -> Array:

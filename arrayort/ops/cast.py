@@ -62,7 +62,7 @@ def cast(xp: ArrayModule, x: Array, *, to: int, saturate: int = 1, round_mode: s
     return convert(xp, x, from_onnx(to), saturate, round_mode)
 
 
-@op("CastLike", since=24)
+@op("CastLike", since=24, light=True)
 def cast_like(xp: ArrayModule, x: Array, target: Array, *, saturate: int = 1, round_mode: str = "up") -> Array:
     return convert(xp, x, target.dtype, saturate, round_mode)
 
@@ -80,7 +80,7 @@ def cast_before_24(xp: ArrayModule, x: Array, *, to: int, saturate: int = 1) -> 
     return _convert_before_24(xp, x, from_onnx(to), saturate)
 
 
-@op("CastLike", since=15)
+@op("CastLike", since=15, light=True)
 def cast_like_before_24(xp: ArrayModule, x: Array, target: Array, *, saturate: int = 1) -> Array:
     return _convert_before_24(xp, x, target.dtype, saturate)
 

@@ -14,13 +14,13 @@ from arrayort.ops.operands import along
 from arrayort.ops.registry import op
 
 
-@op("ConstantOfShape", since=9, host=("shape",))
+@op("ConstantOfShape", since=9, host=("shape",), light=True)
 def constant_of_shape(xp: ArrayModule, shape: Sequence[int], *, value: Array | None = None) -> Array:
     fill, dtype = (0, FLOAT32) if value is None else (scalar("value", value.ravel().tolist()), value.dtype)
     return xp.broadcast_to(xp.full((), fill, dtype=dtype), sizes("shape", shape))
 
 
-@op("Range", since=11, host=("limit", "delta"))
+@op("Range", since=11, host=("limit", "delta"), reads=("start",), varies=True)
 def range_(xp: ArrayModule, start: Array, limit: float, delta: float, *, stash_type: int = 1) -> Array:
     """`start` stays an array, to give the result its type."""
     first, limit, delta = (

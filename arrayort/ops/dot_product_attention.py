@@ -2,8 +2,10 @@
 
 from math import inf
 
-from arrayort.array.protocol import Array, ArrayModule
+from arrayort.array.overriding import overridable
+from arrayort.array.protocol import Array, ArrayModule, Unary
 from arrayort.ops.activation import softmax
+from arrayort.ops.checks import Shape
 from arrayort.ops.checks.attention import attention_scores_shape
 from arrayort.ops.operands import shape_of
 from arrayort.ops.precision import in_accumulator, widen
@@ -30,15 +32,24 @@ def dot_product_attention(
     Scores become `fill` where `keep` is false (true, with `invert_keep`), and then `bias` is added. A row that is
     masked wholly with -inf has NaN for probabilities, which `nan_to_zero` clears.
     """
-    attention_scores_shape(query.shape, key_t.shape, value.shape, shape_of(bias), shape_of(keep))
-    scores = xp.matmul(query, widen(key_t))
-    if scale != 1:
-        scores *= scale
-    if keep is not None:
-        scores = xp.where(keep, fill, scores) if invert_keep else xp.where(keep, scores, fill)
-    if bias is not None:
-        scores = scores + widen(bias)
-    probabilities = softmax(xp, scores)
+    shape = attention_scores_shape(query.shape, key_t.shape, value.shape, shape_of(bias), shape_of(keep))
+
+    def scoring(scores: Array) -> Array:
+        if scale != 1:
+            scores *= scale
+        if keep is not None:
+            scores = xp.where(keep, fill, scores) if invert_keep else xp.where(keep, scores, fill)
+        return scores if bias is None else scores + widen(bias)
+
+    return attended(xp, query, widen(key_t), widen(value), shape, scoring, bool(nan_to_zero))
+
+
+@overridable
+def attended(
+    xp: ArrayModule, query: Array, key_t: Array, value: Array, shape: Shape, scoring: Unary, nan_to_zero: bool
+) -> Array:
+    """`scoring` is elementwise. It may write to the products, and broadcast them to `shape`."""
+    probabilities = softmax(xp, scoring(xp.matmul(query, key_t)))
     if nan_to_zero:
         probabilities = xp.where(xp.isnan(probabilities), 0.0, probabilities)
-    return xp.matmul(probabilities, widen(value))
+    return xp.matmul(probabilities, value)

@@ -12,7 +12,7 @@ from arrayort.ops.operands import along
 from arrayort.ops.registry import op
 
 
-@op("Gather", since=1)
+@op("Gather", since=1, light=True)
 def gather(xp: ArrayModule, data: Array, indices: Array, *, axis: int = 0) -> Array:
     axis, shape = gather_shape(data.shape, indices.shape, axis)
     check_size(shape, data.dtype.itemsize)
@@ -21,7 +21,7 @@ def gather(xp: ArrayModule, data: Array, indices: Array, *, axis: int = 0) -> Ar
     return data[(slice(None),) * axis + (indices, ...)]
 
 
-@op("GatherElements", since=11)
+@op("GatherElements", since=11, light=True)
 def gather_elements(xp: ArrayModule, data: Array, indices: Array, *, axis: int = 0) -> Array:
     elements_axis(data.shape, indices.shape, axis)
     with refusing_as(Fail):  # Only an index out of range is left to refuse.

@@ -12,7 +12,7 @@ from arrayort.ops.precision import in_accumulator, widen
 from arrayort.ops.registry import op
 
 
-@op("MatMul", since=1)
+@op("MatMul", since=1, weights=(1,))
 def matmul(xp: ArrayModule, a: Array, b: Array) -> Array:
     shape = matmul_shape(a.shape, b.shape)
     if a.ndim > 2 and b.ndim == 2:  # One tall product is quicker than a stack of short ones.
@@ -20,7 +20,7 @@ def matmul(xp: ArrayModule, a: Array, b: Array) -> Array:
     return xp.matmul(a, b)
 
 
-@op("Gemm", since=29)
+@op("Gemm", since=29, weights=(1,))
 def stacked_gemm(
     xp: ArrayModule,
     a: Array,
@@ -41,7 +41,7 @@ def stacked_gemm(
     return y.astype(a.dtype, copy=False)
 
 
-@op("Gemm", since=7)
+@op("Gemm", since=7, weights=(1,))
 def gemm(
     xp: ArrayModule,
     a: Array,

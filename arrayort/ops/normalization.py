@@ -1,9 +1,10 @@
 """Normalisations. Statistics are computed in the input's accumulator, which is never narrower than `stash_type`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 
 from arrayort.array.dtypes import from_onnx
+from arrayort.array.overriding import overridable
 from arrayort.array.protocol import Array, ArrayModule, Axes
 from arrayort.ops.checks.arguments import check_choice
 from arrayort.ops.checks.axes import checked_axes, checked_axis
@@ -27,6 +28,24 @@ def _moments(xp: ArrayModule, x: Array, axes: Axes) -> tuple[Array, Array, Array
     return deviations, mean, mean_over(xp, deviations * deviations, axes)
 
 
+def statistics_of(xp: ArrayModule, x: Array, axis: int, epsilon: float, centred: bool) -> tuple[Array, Array, Array]:
+    """Over the axes from `axis` on: the deviations, the mean and the inverse deviation. Unless `centred`, about 0."""
+    axes = tuple(range(axis, x.ndim))
+    deviations, mean, variance = (
+        _moments(xp, x, axes) if centred else (x, xp.zeros((), x.dtype), mean_over(xp, x * x, axes))
+    )
+    return deviations, mean, 1.0 / xp.sqrt(variance + epsilon)
+
+
+@overridable
+def standardized(
+    xp: ArrayModule, x: Array, axis: int, epsilon: float, centred: bool
+) -> tuple[Array, Callable[[], tuple[Array, Array]]]:
+    """A fresh array, and what gives the mean and the inverse deviation to those who need them."""
+    deviations, mean, inverse_deviation = statistics_of(xp, x, axis, epsilon, centred)
+    return deviations * inverse_deviation, lambda: (mean, inverse_deviation)
+
+
 def _by_channel(parameter: Array, x: Array) -> Array:
     """`parameter` in the dtype of `x`, aligned to start at its channel axis."""
     return parameter.astype(x.dtype, copy=False).reshape(*parameter.shape, *[1] * (x.ndim - 1 - parameter.ndim))
@@ -45,35 +64,32 @@ def layer_norm(
     output_count: int = 1,
 ) -> Array | tuple[Array, ...]:
     axis = checked_layer_norm(x.shape, scale.shape, shape_of(bias), axis)
-    y, mean, variance = _moments(xp, widen(x), tuple(range(axis, x.ndim)))
-    inverse_deviation = 1.0 / xp.sqrt(variance + epsilon)
-    y *= inverse_deviation
+    y, statistics = standardized(xp, widen(x), axis, epsilon, True)
     y *= widen(scale)
     if bias is not None:
         y += widen(bias)
     y = y.astype(x.dtype, copy=False)
     if output_count == 1:
         return y
-    stash = from_onnx(stash_type)
-    return (y, mean.astype(stash, copy=False), inverse_deviation.astype(stash, copy=False))[:output_count]
+    return (y, *[statistic.astype(from_onnx(stash_type), copy=False) for statistic in statistics()])[:output_count]
 
 
 @op("RMSNormalization", since=23)
 def rms_norm(
     xp: ArrayModule, x: Array, scale: Array, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Array:
-    return rms_norm_and_divisor(xp, x, scale, axis, epsilon)[0]
+    return rms_norm_and_factor(xp, x, scale, axis, epsilon)[0]
 
 
-def rms_norm_and_divisor(xp: ArrayModule, x: Array, scale: Array, axis: int, epsilon: float) -> tuple[Array, Array]:
-    axis = checked_layer_norm(x.shape, scale.shape, None, axis)
-    x = widen(x)
-    root_mean_square = xp.sqrt(mean_over(xp, x * x, tuple(range(axis, x.ndim))) + epsilon)
-    return (x / root_mean_square * widen(scale)).astype(scale.dtype, copy=False), root_mean_square
+def rms_norm_and_factor(
+    xp: ArrayModule, x: Array, scale: Array, axis: int, epsilon: float
+) -> tuple[Array, Callable[[], Array]]:
+    y, statistics = standardized(xp, widen(x), checked_layer_norm(x.shape, scale.shape, None, axis), epsilon, False)
+    return (y * widen(scale)).astype(scale.dtype, copy=False), lambda: statistics()[1]
 
 
 @in_accumulator
-def _standardize(
+def _with_statistics(
     xp: ArrayModule, x: Array, scale: Array, bias: Array, mean: Array, variance: Array, epsilon: float
 ) -> Array:
     y = x - _by_channel(mean, x)
@@ -90,7 +106,7 @@ def _batch_norm(
     shape = x.shape[1:] if not spatial else (1,) if x.ndim == 1 else (checked_channels(x.shape),)
     check_parameters(shape, scale=scale.shape, bias=bias.shape, mean=mean.shape, variance=variance.shape)
     if momentum is None:
-        return (_standardize(xp, x, scale, bias, mean, variance, epsilon),)
+        return (_with_statistics(xp, x, scale, bias, mean, variance, epsilon),)
     _, batch_mean, batch_variance = _moments(xp, widen(x), (0, *range(1 + len(shape), x.ndim)))
     batch_mean, batch_variance = batch_mean.reshape(shape), batch_variance.reshape(shape)
     statistics = (
@@ -99,11 +115,11 @@ def _batch_norm(
         batch_mean,
         1.0 / xp.sqrt(batch_variance + epsilon),
     )
-    y = _standardize(xp, x, scale, bias, batch_mean, batch_variance, epsilon)
+    y = _with_statistics(xp, x, scale, bias, batch_mean, batch_variance, epsilon)
     return y, *(statistic.astype(mean.dtype, copy=False) for statistic in statistics)
 
 
-@op("BatchNormalization", since=14)
+@op("BatchNormalization", since=14, light=True)
 def batch_norm(
     xp: ArrayModule,
     x: Array,
@@ -117,7 +133,7 @@ def batch_norm(
     return _batch_norm(xp, x, parameters, epsilon, momentum if training_mode else None)[:output_count]
 
 
-@op("BatchNormalization", since=7)
+@op("BatchNormalization", since=7, light=True)
 def batch_norm_by_outputs(
     xp: ArrayModule,
     x: Array,
@@ -145,10 +161,13 @@ def group_norm(
 ) -> Array:
     group_size = checked_groups(x.shape, num_groups)
     check_parameters(x.shape[1:2], scale=scale.shape, bias=bias.shape)
-    y, _, variance = _moments(xp, x.reshape(x.shape[0], num_groups, group_size, prod(x.shape[2:])), (2, 3))
-    y *= widen(scale).reshape(num_groups, group_size, 1) / xp.sqrt(variance + epsilon)
-    y += widen(bias).reshape(num_groups, group_size, 1)
-    return y.reshape(x.shape)
+    _, *moments = _moments(xp, x.reshape(x.shape[0], num_groups, group_size, prod(x.shape[2:])), (2, 3))
+    # By channel, so that `x` is not reshaped and may keep its order in memory.
+    mean, variance = (m.repeat(group_size, 2).reshape(*x.shape[:2], *[1] * (x.ndim - 2)) for m in moments)
+    y = x - mean
+    y *= _by_channel(scale, x) / xp.sqrt(variance + epsilon)
+    y += _by_channel(bias, x)
+    return y
 
 
 @op("GroupNormalization", since=18)

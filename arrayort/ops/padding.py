@@ -5,7 +5,6 @@ from typing import Any
 
 from arrayort.array.dtypes import zero_of
 from arrayort.array.protocol import Array, ArrayModule
-from arrayort.limits import check_size
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.arguments import scalar
 from arrayort.ops.checks.pads import pad_widths
@@ -27,11 +26,11 @@ def pad(
     if mode == "constant":
         fill = zero_of(x.dtype) if constant_value is None else scalar("constant_value", constant_value)
         return _pad_constant(xp, x, begins, ends, fill)
-    check_size(tuple(map(sum, zip(begins, x.shape, ends, strict=True))), x.dtype.itemsize)
-    for axis, (begin, end) in enumerate(zip(begins, ends, strict=True)):
-        if begin or end:
-            x = x.take(_sources(xp, x.shape[axis], begin, end, mode), axis)
-    return x
+    y = _framed(xp, x, begins, ends)
+    for axis, (size, begin, end) in enumerate(zip(x.shape, begins, ends, strict=True)):
+        for margin in _margins(y.shape[axis], begin, end):
+            y[(*[slice(None)] * axis, margin)] = y.take(_sources(xp, size, begin, end, mode)[margin] + begin, axis)
+    return y
 
 
 @op("Pad", since=2)
@@ -49,13 +48,28 @@ def padded_for_windows(xp: ArrayModule, x: Array, windows: Windows, fill: float)
 
 
 def _pad_constant(xp: ArrayModule, x: Array, begins: Shape, ends: Shape, fill: object) -> Array:
+    y = _framed(xp, x, begins, ends)
+    for axis, (begin, end) in enumerate(zip(begins, ends, strict=True)):
+        for margin in _margins(y.shape[axis], begin, end):
+            y[(*[slice(None)] * axis, margin)] = xp.full((), fill, dtype=x.dtype)
+    return y
+
+
+def _framed(xp: ArrayModule, x: Array, begins: Shape, ends: Shape) -> Array:
+    """`x`, cropped by the negative widths. If it needs margins, it is a fresh array in which they are still unset."""
     shape = tuple(map(sum, zip(begins, x.shape, ends, strict=True)))
     kept = x[tuple(map(_inside, x.shape, [-begin for begin in begins], [-end for end in ends]))]
     if kept.shape == shape:
         return kept
-    y = xp.full(shape, fill, dtype=x.dtype)
+    y = xp.empty(shape, dtype=x.dtype)
     y[tuple(map(_inside, shape, begins, ends))] = kept
     return y
+
+
+def _margins(size: int, begin: int, end: int) -> list[slice]:
+    return [
+        part for part, width in ((slice(begin), begin), (slice(max(size - end, 0), None), end)) if size and width > 0
+    ]
 
 
 def _inside(size: int, begin: int, end: int) -> slice:

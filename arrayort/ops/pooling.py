@@ -1,11 +1,13 @@
 """Pools of any spatial rank."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import product
 from math import inf, prod
 from operator import add
+from typing import Literal, TypeAlias
 
 from arrayort.array.dtypes import INT64, accumulator, is_integer, limits
+from arrayort.array.overriding import overridable
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.array.sums import summed
 from arrayort.errors import InvalidArgument
@@ -16,6 +18,8 @@ from arrayort.ops.operands import along
 from arrayort.ops.padding import padded_for_windows
 from arrayort.ops.precision import combined_in_pairs, in_accumulator
 from arrayort.ops.registry import op
+
+Pooling: TypeAlias = Literal["max", "sum"]
 
 
 @op("MaxPool", since=1)
@@ -41,7 +45,7 @@ def max_pool(
         pads=pads,
         strides=strides,
     )
-    y = _pooled(xp, x, windows, xp.maximum, limits(x.dtype)[0] if is_integer(x.dtype) else -inf)
+    y = pooled(xp, x, windows, "max")
     return y if output_count == 1 else (y, _positions_of(xp, y, x, windows, column_major=bool(storage_order)))
 
 
@@ -68,9 +72,10 @@ def average_pool(
         strides=strides,
     )
     wide = accumulator(x.dtype)
-    sums = _pooled(xp, x.astype(wide, copy=False), windows, add, 0)
+    sums = pooled(xp, x.astype(wide, copy=False), windows, "sum")
     counts = (window_counts(windows, x.shape[2:], axis, bool(count_include_pad)) for axis in range(x.ndim - 2))
-    divisor = prod(along(xp.asarray(count, dtype=wide), axis, x.ndim) for axis, count in enumerate(counts, 2))
+    distinct = (count if len(set(count)) > 1 else count[:1] for count in counts)
+    divisor = prod(along(xp.asarray(count, dtype=wide), axis, x.ndim) for axis, count in enumerate(distinct, 2))
     return (sums / divisor).astype(x.dtype, copy=False)
 
 
@@ -97,7 +102,7 @@ def lp_pool(
         auto_pad=auto_pad,
         ceil_mode=ceil_mode,
     )
-    return _pooled(xp, xp.abs(x) ** p, windows, add, 0) ** _root(p)
+    return pooled(xp, xp.abs(x) ** p, windows, "sum") ** _root(p)
 
 
 @op("GlobalAveragePool", since=1)
@@ -134,11 +139,14 @@ def tap_slices(windows: Windows, axis: int) -> Iterator[slice]:
         yield slice(tap * dilation, tap * dilation + windows.output[axis] * stride, stride)
 
 
-def _pooled(
-    xp: ArrayModule, x: Array, windows: Windows, combine: Callable[[Array, Array], Array], fill: float
-) -> Array:
+@overridable
+def pooled(xp: ArrayModule, x: Array, windows: Windows, pooling: Pooling) -> Array:
     """One axis at a time, which takes the sum of the kernel's sizes in passes rather than their product."""
-    y = padded_for_windows(xp, x, windows, fill)
+    lowest = limits(x.dtype)[0] if is_integer(x.dtype) else -inf
+    y, combine = (
+        padded_for_windows(xp, x, windows, lowest if pooling == "max" else 0),
+        xp.maximum if pooling == "max" else add,
+    )
     for axis in range(x.ndim - 2):
         before = (slice(None),) * (axis + 2)
         y = combined_in_pairs(combine, map(y.__getitem__, ((*before, tap) for tap in tap_slices(windows, axis))))

@@ -36,7 +36,7 @@ def quantized(xp: ArrayModule, steps: Array, zero_point: Array | float, dtype: D
     return convert(xp, steps + zero_point, dtype, saturate)
 
 
-@op("QuantizeLinear", since=23)
+@op("QuantizeLinear", since=23, light=True)
 def quantize(
     xp: ArrayModule,
     x: Array,
@@ -57,7 +57,7 @@ def quantize(
     return quantized(xp, steps, aligned(zero_point, FLOAT32), zero_point.dtype, saturate)
 
 
-@op("QuantizeLinear", since=10)
+@op("QuantizeLinear", since=10, light=True)
 def quantize_in_float32(
     xp: ArrayModule,
     x: Array,
@@ -76,7 +76,7 @@ def quantize_in_float32(
     )
 
 
-@op("DequantizeLinear", since=10)
+@op("DequantizeLinear", since=10, light=True)
 def dequantize(
     xp: ArrayModule,
     x: Array,

@@ -7,13 +7,14 @@ from math import prod
 from typing import Any
 
 from arrayort.array.dtypes import FLOAT32, FLOAT64, INT32, INT64, is_integer
+from arrayort.array.overriding import overridable
 from arrayort.array.protocol import Array, ArrayModule, DType
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.matmul import check_zero_points, matmul_shape
 from arrayort.ops.checks.normalization import check_parameters
 from arrayort.ops.checks.quantization import check_per_channel, check_single
-from arrayort.ops.checks.windows import conv_windows
-from arrayort.ops.convolution import conv
+from arrayort.ops.checks.windows import Windows, conv_windows
+from arrayort.ops.convolution import convolved
 from arrayort.ops.matmul import matmul
 from arrayort.ops.operands import along, shape_of
 from arrayort.ops.precision import widen
@@ -42,18 +43,24 @@ def _by_row(parameter: Array, a: Array) -> Array:
     return parameter[:, None] if parameter.ndim == 1 and a.ndim > 1 else parameter
 
 
-@op("MatMulInteger", since=10)
+@op("MatMulInteger", since=10, weights=(1, 3))
 def matmul_integer(
     xp: ArrayModule, a: Array, b: Array, a_zero_point: Array | None = None, b_zero_point: Array | None = None
 ) -> Array:
     shape = matmul_shape(a.shape, b.shape)
     check_zero_points(a.shape, b.shape, shape_of(a_zero_point), shape_of(b_zero_point))
     a_zero_point = None if a_zero_point is None else _by_row(a_zero_point, a)
-    y = xp.zeros(shape, dtype=INT32)
+    a, b = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
+    return integer_product(xp, a, b, a_zero_point, b_zero_point).reshape(shape)
+
+
+@overridable
+def integer_product(xp: ArrayModule, a: Array, b: Array, a_zero: Array | None, b_zero: Array | None) -> Array:
+    """Of stacks of matrices, against each of which its zero point broadcasts."""
+    y = xp.zeros(matmul_shape(a.shape, b.shape), dtype=INT32)
     for start in range(0, a.shape[-1], EXACT_DEPTH):
         part = slice(start, start + EXACT_DEPTH)
-        rows = b[part] if b.ndim == 1 else b[..., part, :]
-        y += matmul(xp, centred(a[..., part], a_zero_point), centred(rows, b_zero_point)).astype(INT32)
+        y += matmul(xp, centred(a[..., part], a_zero), centred(b[..., part, :], b_zero)).astype(INT32)
     return y
 
 
@@ -81,7 +88,7 @@ def qlinear_matmul(
     return requantized(xp, sums, _by_row(widen(a_scale), a) * widen(b_scale), y_scale, y_zero_point).reshape(shape)
 
 
-@op("ConvInteger", since=10)
+@op("ConvInteger", since=10, weights=(1, 3))
 def conv_integer(
     xp: ArrayModule,
     x: Array,
@@ -98,14 +105,22 @@ def conv_integer(
 ) -> Array:
     window = {"auto_pad": auto_pad, "dilations": dilations, "kernel_shape": kernel_shape, "pads": pads}
     attributes: dict[str, Any] = {**window, "group": group, "strides": strides}
-    conv_windows(x.shape, w.shape, None, **attributes)  # Before the zero points are laid along W's axes.
+    windows = conv_windows(x.shape, w.shape, None, **attributes)
     if x_zero_point is not None:
         check_single(x_zero_point=x_zero_point.shape)
+        x_zero_point = x_zero_point.reshape(())
     if w_zero_point is not None:
         check_per_channel(prod(w.shape[:1]), w_zero_point=w_zero_point.shape)
         w_zero_point = along(w_zero_point, 0, w.ndim)
+    return integer_convolution(xp, x, w, x_zero_point, w_zero_point, windows, group)
+
+
+@overridable
+def integer_convolution(
+    xp: ArrayModule, x: Array, w: Array, x_zero: Array | None, w_zero: Array | None, windows: Windows, group: int
+) -> Array:
     exact = FLOAT32 if prod(w.shape[1:]) <= EXACT_DEPTH else FLOAT64
-    sums = conv(xp, centred(x, x_zero_point, exact), centred(w, w_zero_point, exact), **attributes)
+    sums = convolved(xp, centred(x, x_zero, exact), centred(w, w_zero, exact), windows, group)
     return sums.astype(INT64).astype(INT32)  # Only a conversion between integers is sure to wrap.
 
 

@@ -1,6 +1,7 @@
 """The positions of the largest and smallest elements. Among equals, the first wins unless an attribute says so."""
 
 from arrayort.array.dtypes import INT64
+from arrayort.array.overriding import overridable
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.checks.arguments import scalar
 from arrayort.ops.checks.axes import checked_axis
@@ -29,13 +30,18 @@ def top_k(
     """The results are always sorted, which `sorted=0` permits."""
     axis = checked_axis(axis, x.ndim)
     k = checked_top_count(scalar("k", k), x.shape[axis])
+    indices = best_positions(xp, x, k, axis, bool(largest))
+    return xp.take_along_axis(x, indices, axis), indices
+
+
+@overridable
+def best_positions(xp: ArrayModule, x: Array, count: int, axis: int, largest: bool) -> Array:
     if largest:
         # Ascending over the reversed axis and read backwards: equals keep their order and NaN comes first.
         order = x.shape[axis] - 1 - xp.flip(xp.argsort(xp.flip(widen(x), axis), axis, kind="stable"), axis)
     else:
         order = xp.argsort(widen(x), axis, kind="stable")
-    indices = order[(*(slice(None),) * axis, slice(k))].astype(INT64)
-    return xp.take_along_axis(x, indices, axis), indices
+    return order[(*(slice(None),) * axis, slice(count))].astype(INT64)
 
 
 @op("TopK", since=1)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from arrayort.array.dtypes import INT64, accumulator
+from arrayort.array.overriding import leave_to_numpy, overridable
 from arrayort.array.protocol import Array, ArrayModule, Function, Unary
 from arrayort.interruption import stop_if_terminated
 from arrayort.ops import activation
@@ -18,11 +19,12 @@ from arrayort.ops.checks.recurrent import (
 )
 from arrayort.ops.operands import shapes
 from arrayort.ops.precision import widen
-from arrayort.ops.registry import op
+from arrayort.ops.registry import Preparation, op
 
 # From one time step's projected input and the states, the hidden one first, to the next states.
 Step: TypeAlias = Callable[..., tuple[Array, ...]]
 
+_UNROLLED = "no kernel has its cell, and each new length would unroll its steps anew"
 _FUNCTIONS: dict[str, Function] = {
     "affine": lambda xp, x, alpha, beta: alpha * x + beta,
     "elu": activation.elu,
@@ -44,84 +46,111 @@ class Weights(NamedTuple):
 
     shape: Shape
     multiply: Callable[[int, Array], Array]
+    values: Callable[[], Array]  # As floats.
+
+
+class Layer(NamedTuple):
+    """A node's weights and attributes, which have passed its checks."""
+
+    recurrence: Recurrence
+    gates: int  # 1 for RNN, 3 for GRU and 4 for LSTM.
+    hidden: int
+    w: Array
+    r: Array
+    bias: Array | None
+    peepholes: Array | None = None
+    reset_last: bool = False
+    input_forget: bool = False
 
 
 def _rnn_attributes(**attributes: Any) -> dict[str, Any]:
     return {"recurrence": checked_recurrence(["Tanh"], **attributes)}
 
 
-@op("RNN", since=7, host=("sequence_lens",), prepare=_rnn_attributes)
-def rnn(
-    xp: ArrayModule,
-    x: Array,
-    w: Array,
-    r: Array,
-    bias: Array | None = None,
-    sequence_lens: Sequence[int] | None = None,
-    initial_h: Array | None = None,
-    *,
-    recurrence: Recurrence,
-    output_count: int,
-) -> tuple[Array, ...]:
-    hidden = checked_hidden_size(recurrence, 1, *shapes(x, w, r, bias, initial_h))
-
-    def step_for(direction: int) -> Step:
-        (f,) = (activation_function(xp, chosen, recurrence.clip) for chosen in recurrence.activations[direction])
-        weights = widen(r[direction]).T
-        return lambda given, h: (f(given + xp.matmul(h, weights)),)
-
-    results = _unrolled(xp, step_for, x, _dense(xp, w), _summed(bias), sequence_lens, [initial_h], hidden, recurrence)
-    return results[:output_count]
-
-
 def _gru_attributes(*, linear_before_reset: int = 0, **attributes: Any) -> dict[str, Any]:
-    return {"recurrence": checked_recurrence(["Sigmoid", "Tanh"], **attributes), "reset_last": linear_before_reset}
-
-
-@op("GRU", since=7, host=("sequence_lens",), prepare=_gru_attributes)
-def gru(
-    xp: ArrayModule,
-    x: Array,
-    w: Array,
-    r: Array,
-    bias: Array | None = None,
-    sequence_lens: Sequence[int] | None = None,
-    initial_h: Array | None = None,
-    *,
-    recurrence: Recurrence,
-    reset_last: int,
-    output_count: int,
-) -> tuple[Array, ...]:
-    hidden = checked_hidden_size(recurrence, 3, *shapes(x, w, r, bias, initial_h))
-    gates, candidate = slice(2 * hidden), slice(2 * hidden, None)
-    # The reset gate may scale the recurrent bias, so only the input's is added beforehand.
-    biases = xp.zeros((w.shape[0], 6 * hidden), accumulator(x.dtype)) if bias is None else widen(bias)
-
-    def step_for(direction: int) -> Step:
-        f, g = (activation_function(xp, chosen, recurrence.clip) for chosen in recurrence.activations[direction])
-        weights, offsets = widen(r[direction]).T, biases[direction, 3 * hidden :]
-
-        def recurred(h: Array, part: slice) -> Array:
-            return xp.matmul(h, weights[:, part]) + offsets[part]
-
-        def step(given: Array, h: Array) -> tuple[Array]:
-            opened = f(given[:, gates] + recurred(h, gates))
-            update, reset = opened[:, :hidden], opened[:, hidden:]
-            recalled = reset * recurred(h, candidate) if reset_last else recurred(reset * h, candidate)
-            return ((1 - update) * g(given[:, candidate] + recalled) + update * h,)
-
-        return step
-
-    input_bias = biases[:, : 3 * hidden]
-    results = _unrolled(xp, step_for, x, _dense(xp, w), input_bias, sequence_lens, [initial_h], hidden, recurrence)
-    return results[:output_count]
+    recurrence = checked_recurrence(["Sigmoid", "Tanh"], **attributes)
+    return {"recurrence": recurrence, "reset_last": bool(linear_before_reset)}
 
 
 def lstm_attributes(*, input_forget: int = 0, **attributes: Any) -> dict[str, Any]:
     """The keywords of `lstm`, from a node's attributes."""
-    return {"recurrence": checked_recurrence(["Sigmoid", "Tanh", "Tanh"], **attributes), "input_forget": input_forget}
+    recurrence = checked_recurrence(["Sigmoid", "Tanh", "Tanh"], **attributes)
+    return {"recurrence": recurrence, "input_forget": bool(input_forget)}
 
 
+def _define(op_type: str, gates: int, prepare: Preparation) -> None:
+    @op(op_type, since=7, host=("sequence_lens",), prepare=prepare, weights=(1, 2, 3, 7))
+    def recurrent(
+        xp: ArrayModule,
+        x: Array,
+        w: Array,
+        r: Array,
+        bias: Array | None = None,
+        sequence_lens: Sequence[int] | None = None,
+        initial_h: Array | None = None,
+        initial_c: Array | None = None,
+        peepholes: Array | None = None,
+        *,
+        recurrence: Recurrence,
+        output_count: int,
+        **variant: bool,
+    ) -> tuple[Array, ...]:
+        hidden = checked_hidden_size(recurrence, gates, *shapes(x, w, r, bias, initial_h, initial_c, peepholes))
+        layer = Layer(recurrence, gates, hidden, w, r, bias, peepholes, **variant)
+        return recurred(xp, layer, x, sequence_lens, [initial_h, initial_c][: 1 + (gates == 4)])[:output_count]
+
+
+_define("RNN", 1, _rnn_attributes)
+_define("GRU", 3, _gru_attributes)
+_define("LSTM", 4, lstm_attributes)
+
+
+@overridable
+def recurred(
+    xp: ArrayModule, layer: Layer, x: Array, lengths: Sequence[int] | None, initial: Sequence[Array | None]
+) -> tuple[Array, ...]:
+    """Every hidden state, and then the last value of each state."""
+    leave_to_numpy(xp, _UNROLLED)
+    w, recurrence, hidden = _dense(xp, layer.w), layer.recurrence, layer.hidden
+    if layer.gates == 4:
+        settings: dict[str, Any] = {"recurrence": recurrence, "input_forget": layer.input_forget}
+        return lstm(
+            xp, x, w, _dense(xp, layer.r), layer.bias, lengths, initial[0], initial[1], layer.peepholes, **settings
+        )
+    if layer.gates == 1:
+        return _unrolled(
+            xp, partial(_rnn_step, xp, layer), x, w, _summed(layer.bias), lengths, initial, hidden, recurrence
+        )
+    # The reset gate may scale the recurrent bias, so only the input's is added beforehand.
+    biases = xp.zeros((len(layer.w), 6 * hidden), accumulator(x.dtype)) if layer.bias is None else widen(layer.bias)
+    step_for = partial(_gru_step, xp, layer, biases[:, 3 * hidden :])
+    return _unrolled(xp, step_for, x, w, biases[:, : 3 * hidden], lengths, initial, hidden, recurrence)
+
+
+def _rnn_step(xp: ArrayModule, layer: Layer, direction: int) -> Step:
+    (chosen,), weights = layer.recurrence.activations[direction], widen(layer.r[direction]).T
+    f = activation_function(xp, chosen, layer.recurrence.clip)
+    return lambda given, h: (f(given + xp.matmul(h, weights)),)
+
+
+def _gru_step(xp: ArrayModule, layer: Layer, biases: Array, direction: int) -> Step:
+    recurrence, hidden = layer.recurrence, layer.hidden
+    f, g = (activation_function(xp, chosen, recurrence.clip) for chosen in recurrence.activations[direction])
+    weights, gates, candidate = widen(layer.r[direction]).T, slice(2 * hidden), slice(2 * hidden, None)
+
+    def recalled(h: Array, part: slice) -> Array:
+        return xp.matmul(h, weights[:, part]) + biases[direction, part]
+
+    def step(given: Array, h: Array) -> tuple[Array]:
+        opened = f(given[:, gates] + recalled(h, gates))
+        update, reset = opened[:, :hidden], opened[:, hidden:]
+        memory = reset * recalled(h, candidate) if layer.reset_last else recalled(reset * h, candidate)
+        return ((1 - update) * g(given[:, candidate] + memory) + update * h,)
+
+    return step
+
+
+@overridable
 def lstm(
     xp: ArrayModule,
     x: Array,
@@ -134,9 +163,13 @@ def lstm(
     peepholes: Array | None = None,
     *,
     recurrence: Recurrence,
-    input_forget: int,
+    input_forget: bool,
 ) -> tuple[Array, ...]:
-    """Y, Y_h and Y_c. W multiplies the whole sequence at once, and R each step's state."""
+    """Y, Y_h and Y_c. W multiplies the whole sequence at once, and R each step's state.
+
+    Only DynamicQuantizeLSTM reaches its override, since `recurred` ends a trace first.
+    """
+    leave_to_numpy(xp, _UNROLLED)
     hidden = checked_hidden_size(recurrence, 4, *shapes(x, w, r, bias, initial_h, initial_c, peepholes))
     inlet, outlet, forget, candidate = (slice(gate * hidden, (gate + 1) * hidden) for gate in range(4))
 
@@ -162,25 +195,9 @@ def lstm(
     return _unrolled(xp, step_for, x, w, _summed(bias), sequence_lens, [initial_h, initial_c], hidden, recurrence)
 
 
-@op("LSTM", since=7, host=("sequence_lens",), prepare=lstm_attributes)
-def dense_lstm(
-    xp: ArrayModule,
-    x: Array,
-    w: Array,
-    r: Array,
-    bias: Array | None = None,
-    sequence_lens: Sequence[int] | None = None,
-    *states_and_peepholes: Array | None,
-    output_count: int,
-    **settings: Any,
-) -> tuple[Array, ...]:
-    results = lstm(xp, x, _dense(xp, w), _dense(xp, r), bias, sequence_lens, *states_and_peepholes, **settings)
-    return results[:output_count]
-
-
 def _dense(xp: ArrayModule, weights: Array) -> Weights:
     wide = widen(weights)
-    return Weights(weights.shape, lambda direction, rows: xp.matmul(rows, wide[direction].T))
+    return Weights(weights.shape, lambda direction, rows: xp.matmul(rows, wide[direction].T), lambda: wide)
 
 
 def _summed(bias: Array | None) -> Array | None:

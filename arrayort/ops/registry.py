@@ -67,6 +67,15 @@ class Definition:
     prepare: Preparation | None
     infer: Inference | None
     is_custom: bool = False  # A user's, which is trusted less.
+    read_inputs: frozenset[int] = frozenset()
+    weights: tuple[int, ...] = ()
+    is_light: bool = False
+    varies: bool = False
+
+    @property
+    def valued_inputs(self) -> frozenset[int]:
+        """The positions of the inputs whose values the function reads in Python."""
+        return self.host_inputs | self.read_inputs
 
     def unknown_attributes(self, names: Iterable[str]) -> list[str]:
         """Those of `names` that this definition does not take."""
@@ -81,12 +90,12 @@ class Definition:
             return partial(self.function, **attributes, output_count=output_count)
         return partial(self.function, **attributes)
 
-    def bind(self, xp: ArrayModule, attributes: Mapping[str, Any], output_count: int) -> Kernel:
-        """A function from one node's inputs (None where omitted), and its bodies as keywords, to its outputs."""
-        function = partial(self.with_attributes(attributes, output_count), xp)
-        host_inputs, broadcasts, asarray = self.host_inputs, self.kind is Kind.ELEMENTWISE, xp.asarray
+    def unbound(self, attributes: Mapping[str, Any], output_count: int) -> Kernel:
+        """A function from `xp`, one node's inputs (None where omitted) and its bodies as keywords, to its outputs."""
+        function = self.with_attributes(attributes, output_count)
+        host_inputs, broadcasts = self.host_inputs, self.kind is Kind.ELEMENTWISE
 
-        def kernel(*inputs: Any, **bodies: Any) -> Sequence[Any]:
+        def kernel(xp: ArrayModule, *inputs: Any, **bodies: Any) -> Sequence[Any]:
             if host_inputs:
                 inputs = tuple(
                     x.tolist() if position in host_inputs and x is not None else x for position, x in enumerate(inputs)
@@ -95,11 +104,11 @@ class Definition:
                 shapes = [x.shape for x in inputs if x is not None]
                 if (shape := broadcast_shapes(*shapes)) not in shapes:
                     check_size(shape, max(x.dtype.itemsize for x in inputs if x is not None))
-            result = function(*inputs, **bodies)
+            result = function(xp, *inputs, **bodies)
             # NumPy gives scalars, not arrays, for results of rank 0.
             if isinstance(result, tuple):
-                return [y if isinstance(y, _NON_TENSORS) else asarray(y) for y in result]
-            return (result if isinstance(result, _NON_TENSORS) else asarray(result),)
+                return [y if isinstance(y, _NON_TENSORS) else xp.asarray(y) for y in result]
+            return (result if isinstance(result, _NON_TENSORS) else xp.asarray(result),)
 
         return kernel
 
@@ -117,6 +126,10 @@ def op(
     host_only: bool = False,
     prepare: Preparation | None = None,
     infer: Inference | None = None,
+    reads: Sequence[str] = (),
+    weights: Sequence[int] = (),
+    light: bool = False,
+    varies: bool = False,
 ) -> Callable[[F], F]:
     """Register a definition from opset `since` until the next one.
 
@@ -126,6 +139,11 @@ def op(
     `host_only` marks a definition that needs NumPy on the host. `prepare(**attributes)` runs at load, and gives the
     keywords that the definition gets instead. `infer(inputs, attributes)` gives a `Type` for each possible output from
     a `Type` for each input (None where omitted), for operators of which onnx infers nothing or something untrue.
+
+    The rest is advice to the compiler. `reads` names inputs that arrive as arrays, but whose values the function reads.
+    `weights` has the positions of inputs that it only hands to an override, in the same way for all shapes, so that
+    the originals can be dropped once they are prepared. A `light` operator joins its neighbours' kernels, as
+    elementwise ones do. The host inputs of one that `varies` often change between runs, as a Loop's counter does.
     """
 
     def register(function: F) -> F:
@@ -133,7 +151,9 @@ def op(
         if since in versions_of(domain, op_type):
             raise ValueError(f"{op_type} is already defined for opset {since}")
         host_inputs, keywords = frozenset(map(inputs.index, host)), _keywords(function)[0]
-        define(domain, op_type, Definition(function, since, kind, host_inputs, keywords, host_only, prepare, infer))
+        advice = frozenset(map(inputs.index, reads)), tuple(weights), light, varies
+        definition = Definition(function, since, kind, host_inputs, keywords, host_only, prepare, infer, False, *advice)
+        define(domain, op_type, definition)
         return function
 
     return register

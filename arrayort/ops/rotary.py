@@ -18,9 +18,11 @@ def rotated(xp: ArrayModule, x: Array, cos: Array, sin: Array, *, interleaved: b
         first, second = slice(0, 2 * pairs, 2), slice(1, 2 * pairs, 2)
     else:
         first, second = slice(pairs), slice(pairs, 2 * pairs)
-    y = x.copy()
-    y[..., first] = cos * x[..., first] - sin * x[..., second]
-    y[..., second] = sin * x[..., first] + cos * x[..., second]
+    y, firsts, seconds = xp.empty(x.shape, x.dtype), x[..., first], x[..., second]
+    y[..., first] = cos * firsts - sin * seconds
+    y[..., second] = sin * firsts + cos * seconds
+    if 2 * pairs < x.shape[-1]:
+        y[..., 2 * pairs :] = x[..., 2 * pairs :]
     return y
 
 

@@ -51,7 +51,7 @@ def transpose(xp: ArrayModule, x: Array, *, perm: Sequence[int] | None = None) -
     return x.transpose(permutation(x.ndim, perm))
 
 
-@op("Slice", since=10, kind=Kind.VIEW, host=("starts", "ends", "axes", "steps"))
+@op("Slice", since=10, kind=Kind.VIEW, host=("starts", "ends", "axes", "steps"), varies=True)
 def slice_(
     xp: ArrayModule,
     x: Array,

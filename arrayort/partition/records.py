@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from arrayort.compiler.reporting import Note
 from arrayort.eps.devices import OrtEpDevice
 from arrayort.graph.ir import DataLayout
 from arrayort.graph.provenance import Origin
@@ -17,13 +18,22 @@ class Assignment:
     origins: tuple[Origin, ...]
     provider: str
     device: OrtEpDevice | None  # None if the provider has no devices.
-    kernel: str
-    declined: Mapping[str, str]  # Reasons by provider. Its own provider's says why it got no tuned kernel.
+    note: Note
+    refusals: Mapping[str, str]  # As they stood when it was claimed.
     claim: int  # Nodes of one number run as one step.
     layout: DataLayout
     is_added: bool  # By a change of layout.
     is_shape_arithmetic: bool  # Kept from other providers.
     computes: bool  # Else it only measures or rearranges.
+
+    @property
+    def kernel(self) -> str:
+        return self.note.kernel
+
+    @property
+    def declined(self) -> Mapping[str, str]:
+        """Reasons by provider. Its own provider's says why it got no tuned kernel."""
+        return self.refusals if self.note.reason is None else {**self.refusals, self.provider: self.note.reason}
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from arrayort.compiler.reporting import Note
 from arrayort.eps.contract import Claim, Span
 from arrayort.files import atomic_write
 from arrayort.ops.registry import Kernel
@@ -23,7 +24,7 @@ class _Part(NamedTuple):
     """A node of a claim, without the graph."""
 
     op_type: str
-    kernel: str
+    note: Note
     origins: Sequence[str]
     operations: Callable[[Sequence[Any], Sequence[Any]], int]
 
@@ -53,7 +54,7 @@ class Profiler:
                 details = {
                     "op_name": covered[0].op_type,
                     "provider": provider,
-                    "kernel": covered[0].kernel,
+                    "kernel": covered[0].note.kernel,
                     "nodes": names,
                     "flops": covered[0].operations(span.input_shapes, span.output_shapes),
                 }
@@ -84,11 +85,11 @@ class Profiler:
 def _parts(work: Claim | Copy) -> list[_Part]:
     if isinstance(work, Copy):
         kernel = f"to {work.target.memory}" if work.target else "shape only"
-        return [_Part("Memcpy", kernel, [work.value.name], operation_counter("Memcpy", {}))]
+        return [_Part("Memcpy", Note(kernel), [work.value.name], operation_counter("Memcpy", {}))]
     return [
         _Part(
             node.op_type,
-            work.kernel_of(node),
+            work.note_of(node),
             [origin.name for origin in node.origins],
             operation_counter(node.op_type, node.attributes),
         )

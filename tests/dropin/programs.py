@@ -65,11 +65,12 @@ def speech():
     return np.concatenate([chunk.audio_float_array for chunk in chunks])
 
 
-def file_types():
+def file_types(session=None):
     from magika import Magika
 
     page = b"<!doctype html><html><head><title>Shop</title></head><body>" + b"<p><a href='/'>Home</a></p>\n" * 9
     magika = Magika()
+    magika._onnx_session = session or magika._onnx_session
     found = [magika.identify_bytes(content) for content in (Path(pickle.__file__).read_bytes(), page)]
     return [str(result.output.label) for result in found], np.array([result.score for result in found])
 

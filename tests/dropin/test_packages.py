@@ -3,12 +3,16 @@
 import pickle
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
+from onnx import TensorProto, numpy_helper
 
 from tests.dropin import programs
+from tests.support import session
 
 
 @pytest.fixture
@@ -41,10 +45,22 @@ def test_piper(on_both):
     np.testing.assert_allclose(ours, theirs, atol=1e-3)
 
 
+def in_float64(path):
+    model = onnx.load(path)
+    for weight in (x for x in model.graph.initializer if x.data_type == TensorProto.FLOAT):
+        weight.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(weight).astype(np.float64), weight.name))
+    for to in (x for cast in model.graph.node if cast.op_type == "Cast" for x in cast.attribute):
+        to.i = TensorProto.DOUBLE if to.i == TensorProto.FLOAT else to.i
+    model.graph.output[0].type.tensor_type.elem_type = TensorProto.DOUBLE
+    return session(model, native=False)
+
+
 def test_magika(on_both):
+    """The scores are held to float64's. ONNX Runtime's long sums leave it 5e-5 from those."""
     (labels, scores), theirs = on_both("file_types")
     assert labels == theirs[0] == ["python", "html"]
-    np.testing.assert_allclose(scores, theirs[1], atol=1e-5)
+    (path,) = Path(find_spec("magika").origin).parent.glob("models/*/model.onnx")
+    np.testing.assert_allclose(scores, programs.file_types(in_float64(path))[1], atol=1e-5)
 
 
 def test_skl2onnx(on_both):

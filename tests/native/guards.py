@@ -8,11 +8,12 @@ from unittest.mock import patch
 
 import numpy as np
 
-from arrayort.eps.cpu import pool, program
-from arrayort.eps.cpu.pattern import address_of
-from arrayort.eps.cpu.recorder import Recorder
-from arrayort.eps.cpu.region import Region
-from arrayort.eps.cpu.steps import ScriptWriter
+from arrayort.compiler.recorder import Recorder
+from arrayort.compiler.region import Region
+from arrayort.compiler.session import Compiler
+from arrayort.compiler.weights import Weight
+from arrayort.eps.cpu import pool, replay
+from arrayort.eps.cpu.memory import address_of
 
 PAGE = mmap.PAGESIZE
 
@@ -41,17 +42,13 @@ def fenced(x, at_end=True):
 @contextmanager
 def guarded_buffers(at_end):
     """In sessions made and run meanwhile, every input, weight, table, result and scratch has a fence of its own."""
-    empty, tensor, start, call, run = Recorder.empty, Recorder.tensor, Region.__init__, Region.__call__, pool.POOL.run
-    numbers = count()
+    empty, constant, hold, call = Recorder.empty, Recorder.constant, Weight.__init__, Region.__call__
+    run, numbers = pool.POOL.run, count()
 
     def fenced_empty(*arguments, **keywords):
         result = empty(*arguments, **keywords)
         result.buffer.constant = fenced_bytes(result.buffer.nbytes, at_end)
         return result
-
-    def fenced_start(region, script, shared):
-        constants = [None if x is None else fenced(x, at_end) for x in script.constants]
-        start(region, script._replace(constants=constants), shared)
 
     def fenced_run(frame, threads, policy):
         scratch = fenced_bytes(frame[pool._SCRATCH_BYTES], at_end)
@@ -60,12 +57,12 @@ def guarded_buffers(at_end):
 
     with (
         patch.object(Recorder, "empty", fenced_empty),
-        patch.object(Recorder, "tensor", lambda recorder, x: tensor(recorder, fenced(x, at_end))),
-        patch.object(Region, "__init__", fenced_start),
+        patch.object(Recorder, "constant", lambda recorder, x: constant(recorder, fenced(x, at_end))),
+        patch.object(Weight, "__init__", lambda weight, x, *a, **k: hold(weight, fenced(x, at_end), *a, **k)),
         patch.object(Region, "__call__", lambda region, *inputs: call(region, *[fenced(x, at_end) for x in inputs])),
         patch.object(pool.POOL, "run", fenced_run),
-        patch.object(program, "ALIGNMENT", 1),
-        # A recording now owns its results, so no two steps may share one.
-        patch.object(ScriptWriter, "_number", lambda writer, signature: next(numbers)),
+        patch.object(replay, "ALIGNMENT", 1),
+        # A recording now owns its results, so no two groups may share one.
+        patch.object(Compiler, "number", lambda compiler, signature: next(numbers)),
     ):
         yield

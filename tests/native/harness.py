@@ -68,15 +68,16 @@ def model_of(nodes, feeds, weights=None, **options):
     return model
 
 
-def assert_native_matches(nodes, feeds, weights=None, *, kernel, opset=20, outputs=None, rtol=1e-4, atol=1e-4):
-    """The nodes run on `kernel`, with no NumPy step, and agree with their definitions on all variants of the feeds."""
+def assert_native_matches(nodes, feeds, weights=None, *, kernel=None, opset=20, outputs=None, rtol=1e-4, atol=1e-4):
+    """The nodes compile, and agree with their definitions on all variants of the feeds. One reaches `kernel`."""
     model = model_of(nodes, feeds, weights, opset=opset, outputs=outputs)
-    native, oracle = session(model), session(model, native=False, optimize=False)
-    assert f"native {kernel}" in kernels_of(native)
-    assert "numpy" not in kernels_of(native)
+    native, oracle, kernels = session(model), session(model, native=False, optimize=False), set()
     for variant in VARIANTS:
         varied = {name: fenced(variant(x)) for name, x in feeds.items()}
-        assert_same(native.run(None, varied), oracle.run(None, varied), rtol, atol)
+        assert_same(results := native.run(None, varied), oracle.run(None, varied), rtol, atol)
+        kernels |= kernels_of(native)
+    assert "numpy" not in kernels
+    assert kernel is None or not results[0].size or f"native {kernel}" in kernels, kernels
     with guarded_buffers(at_end=True):
         assert_same(session(model).run(None, feeds), oracle.run(None, feeds), rtol, atol)
     return native

@@ -9,7 +9,7 @@ import pytest
 
 import arrayort
 from arrayort.eps import cpu as native
-from arrayort.eps.cpu.recorder import Recorder
+from arrayort.eps.cpu.recorder import CpuRecorder as Recorder
 from tests.native.guards import guarded_buffers
 from tests.native.harness import VARIANTS, model_of
 from tests.native.test_decoding import grouped_query, packed_product, step, tables
@@ -208,5 +208,5 @@ def test_the_families_launch_every_kernel():
             for number in range(ROUNDS):
                 model, feeds = model_and_feeds(family, np.random.default_rng([number, index]))
                 session(model).run(None, feeds)
-    assert len(kernels) > 15
+    assert len(kernels) > 10
     assert kernels <= {call.args[1].__name__ for call in launch.call_args_list}

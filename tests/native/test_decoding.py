@@ -50,8 +50,8 @@ def test_a_float16_product_stays_packed():
     feeds = {"x": floats(3, 64, dtype=np.float16)}
     model = model_of([product], feeds, weights | {"s": weights["s"].astype(np.float16)})
     native = session(model)
-    assert "native packed product" in kernels_of(native)
     assert_same(native.run(None, feeds), session(model, native=False, optimize=False).run(None, feeds), 2e-3, 2e-3)
+    assert "native packed product" in kernels_of(native)
 
 
 def test_malformed_packed_weights_are_refused():
@@ -82,7 +82,7 @@ def test_rotary(interleaved, shape, pairs, form):
             attributes | CONTRIB,
         )
     rotary = node("RotaryEmbedding", ["x", *feeds], ["y"], **attributes)
-    assert_native_matches([rotary], {"x": floats(*shape)} | feeds, kernel="rotary", opset=23)
+    assert_native_matches([rotary], {"x": floats(*shape)} | feeds, opset=23)
 
 
 @pytest.mark.parametrize("position", [-1, 12])

@@ -79,13 +79,11 @@ def test_cast(dtype, to):
     assert_native_matches(nodes, {"x": x}, kernel="elementwise", rtol=0, atol=0)
 
 
-@pytest.mark.parametrize(
-    ("exponent", "kernel"), [(2, "native elementwise"), (3.0, "native elementwise"), (1.7, "numpy")]
-)
-def test_only_small_whole_powers_are_native(exponent, kernel):
+@pytest.mark.parametrize("exponent", [2, 3.0, 1.7, 0.5, -0.5, -1.0])
+def test_powers_are_native(exponent):
     weights = {"e": np.float32(exponent) if isinstance(exponent, float) else exponent}
     model = build([node("Pow", ["x", "e"], ["y"])], {"x": LINE}, weights)
-    assert kernels_of(session(model)) == {kernel}
+    assert kernels_of(session(model)) == {"native elementwise"}
     assert_same(session(model).run(None, {"x": LINE}), session(model, native=False).run(None, {"x": LINE}))
 
 
@@ -99,14 +97,14 @@ def test_a_very_long_chain_is_cut_into_kernels():
 @pytest.mark.parametrize("sizes", [(3, 1, 18), (0, 5), (0, 0)])
 def test_concat(sizes, axis):
     feeds = {f"x{i}": np.moveaxis(floats(size, 4, 7), 0, axis) for i, size in enumerate(sizes)}
-    assert_native_matches([node("Concat", list(feeds), ["y"], axis=axis)], feeds, kernel="copy", rtol=0, atol=0)
+    assert_native_matches([node("Concat", list(feeds), ["y"], axis=axis)], feeds, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("shape", [(3, 5, 11), (3, 0, 11)])
 @pytest.mark.parametrize("pads", [[0, 1, 2, 3, 0, 9], [-1, 2, -3, 1, 1, -2], [-4, 0, 12, 3, 0, -12]])
 def test_pad(pads, shape):
     pad, weights = node("Pad", ["x", "pads", "fill"], ["y"]), {"pads": pads, "fill": np.float32(-1.5)}
-    assert_native_matches([pad], {"x": floats(*shape)}, weights, kernel="copy", rtol=0, atol=0)
+    assert_native_matches([pad], {"x": floats(*shape)}, weights, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("computed", [False, True])

@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from arrayort.eps.cpu.recorder import Settings
-from arrayort.eps.cpu.region import Region
-from arrayort.eps.cpu.resources import Resources
-from arrayort.eps.cpu.staging.target import host_target
-from arrayort.eps.cpu.tracer import Script, Step
+from arrayort.compiler.blueprint import Script
+from arrayort.compiler.operations import Argument, Group, Operation
+from arrayort.compiler.region import Region
+from arrayort.compiler.reporting import Note
+from arrayort.eps.cpu.native import NativeCompiler
+from arrayort.eps.cpu.options import CpuOptions
 
 PRELUDE = """
 import os, threading, time
@@ -53,15 +54,14 @@ def count_visits(k, counts, step):
 @pytest.mark.parametrize("threads", [1, 2, 3, 9])
 @pytest.mark.parametrize("tasks", [1, 2, 5, 64, 1300])
 def test_each_task_runs_once_and_steps_run_in_order(threads, tasks):
-    def record(counts):
+    def record(xp, counts):
         for step in range(200):
-            counts.recorder.launch(count_visits, tasks, counts, step)
+            xp.recorder.launch(count_visits, tasks, counts.tensor(), step)
         return []
 
-    counts = np.zeros(tasks, np.int64)
-    region = Region(
-        Script([Step(0, record, [0], [False], [])], [None], [0], []), Resources(Settings(host_target(), threads))
-    )
+    counts, compiler = np.zeros(tasks, np.int64), NativeCompiler(threads, CpuOptions.parsed({}))
+    group = Group([Operation(0, record, [Argument(1)], [], "visits", Note(""))], (), (), compiler.number)
+    region = Region(Script([group], [1], []), compiler)
     for _ in range(10):
         counts[:] = 0
         region(counts)

@@ -6,7 +6,7 @@ from ml_dtypes import bfloat16
 
 import arrayort
 from arrayort.eps.cpu.kernels import arithmetic
-from arrayort.eps.cpu.lowering import matmul
+from arrayort.eps.cpu.overrides import matmul
 from arrayort.eps.cpu.staging.target import host_target
 from tests.native.guards import guarded_buffers
 from tests.support import assert_same, build, floats, node, session

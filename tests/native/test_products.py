@@ -144,7 +144,7 @@ def test_integer_matmul_never_saturates():
 def test_dynamic_quantisation_is_exact(shape, transform):
     quantize = node("DynamicQuantizeLinear", ["x"], ["y", "scale", "zero"])
     feeds = {"x": np.asarray(transform(floats(*shape)))}
-    assert_native_matches([quantize], feeds, kernel="quantize", rtol=0, atol=0)
+    assert_native_matches([quantize], feeds, rtol=0, atol=0)
 
 
 def test_rescaling_joins_the_integer_product():
@@ -157,4 +157,4 @@ def test_rescaling_joins_the_integer_product():
     ]
     weights = {"w": integers(np.int8, 33, 21), "w_scale": floats(21)}
     native = assert_native_matches(nodes, {"x": floats(2, 7, 33)}, weights, kernel="integer product")
-    assert kernels_of(native) == {"native quantize", "native integer product"}
+    assert kernels_of(native) == {"native reduction", "native integer product"}

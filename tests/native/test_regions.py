@@ -10,7 +10,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from arrayort import errors
-from arrayort.eps.cpu import region, resources, tracer
+from arrayort.compiler import cache, region, tracer
 from arrayort.eps.cpu.staging import jit
 from tests.support import assert_same, build, floats, node, session
 
@@ -39,10 +39,10 @@ def test_equal_layers_use_their_own_weights_at_every_size():
 
 def test_a_new_size_costs_the_same_however_many_layers_repeat(monkeypatch):
     def calls_for_a_new_size(count):
-        native, calls, pattern = session(layers(count)), [], tracer.Tracer.pattern
+        native, calls, fragment = session(layers(count)), [], tracer.Tracer.fragment
         native.run(None, {"x0": floats(5, 40)})
         with monkeypatch.context() as patched:
-            patched.setattr(tracer.Tracer, "pattern", lambda *arguments: calls.append(1) or pattern(*arguments))
+            patched.setattr(tracer.Tracer, "fragment", lambda *arguments: calls.append(1) or fragment(*arguments))
             native.run(None, {"x0": floats(6, 40)})
         return len(calls)
 
@@ -149,7 +149,7 @@ def test_only_the_packed_weights_are_kept(allocated, tmp_path):
 
 
 def test_recordings_are_bounded(allocated, monkeypatch):
-    monkeypatch.setattr(resources, "_CACHE_BYTES", 200_000)
+    monkeypatch.setattr(cache, "_CACHE_BYTES", 200_000)
     native, x = session(layers()), floats(2000, 40)
     native.run(None, {"x0": x})
     before = allocated()
@@ -159,7 +159,7 @@ def test_recordings_are_bounded(allocated, monkeypatch):
 
 
 def test_a_recording_is_charged_for_the_memory_that_its_views_keep(allocated, monkeypatch):
-    monkeypatch.setattr(resources, "_CACHE_BYTES", 1_000_000)
+    monkeypatch.setattr(cache, "_CACHE_BYTES", 1_000_000)
     nodes = [
         node("Size", ["x"], ["n"]),
         node("Range", ["zero", "n", "one"], ["row"]),
@@ -177,7 +177,7 @@ def test_a_recording_is_charged_for_the_memory_that_its_views_keep(allocated, mo
 
 
 def test_a_run_too_large_for_the_cache_is_recorded_once(monkeypatch):
-    monkeypatch.setattr(resources, "_CACHE_BYTES", 0)
+    monkeypatch.setattr(cache, "_CACHE_BYTES", 0)
     native, feeds = session(layers()), {"x0": floats(5, 40)}
     first = native.run(None, feeds)
     monkeypatch.setattr(region, "Tracer", None)

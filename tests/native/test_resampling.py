@@ -17,7 +17,7 @@ def test_gather(axis, indices):
 def test_one_constant_index_is_a_view(index):
     nodes = [node("Gather", ["x", "i"], ["part"], axis=1), node("Gather", ["x", "j"], ["other"], axis=1)]
     weights = {"i": np.array(index), "j": np.array(2)}
-    assert_native_matches(nodes, {"x": floats(3, 5, 4)}, weights, kernel="view", outputs=["part", "other"])
+    assert_native_matches(nodes, {"x": floats(3, 5, 4)}, weights, outputs=["part", "other"])
 
 
 def test_gather_in_many_tasks(each_target):
@@ -47,7 +47,7 @@ def test_an_index_out_of_range_is_refused(shape, index):
 @pytest.mark.parametrize("sizes", [(2, 11, 14, 12), (2, 11, 3, 13), (1, 5, 7, 6), (2, 11, 7, 6), (2, 11, 0, 6)])
 def test_resize(attributes, sizes):
     resize = node("Resize", ["x", "", "", "sizes"], ["y"], **attributes)
-    assert_native_matches([resize], {"x": floats(2, 11, 7, 6)}, {"sizes": np.int64(sizes)}, kernel="resize")
+    assert_native_matches([resize], {"x": floats(2, 11, 7, 6)}, {"sizes": np.int64(sizes)})
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
@@ -56,7 +56,7 @@ def test_old_versions(mode, op_type, opset, height):
     scales = [1.0, 1.0, float(height), 2.5]
     weights, attributes = ({}, {"scales": scales}) if opset == 7 else ({"scales": np.float32(scales)}, {})
     resize = node(op_type, ["x", *weights], ["y"], mode=mode, **attributes)
-    assert_native_matches([resize], {"x": floats(2, 3, 7, 6)}, weights, kernel="resize", opset=opset)
+    assert_native_matches([resize], {"x": floats(2, 3, 7, 6)}, weights, opset=opset)
 
 
 def test_resize_between_convolutions(each_target):
@@ -66,4 +66,4 @@ def test_resize_between_convolutions(each_target):
         node("Conv", ["large", "w"], ["y"]),
     ]
     weights = {"w": floats(12, 12, 1, 1), "scales": np.float32([2, 2.5])}
-    assert_native_matches(nodes, {"x": floats(1, 12, 30, 20)}, weights, kernel="resize")
+    assert_native_matches(nodes, {"x": floats(1, 12, 30, 20)}, weights)

@@ -50,7 +50,7 @@ def test_rms_norm(shape, axis, op_type, opset):
 def test_group_norm(shape, op_type, groups):
     norm = node(op_type, ["x", "scale", "bias"], ["y"], epsilon=1e-2, **groups)
     weights = {"scale": floats(shape[1]), "bias": floats(shape[1], seed=1)}
-    assert_native_matches([norm], {"x": floats(*shape)}, weights, kernel="layer norm", opset=21)
+    assert_native_matches([norm], {"x": floats(*shape)}, weights, opset=21)
 
 
 @pytest.mark.parametrize("keepdims", [0, 1])
@@ -58,7 +58,7 @@ def test_group_norm(shape, op_type, groups):
 @pytest.mark.parametrize("shape", [(1, 1, 1), (2, 37, 3, 5), (3, 5, 67), (0, 3, 2), (2, 3, 0)])
 def test_mean(shape, axes, keepdims):
     mean = node("ReduceMean", ["x", "axes"], ["y"], keepdims=keepdims)
-    assert_native_matches([mean], {"x": floats(*shape)}, {"axes": np.array(axes, np.int64)}, kernel="reduction")
+    assert_native_matches([mean], {"x": floats(*shape)}, {"axes": np.array(axes, np.int64)})
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_mean(shape, axes, keepdims):
 )
 def test_mean_without_an_axes_input(shape, opset, attributes):
     mean = node("ReduceMean", ["x"], ["y"], **attributes)
-    assert_native_matches([mean], {"x": floats(*shape)}, kernel="reduction", opset=opset)
+    assert_native_matches([mean], {"x": floats(*shape)}, opset=opset)
 
 
 def attention(masking=(), guard=False):

@@ -105,9 +105,9 @@ def test_qlinear_function(op_type, inputs, attributes, kind):
     ("op_type", "attributes"),
     [("QLinearSoftmax", {"opset": 11, "axis": 1}), ("QLinearGlobalAveragePool", {"channels_last": 1})],
 )
-def test_other_axes_are_left_to_the_definition(op_type, attributes):
+def test_other_axes_are_compiled_from_the_definition(op_type, attributes):
     function = node(op_type, ["q", *X, *Y], ["y"], **attributes, **CONTRIB)
-    assert "numpy" in checked([QUANTIZE, function], floats(2, 5, 4, 3), parameters(np.uint8))
+    assert "numpy" not in checked([QUANTIZE, function], floats(2, 5, 4, 3), parameters(np.uint8))
 
 
 @pytest.mark.usefixtures("each_target")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from arrayort import InferenceSession, errors
-from arrayort.eps.cpu import claims, pool
+from arrayort.eps.cpu import native, pool
 from arrayort.eps.cpu.staging import jit
 from arrayort.eps.cpu.staging.builder import Builder
 from arrayort.eps.cpu.staging.target import baseline
@@ -68,7 +68,7 @@ def test_every_kernel_compiles(name, triple, elf_machine, dot_products, monkeypa
         objects.append(jit.compile_object(function.source(), function.target))
         return 0
 
-    monkeypatch.setattr(claims, "host_target", lambda: target)
+    monkeypatch.setattr(native, "host_target", lambda: target)
     monkeypatch.setattr(jit, "load", compile_only)
     monkeypatch.setattr(pool.POOL, "run", lambda *arguments: None)
     for model, feeds in (model_with_every_kernel(), model_of_sequences_and_trees()):

@@ -109,7 +109,7 @@ def test_pool(x, attributes, op_type, extra):
 @pytest.mark.parametrize("op_type", ["GlobalAveragePool", "GlobalMaxPool"])
 @pytest.mark.parametrize("x", [(1, 1, 1, 1), (3, 131, 7, 5), (2, 9, 33), (0, 4, 3, 3)])
 def test_global_pool(x, op_type):
-    assert_native_matches([node(op_type, ["x"], ["y"])], {"x": floats(*x)}, kernel="pool")
+    assert_native_matches([node(op_type, ["x"], ["y"])], {"x": floats(*x)})
 
 
 def test_the_average_of_a_large_image_is_accurate():

@@ -77,8 +77,8 @@ def test_group_norm(groups):
 def test_group_norm_shares_parameters_before_opset_21():
     shared = affine(2)
     expected = run("GroupNormalization", X, *[parameter.repeat(3) for parameter in shared], num_groups=2)
-    kernel = registry.find("", "GroupNormalization", 18).bind(HOST, {"num_groups": 2}, 1)
-    assert_same(kernel(X, *shared), expected)
+    kernel = registry.find("", "GroupNormalization", 18).unbound({"num_groups": 2}, 1)
+    assert_same(kernel(HOST, X, *shared), expected)
 
 
 @pytest.mark.parametrize("p", [1, 2])

@@ -38,7 +38,7 @@ def network():
 def test_a_float16_network_runs_on_the_float32_kernels_and_keeps_its_types():
     model, feeds = network()
     widened, as_written = session(model), arrayort.InferenceSession(model, disabled_optimizers=["Float16Widening"])
-    assert {a.op_type for a in widened._assignments if a.kernel == "numpy"} == {"Gather", "Cast"}
+    assert all(a.kernel.startswith("native") for a in widened._assignments)
     assert_same(widened.run(None, feeds), as_written.run(None, feeds), 2e-3, 1e-3)
     assert_same(widened.run(["sum"], feeds), as_written.run(["sum"], feeds), 2e-3, 1e-3)
 

@@ -31,8 +31,8 @@ def assert_fused(model, feeds):
     assert "DotProductAttention" in left
     assert "Attention" not in left
     native = session(model)
-    assert "native attention" in kernels_of(native)
     assert_same(native.run(None, feeds), session(model, native=False, optimize=False).run(None, feeds), 1e-4, 1e-5)
+    assert "native attention" in kernels_of(native)
 
 
 @pytest.mark.parametrize("masking", MASKINGS)

@@ -17,7 +17,7 @@ import pytest
 import arrayort
 from arrayort import errors
 from arrayort.array.host import HOST
-from arrayort.eps.cpu import resources
+from arrayort.compiler import cache
 from tests.flow.models import parsed
 from tests.reliability.harness import LINUX_ONLY, ON_BOTH_PATHS, python
 from tests.support import assert_same, build, floats, node, session
@@ -136,7 +136,7 @@ def flat_over_10000_runs(native):
 
 
 def flat_over_1000_shapes(native):
-    resources._CACHE_BYTES = 100_000
+    cache._CACHE_BYTES = 100_000
     loaded, x = session(MODEL, native=native), floats(1300, 64)
     assert_flat(lambda number: loaded.run(None, {"x": x[number:]}), 1000, cached_blocks=15_000)
 

@@ -1,4 +1,4 @@
-"""The CPU provider: native regions where tuned kernels apply, and each operator's definition on NumPy for all else."""
+"""The CPU provider: the operators' definitions compiled to native code, and on NumPy where they cannot be traced."""
 
 import os
 import warnings
@@ -15,7 +15,7 @@ from arrayort.eps.cpu.options import CpuOptions
 from arrayort.eps.cpu.threads import blas_limited_to, usable_threads
 
 if TYPE_CHECKING:
-    from arrayort.eps.cpu.claims import NativePath
+    from arrayort.eps.cpu.native import NativeCompiler
 
 # The native kernels that put a pixel's channels in one vector.
 _CHANNELS_LAST = frozenset(
@@ -24,9 +24,9 @@ _CHANNELS_LAST = frozenset(
 
 
 @cache
-def _native_path() -> "type[NativePath] | None":
+def _compiler_class() -> "type[NativeCompiler] | None":
     try:
-        from arrayort.eps.cpu import claims, pool  # Pure NumPy never loads LLVM.
+        from arrayort.eps.cpu import native, pool  # Pure NumPy never loads LLVM.
 
         pool.prepare()
     except (ImportError, OSError, RuntimeError) as error:
@@ -34,7 +34,7 @@ def _native_path() -> "type[NativePath] | None":
             f"arrayort cannot compile kernels here, so it will use NumPy, which is slower: {error}", stacklevel=2
         )
         return None
-    return claims.NativePath
+    return native.NativeCompiler
 
 
 class CpuProvider(ExecutionProvider):
@@ -47,8 +47,8 @@ class CpuProvider(ExecutionProvider):
         self._blas_threads = 1 if options.stops_spinning or not options.policy.spin_ns else threads
         self._limits_blas = self._blas_threads < (os.cpu_count() or 1)
         self._native = None
-        if options.native and (native_path := _native_path()):
-            self._native, self.preferred_layout = native_path(threads, options), DataLayout.NHWC
+        if options.native and (compiler_class := _compiler_class()):
+            self._native, self.preferred_layout = compiler_class(threads, options), DataLayout.NHWC
 
     @property
     def unwanted_rewrites(self) -> list[str]:

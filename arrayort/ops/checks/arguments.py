@@ -1,12 +1,12 @@
 """Attributes, and inputs that operators take as Python values."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from math import isfinite
 from typing import TypeVar
 
 from arrayort.array.checks import check_divisor as check_divisor
-from arrayort.errors import Fail, InvalidArgument, message_of
+from arrayort.array.checks import refusing_as as refusing_as
+from arrayort.errors import Fail, InvalidArgument
 from arrayort.ops.checks import Shape
 
 T = TypeVar("T")
@@ -46,12 +46,3 @@ def check_choice(name: str, value: str, choices: Collection[str]) -> None:
     """An attribute is one of the values that its operator knows."""
     if value not in choices:
         raise Fail(f"{name} must be one of {', '.join(choices)}, not {value!r}")
-
-
-@contextmanager
-def refusing_as(error_class: type[Exception]) -> Iterator[None]:
-    """Changes the class of a check's error, for an operator that has another in ONNX Runtime."""
-    try:
-        yield
-    except (Fail, InvalidArgument) as error:
-        raise error_class(message_of(error)) from None

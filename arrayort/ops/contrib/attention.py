@@ -176,8 +176,10 @@ def multi_head_attention(
     presents = [cached(xp, plan, past_key, parts[1]), cached(xp, plan, past_value, parts[2])]
     keys, values = (x if cache_indirection is None else _of_beams(xp, plan, x, cache_indirection) for x in presents)
     scoring: dict[str, Any] = {"unidirectional": unidirectional, "scale": scale, "mask_filter_value": mask_filter_value}
-    y, scores, _ = attend_with_mask(xp, plan, parts[0], keys, values, mask, attention_bias, **scoring)
-    return tuple(x.astype(query.dtype, copy=False) for x in (y, *presents, scores)[:output_count])
+    y, shown = attend_with_mask(
+        xp, plan, parts[0], keys, values, mask, attention_bias, shows=output_count > 3, **scoring
+    )
+    return tuple(x.astype(query.dtype, copy=False) for x in (y, *presents, *shown)[:output_count])
 
 
 def _unpacked_heads(query: Array, key: Array | None, value: Array | None, heads: int) -> list[Array]:

@@ -1,7 +1,10 @@
 """The attention of decoders: shared key heads, a cache with a length for each sequence, and rotary positions."""
 
+from itertools import groupby
+from typing import Any
+
 from arrayort import errors
-from arrayort.array.dtypes import INT64
+from arrayort.array.dtypes import INT32, INT64
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.errors import InvalidGraph
 from arrayort.ops.attention_steps import split_heads
@@ -29,7 +32,7 @@ def _infer_grouped(inputs: Types, attributes: Attributes) -> list[Type]:
     return [output, present, present, Type(dtype, (batch, heads, length, None))]
 
 
-@contrib("GroupQueryAttention", host=("total_length",), infer=_infer_grouped)
+@contrib("GroupQueryAttention", host=("total_length",), reads=("last_positions", "query_lengths"), infer=_infer_grouped)
 def group_query_attention(
     xp: ArrayModule,
     query: Array,
@@ -78,7 +81,7 @@ def group_query_attention(
     plan = cache_plan(
         length, k.shape, shape_of(past_key), shape_of(past_value), _listed(xp, last_positions), total_length, lengths
     )
-    positions = xp.asarray(plan.starts, INT64)[:, None] + xp.arange(length)
+    positions = xp.asarray([range(start, start + length) for start in plan.starts], INT64).reshape(batch, length)
 
     if q_norm_weight is not None:
         q = rms_norm(xp, q, q_norm_weight, epsilon=q_norm_epsilon or qk_norm_epsilon)
@@ -99,13 +102,14 @@ def group_query_attention(
     sink = xp.zeros((num_heads,), query.dtype) if head_sink is None and smooth_softmax == 1 else head_sink
     visible = _visible(xp, plan, positions, keys, bool(causal), local_window_size)
     k, v = (present[:, :, :keys] for present in presents)
-    attended = attend(xp, q, k, v, attention_bias, visible=visible, scale=scale, softcap=softcap, sink=sink)
-    results = (attended.output.astype(query.dtype, copy=False), *presents)
+    scoring: dict[str, Any] = {"visible": visible, "scale": scale, "softcap": softcap, "sink": sink}
+    y, shown = attend(xp, q, k, v, attention_bias, shows=output_count > 3, **scoring)
+    results = (y.astype(query.dtype, copy=False), *presents)
     if output_count < 4:
         return results
     check_choice("qk_output, with a fourth output,", str(qk_output), ("1", "2"))
-    weights = xp.zeros((batch, num_heads, length, max(total_length, keys)), query.dtype)
-    weights[..., :keys] = xp.where(visible, attended.scores, 0.0) if qk_output == 1 else attended.probabilities
+    weights, chosen = xp.zeros((batch, num_heads, length, max(total_length, keys)), query.dtype), shown[qk_output - 1]
+    weights[..., :keys] = xp.where(visible, chosen, 0.0) if qk_output == 1 and visible is not None else chosen
     return *results, weights
 
 
@@ -133,20 +137,25 @@ def _rotary_positions(xp: ArrayModule, plan: CachePlan, positions: Array, positi
 
 
 def _stored(xp: ArrayModule, plan: CachePlan, past: Array | None, new: Array) -> Array:
-    """The present, with zeros after each sequence's new positions."""
-    batch, heads, length, head_size = new.shape
-    present = xp.zeros((batch, heads, plan.capacity, head_size), new.dtype)
-    for entry, start in enumerate(plan.starts if length else plan.ends):
-        if past is not None:
-            present[entry, :, :start] = past[entry, :, :start]
-        present[entry, :, start : start + length] = new[entry, :, : plan.capacity - start]
+    """The present, with zeros after each sequence's new positions. Neighbours of one length are copied together."""
+    (batch, heads, length, head_size), first = new.shape, 0
+    present = xp.empty((batch, heads, plan.capacity, head_size), new.dtype)
+    for start, run in groupby(plan.starts if length else plan.ends):
+        entries = slice(first, first := first + len(list(run)))
+        if start:
+            present[entries, :, :start] = 0 if past is None else past[entries, :, :start]
+        present[entries, :, start : start + length] = new[entries, :, : plan.capacity - start]
+        if start + length < plan.capacity:
+            present[entries, :, start + length :] = 0
     return present
 
 
-def _visible(xp: ArrayModule, plan: CachePlan, positions: Array, keys: int, causal: bool, window: int) -> Array:
-    """Which keys each query sees, as [batch, 1, queries or 1, keys]. A window includes the query's own position."""
+def _visible(xp: ArrayModule, plan: CachePlan, positions: Array, keys: int, causal: bool, window: int) -> Array | None:
+    """Which keys each query sees, as [batch, 1, queries or 1, keys], or None for all. A window has the query in it."""
+    if min(plan.ends, default=0) == keys and (positions.shape[1] == 1 or not causal) and not 0 < window < keys:
+        return None
     newest = xp.asarray(plan.ends, INT64)[:, None] - 1
     if causal:
         newest = xp.minimum(positions, newest)  # Padding sees what the last token does.
-    ages = newest[:, None, :, None] - xp.arange(keys)
+    ages = newest.astype(INT32)[:, None, :, None] - xp.arange(keys, dtype=INT32)
     return (ages >= 0) & (ages < window) if window > 0 else ages >= 0

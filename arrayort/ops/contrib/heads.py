@@ -3,11 +3,11 @@
 from math import inf
 from typing import NamedTuple
 
-from arrayort.array.dtypes import accumulator
+from arrayort.array.dtypes import INT32, accumulator
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.limits import check_size
 from arrayort.ops.activation import softmax
-from arrayort.ops.attention_steps import capped, head_scores, join_heads, weighted_values
+from arrayort.ops.attention_steps import attended_heads, capped, head_scores, join_heads, weighted_values
 from arrayort.ops.checks.multi_head import AttentionPlan, MaskForm
 from arrayort.ops.precision import widen
 
@@ -18,8 +18,7 @@ class Attended(NamedTuple):
     """In the accumulator of the inputs."""
 
     output: Array  # [batch, queries, heads * head size]
-    scores: Array  # [batch, heads, queries, keys]
-    probabilities: Array
+    shown: tuple[Array, ...] = ()  # If asked for: the scores and the probabilities, as [batch, heads, queries, keys].
 
 
 def score_scale(scale: float, head_size: int) -> float:
@@ -37,17 +36,30 @@ def attend(
     scale: float = 0.0,
     softcap: float = 0.0,
     sink: Array | None = None,
+    shows: bool = False,
 ) -> Attended:
     """A `sink` is one more score for each head, which takes probability but has no value."""
-    scores = capped(xp, head_scores(xp, query, key, score_scale(scale, query.shape[3])), softcap)
-    for bias in biases:
-        if bias is not None:
-            scores += widen(bias)
-    masked = scores if visible is None else xp.where(visible, scores, -inf)
+
+    def biased(scores: Array) -> Array:
+        scores = capped(xp, scores, softcap)
+        for bias in biases:
+            if bias is not None:
+                scores += widen(bias)
+        return scores
+
+    def masked(scores: Array) -> Array:
+        return scores if visible is None else xp.where(visible, scores, -inf)
+
+    scale = score_scale(scale, query.shape[3])
+    if sink is None and not shows:
+        y = attended_heads(xp, widen(query), widen(key), widen(value), scale, lambda scores: masked(biased(scores)))
+        return Attended(join_heads(y))
+    candidates = masked(scores := biased(head_scores(xp, query, key, scale)))
     if sink is not None:
-        masked = xp.concatenate([masked, xp.broadcast_to(widen(sink)[:, None, None], (*scores.shape[:3], 1))], 3)
-    probabilities = softmax(xp, masked)[..., : key.shape[2]]
-    return Attended(join_heads(weighted_values(xp, probabilities, value)), scores, probabilities)
+        sinks = xp.broadcast_to(widen(sink)[:, None, None], (*scores.shape[:3], 1))
+        candidates = xp.concatenate([candidates, sinks], 3)
+    probabilities = softmax(xp, candidates)[..., : key.shape[2]]
+    return Attended(join_heads(weighted_values(xp, probabilities, value)), (scores, probabilities))
 
 
 def attend_with_mask(
@@ -62,6 +74,7 @@ def attend_with_mask(
     unidirectional: int,
     scale: float,
     mask_filter_value: float,
+    shows: bool = False,
 ) -> Attended:
     """A masked key's score is lowered by `mask_filter_value`, so a query whose keys are all masked still attends."""
     check_size((plan.batch, plan.heads, plan.queries, plan.keys), query.dtype.itemsize)  # Before any mask is built.
@@ -69,10 +82,11 @@ def attend_with_mask(
     if mask is not None:
         penalty = xp.where(_unmasked(xp, mask, plan), 0.0, xp.full((), mask_filter_value, accumulator(query.dtype)))
     if unidirectional and plan.queries > 1:
-        visible = xp.arange(plan.keys) <= xp.arange(plan.past, plan.past + plan.queries)[:, None]
-        visible[-1] = True  # As in ONNX Runtime, the last query sees all keys, even if they outnumber the queries.
+        # As in ONNX Runtime, the last query sees all keys, even if they outnumber the queries.
+        newest = xp.asarray([*range(plan.past, plan.past + plan.queries - 1), plan.keys], INT32)
+        visible = xp.arange(plan.keys, dtype=INT32) <= newest[:, None]
     key, value = key[:, :, : plan.keys], value[:, :, : plan.keys]
-    return attend(xp, query, key, value, bias, penalty, visible=visible, scale=scale)
+    return attend(xp, query, key, value, bias, penalty, visible=visible, scale=scale, shows=shows)
 
 
 def _unmasked(xp: ArrayModule, mask: Array, plan: AttentionPlan) -> Array:

@@ -173,4 +173,6 @@ def _lstm_weights(xp: ArrayModule, name: str, stored: Array, scale: Array, zero_
         row_steps, row_scale, row_zero_point = dynamic_quantize(xp, rows)
         return xp.matmul(centred(row_steps, row_zero_point), steps[direction]) * (row_scale * scale[direction])
 
-    return Weights((directions, gates, depth), multiply)
+    return Weights(
+        (directions, gates, depth), multiply, lambda: (steps * scale.reshape(directions, 1, -1)).swapaxes(1, 2)
+    )

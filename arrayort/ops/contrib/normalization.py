@@ -4,7 +4,7 @@ from arrayort.array.dtypes import FLOAT32, INT32, from_onnx
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.checks.encoder_layers import check_skip_layer_norm, embed_layer_norm_shape
 from arrayort.ops.contrib.domain import Attributes, Types, contrib, same_as_input, size
-from arrayort.ops.normalization import layer_norm, rms_norm_and_divisor
+from arrayort.ops.normalization import layer_norm, rms_norm_and_factor
 from arrayort.ops.operands import shapes
 from arrayort.ops.precision import widen
 from arrayort.ops.registry import Type, op
@@ -24,11 +24,18 @@ def _infer_simplified(inputs: Types, attributes: Attributes) -> list[Type]:
 
 @op("SimplifiedLayerNormalization", since=1, infer=_infer_simplified)
 def simplified_layer_norm(
-    xp: ArrayModule, x: Array, scale: Array, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
-) -> tuple[Array, Array]:
+    xp: ArrayModule,
+    x: Array,
+    scale: Array,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+    output_count: int = 2,
+) -> tuple[Array, ...]:
     """RMSNormalization, which also gives the factor that it applied."""
-    y, divisor = rms_norm_and_divisor(xp, x, scale, axis, epsilon)
-    return y, (1.0 / divisor).astype(from_onnx(stash_type), copy=False)
+    y, factor = rms_norm_and_factor(xp, x, scale, axis, epsilon)
+    return (y,) if output_count == 1 else (y, factor().astype(from_onnx(stash_type), copy=False))
 
 
 def _infer_layer_norm(inputs: Types, attributes: Attributes) -> list[Type]:

@@ -1,9 +1,11 @@
 """Products with, and rows of, weights that are quantised in blocks."""
 
 from math import prod
+from typing import Any
 
 from arrayort import errors
 from arrayort.array.dtypes import FLOAT32, INT64, UINT8
+from arrayort.array.overriding import overridable
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.packed_weights import (
@@ -14,7 +16,7 @@ from arrayort.ops.checks.packed_weights import (
 )
 from arrayort.ops.contrib.domain import Attributes, Types, contrib
 from arrayort.ops.matmul import matmul
-from arrayort.ops.operands import shapes
+from arrayort.ops.operands import along, shapes
 from arrayort.ops.precision import in_accumulator, widen
 from arrayort.ops.registry import Type
 
@@ -28,28 +30,25 @@ def _unpacked(xp: ArrayModule, packed: Array, bits: int) -> Array:
     return values
 
 
+def check_packed_weights(
+    b: Array, scales: Array, zero_points: Array | None, groups: Array | None, **sizes: Any
+) -> None:
+    are_packed = zero_points is not None and zero_points.dtype == UINT8
+    check_packed_matrix(*shapes(b, scales, zero_points, groups), **sizes, has_packed_zero_points=are_packed)
+
+
 def dequantized_matrix(
     xp: ArrayModule,
     b: Array,
     scales: Array,
     zero_points: Array | None,
     groups: Array | None,
-    *,
     depth: int,
-    columns: int,
     bits: int,
     block_size: int,
 ) -> Array:
     """MatMulNBits' weights as a float32 [depth, columns]. `groups` says whose scale and zero point each row takes."""
-    check_packed_matrix(
-        *shapes(b, scales, zero_points, groups),
-        depth=depth,
-        columns=columns,
-        bits=bits,
-        block_size=block_size,
-        has_packed_zero_points=zero_points is not None and zero_points.dtype == UINT8,
-    )
-    blocks = b.shape[1]
+    columns, blocks = b.shape[:2]
     weights, scales = _unpacked(xp, b, bits), widen(scales).reshape(columns, blocks)
     if zero_points is None:
         zeros = xp.full((1, blocks), 2 ** (bits - 1), FLOAT32)
@@ -70,7 +69,7 @@ def _infer_product(inputs: Types, attributes: Attributes) -> list[Type]:
     return [Type(a.dtype, a.shape and (*a.shape[:-1], attributes.get("N")))]
 
 
-@contrib("MatMulNBits", infer=_infer_product)
+@contrib("MatMulNBits", weights=(1, 2, 3), infer=_infer_product)
 @in_accumulator
 def matmul_n_bits(
     xp: ArrayModule,
@@ -95,9 +94,23 @@ def matmul_n_bits(
     if b.size == 0:  # The schema's way to leave a projection out.
         y = xp.zeros(shape, a.dtype)
     else:
-        sizes = {"depth": K, "columns": N, "bits": bits, "block_size": block_size}
-        y = matmul(xp, a, dequantized_matrix(xp, b, scales, zero_points, groups, **sizes))
+        check_packed_weights(b, scales, zero_points, groups, depth=K, columns=N, bits=bits, block_size=block_size)
+        y = packed_product(xp, a, b, scales, zero_points, groups, bits, block_size)
     return y if bias is None else y + widen(bias)
+
+
+@overridable
+def packed_product(
+    xp: ArrayModule,
+    a: Array,
+    b: Array,
+    scales: Array,
+    zero_points: Array | None,
+    groups: Array | None,
+    bits: int,
+    block_size: int,
+) -> Array:
+    return matmul(xp, a, dequantized_matrix(xp, b, scales, zero_points, groups, a.shape[-1], bits, block_size))
 
 
 def _infer_gather(inputs: Types, attributes: Attributes) -> list[Type]:
@@ -153,5 +166,5 @@ def gather_block_quantized(
     elif is_packed:
         y -= 2 ** (bits - 1)
     y *= per_value(widen(of_rows(scales)))
-    y[(*leading, (flat < -sizes[axis]) | (flat >= sizes[axis]))] = 0
+    y = xp.where(along((flat < -sizes[axis]) | (flat >= sizes[axis]), axis, y.ndim), 0, y)
     return y.reshape(shape).astype(scales.dtype, copy=False)

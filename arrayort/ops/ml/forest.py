@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from arrayort.array.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT8
+from arrayort.array.overriding import leave_to_numpy, overridable
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.errors import Fail
 from arrayort.interruption import stop_if_terminated
@@ -98,11 +99,9 @@ class Forest:
         """[rows, targets], in float64 for an input of that type and otherwise in float32."""
         rows = as_rows(x).astype(FLOAT64 if x.dtype == FLOAT64 else FLOAT32, copy=False)
         self.check_input(x.shape)
-        tables = ForestTables(*map(xp.asarray, self.tables))
-        width = len(tables.roots) * tables.vote_targets.shape[1]
-        return in_blocks(xp, partial(self._aggregated, xp, tables), rows, width)
+        return aggregated_votes(xp, self, rows)
 
-    def _aggregated(self, xp: ArrayModule, tables: ForestTables, rows: Array) -> Array:
+    def aggregated(self, xp: ArrayModule, tables: ForestTables, rows: Array) -> Array:
         leaves, (reduction, neutral) = self._leaves(xp, tables, rows), AGGREGATES[self.aggregate]
         scores = xp.full((len(rows), self.targets + 1), neutral, rows.dtype)
         places = tables.vote_targets.take(leaves, 0) + xp.arange(0, scores.size, scores.shape[1])[:, None, None]
@@ -145,6 +144,14 @@ class Forest:
         for mode, other in zip(self._modes[1:], others, strict=True):
             holds = xp.where(tables.modes.take(nodes) == mode, other, holds)
         return holds
+
+
+@overridable
+def aggregated_votes(xp: ArrayModule, forest: Forest, rows: Array) -> Array:
+    leave_to_numpy(xp, f"the kernel for trees takes no {rows.dtype}")
+    tables = ForestTables(*map(xp.asarray, forest.tables))
+    width = len(tables.roots) * tables.vote_targets.shape[1]
+    return in_blocks(xp, partial(forest.aggregated, xp, tables), rows, width)
 
 
 def _check_input(feature_range: tuple[int, int] | None, shape: Shape) -> None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arrayort.array.dtypes import FLOAT32
+from arrayort.array.dtypes import FLOAT32, INT64
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.checks.features import check_length, matrix_shape
 from arrayort.ops.ml.rows import ml_op, model_rows, row_count
@@ -68,5 +68,7 @@ def linear_classifier(
 ) -> tuple[Array, Array]:
     scores = model.scores(xp, x)
     if scores.shape[1] < len(labels):
-        return labels.take(scores[:, 0] > 0), both_classes(xp, scores, transform, total=1)
-    return labels[likeliest(xp, scores, transform)], transform(xp, scores)
+        winners, reported = (scores[:, 0] > 0).astype(INT64), both_classes(xp, scores, transform, total=1)
+    else:
+        winners, reported = likeliest(xp, scores, transform), transform(xp, scores)
+    return xp.asarray(labels).take(winners), reported

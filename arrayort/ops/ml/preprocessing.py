@@ -75,7 +75,7 @@ def _extracted_type(inputs: list[Type], attributes: Mapping[str, Any]) -> list[T
     return [Type(x.dtype, (*(x.shape[:-1] or (1,)), count) if x.shape else None)]
 
 
-@ml_op("ArrayFeatureExtractor", infer=_extracted_type)
+@ml_op("ArrayFeatureExtractor", reads=("indices",), varies=True, infer=_extracted_type)
 def array_feature_extractor(xp: ArrayModule, x: Array, indices: Array) -> Array:
     """The indices are one list, whatever their shape, and a vector gives a matrix of one row."""
     axis = checked_axis(-1, x.ndim)

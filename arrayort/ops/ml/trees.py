@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from arrayort.array.dtypes import FLOAT32
+from arrayort.array.dtypes import FLOAT32, INT64
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.errors import Fail
 from arrayort.limits import check_size
@@ -152,7 +152,7 @@ def tree_classifier(
         winners, reported = scores[:, 0] > total / 2, both_classes(xp, scores[:, :1], transform, total=total)
     else:
         winners, reported = likeliest(xp, scores, transform), transform(xp, scores)
-    return labels.take(winners), reported.astype(FLOAT32, copy=False)
+    return xp.asarray(labels).take(winners.astype(INT64, copy=False)), reported.astype(FLOAT32, copy=False)
 
 
 def _member_sets(modes: Array, listed: Array) -> tuple[list[int], list[float]]:

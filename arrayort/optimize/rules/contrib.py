@@ -10,7 +10,7 @@ from arrayort.ops.checks.fused_products import Activation, fused_activation
 from arrayort.ops.contrib.domain import CONTRIB_DOMAIN
 from arrayort.ops.contrib.fused import order_of
 from arrayort.ops.contrib.normalization import FUSED_EPSILON
-from arrayort.ops.contrib.packed_weights import dequantized_matrix
+from arrayort.ops.contrib.packed_weights import check_packed_weights, dequantized_matrix
 from arrayort.optimize.emitting import plus, standard
 from arrayort.optimize.patterns import Constant, Op, Pattern, Var
 from arrayort.optimize.rewriting import Declined, Emit, Operand, Outcome
@@ -171,17 +171,11 @@ def dequantized_weights(x: Value, w: Value, scales: Value, node: Node) -> Outcom
         return Declined("the zero points or the groups are not constants")
     if x.dtype != FLOAT32 or attributes.get("weight_prepacked") or not {"K", "N", "block_size"} <= attributes.keys():
         return Declined("A is not float32, or the layout of B is not known")
+    zero_points, groups = (None if value is None else value.constant for value in optional)
+    sizes = {"depth": attributes["K"], "bits": attributes.get("bits", 4), "block_size": attributes["block_size"]}
     try:
-        weights = dequantized_matrix(
-            HOST,
-            w.constant,
-            scales.constant,
-            *[None if value is None else value.constant for value in optional],
-            depth=attributes["K"],
-            columns=attributes["N"],
-            bits=attributes.get("bits", 4),
-            block_size=attributes["block_size"],
-        )
+        check_packed_weights(w.constant, scales.constant, zero_points, groups, columns=attributes["N"], **sizes)
+        weights = dequantized_matrix(HOST, w.constant, scales.constant, zero_points, groups, **sizes)
     except ERRORS as error:
         return Declined(str(error))
     bias = node.input(5)

@@ -58,7 +58,7 @@ class Comparison:
     def __init__(self, nodes, feeds, *, constants=(), nhwc=False, opset=23, outputs=None, optimize=False):
         self.feeds = {name: x for name, x in feeds.items() if name not in constants}
         model = model_of(nodes, self.feeds, {name: feeds[name] for name in constants}, opset=opset, outputs=outputs)
-        self.oracle, self.untuned = session(model, native=False, optimize=False), []
+        self.oracle, self.untuned = session(model, native=False, optimize=False, widen=False), []
         options, definition = arrayort.SessionOptions(), Gpu.definition
         if not optimize:
             options.graph_optimization_level = arrayort.GraphOptimizationLevel.ORT_DISABLE_ALL

@@ -8,7 +8,8 @@ import pytest
 from onnx import TensorProto
 
 from arrayort.array.dtypes import FLOAT16, FLOAT32, INT32, INT64, INTEGER_TYPES, accumulator
-from arrayort.eps.chains import MOST_CHAIN_INPUTS, chain_inputs
+from arrayort.eps.cuda.chains import MOST_CHAIN_INPUTS, chain_inputs
+from arrayort.eps.cuda.expression import Expression, Instruction
 from arrayort.eps.cuda.programs import KERNELS, program
 from arrayort.eps.cuda.tuned.attention import tiling_for
 from arrayort.eps.cuda.tuned.elementwise import _FORMS, generated
@@ -17,7 +18,6 @@ from arrayort.eps.cuda.tuned.indexing import _ATOMIC_TYPES
 from arrayort.eps.cuda.tuned.recording import chain_expression
 from arrayort.eps.cuda.tuned.rules import FLOATS
 from arrayort.graph.load import load_model
-from arrayort.ops.expression import Expression, Instruction
 from tests.cuda.kernels.chains import UNARY, selecting
 from tests.cuda.kernels.nvrtc import compiled
 from tests.native.harness import model_of

@@ -5,8 +5,10 @@ The softmax is online: when a later block holds a higher score, what has been su
 
 from typing import Any, NamedTuple
 
+from arrayort.compiler.formula import Expression, Formula
+from arrayort.compiler.tensor import Tensor
 from arrayort.eps.cpu.kernels import ceil_div, round_up
-from arrayort.eps.cpu.kernels.epilogue import Epilogue, Expressions, Lines, Scalars, finish
+from arrayort.eps.cpu.kernels.epilogue import Lines, Operands, Scalars, finish, is_same_in_columns
 from arrayort.eps.cpu.kernels.panels import pack
 from arrayort.eps.cpu.kernels.rows import store_and_find_peak, store_powers
 from arrayort.eps.cpu.kernels.tile import CACHE_LINE, row_tiles, tile_routine
@@ -15,7 +17,6 @@ from arrayort.eps.cpu.staging.math import exp_of_negative, isnan
 from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.target import Tile
 from arrayort.eps.cpu.staging.values import Operand, Staged, Variable
-from arrayort.eps.cpu.tensor import Tensor
 
 _BLOCK_KEYS = 384  # A multiple of every panel's width.
 _LOWEST = -3.4028234e38  # A peak that is finite keeps a block of masked keys from giving NaN.
@@ -43,7 +44,7 @@ def _attend(
     k: TaskBuilder,
     routines: tuple[Staged, Staged],
     tensors: tuple[_Heads, _Heads, _Heads, _Heads],
-    masks: tuple[Lines, ...],
+    masks: Operands,
     tables: tuple[Pointer, Pointer],
     sizes: tuple[Staged, Staged, Staged, Staged],
     strides: tuple[Staged, Staged],
@@ -51,13 +52,13 @@ def _attend(
     blocks: Staged,
     *,
     tiles: tuple[Tile, Tile],
-    expressions: Expressions,
+    expression: Expression,
     nan_to_zero: bool,
 ) -> None:
     (queries, keys, depth, features), (score_stride, out_stride), (query_rows, score_rows) = sizes, strides, tables
     head, top = k.task // blocks, k.task % blocks * block_rows
     query, key_panels, value_panels, out = (tensor.at(head) for tensor in tensors)
-    masks = tuple(type(mask)(mask.data.at(head), mask.batch_stride, mask.row_stride) for mask in masks)
+    masks = masks._replace(lines=[type(mask)(mask.data.at(head), 0, mask.row_stride) for mask in masks.lines])
     rows, scores = (queries - top).at_most(block_rows), k.scratch
     peaks, totals, new_peaks, new_totals, rescales, factors = (k.stack("float", _MOST_BLOCK_ROWS) for _ in range(6))
     taps = k.stack("i64")
@@ -90,7 +91,7 @@ def _attend(
         line = scores + row * score_stride
 
         def masked_score(index: Staged, mask: Staged | None) -> Staged:
-            return finish(k, expressions, masks, line.load(index), (0, top + row, start + index), mask)
+            return finish(k, expression, masks, line.load(index), (0, top + row, start + index), mask)
 
         new_peaks[row] = store_and_find_peak(k, masked_score, line, size, peaks[row].splat())
 
@@ -137,7 +138,13 @@ def _attend(
         mix(start, size)
 
 
-def attend(query: Tensor, key_t: Tensor, value: Tensor, out: Tensor, scoring: Epilogue, nan_to_zero: bool) -> None:
+def masks_of(scoring: Formula) -> list[tuple[type[Lines], Tensor]]:
+    """Its inputs with dense lines. Over one key, an input is taken to vary as it would over several."""
+    dense = [mask.distinct().with_dense_lines().broadcast_to(mask.shape) for mask in scoring.inputs]
+    return [(Scalars if is_same_in_columns(mask) and mask.shape[-1] > 1 else Lines, mask) for mask in dense]
+
+
+def attend(query: Tensor, key_t: Tensor, value: Tensor, out: Tensor, scoring: Formula, nan_to_zero: bool) -> None:
     """out = softmax(scoring(query @ key_t)) @ value. Leading axes broadcast to out's, whose lines are dense."""
     if not out.size:
         return
@@ -154,17 +161,13 @@ def attend(query: Tensor, key_t: Tensor, value: Tensor, out: Tensor, scoring: Ep
     block_rows = min(round_up(ceil_div(queries, blocks), tiles[0].rows), _MOST_BLOCK_ROWS)
     blocks = ceil_div(queries, block_rows)
 
-    masks = []
-    for mask in scoring.operands:
-        mask = mask.broadcast_to((1,) * (2 - mask.ndim) + mask.shape).with_dense_lines()
-        kind = Scalars if mask.shape[-1] < keys else Lines
-        masks.append(kind(_Heads.of(mask, batch, 2), 0, mask.strides[-2] if mask.shape[-2] > 1 else 0))
+    masks = [kind(_Heads.of(mask, batch, 2), 0, mask.strides[-2]) for kind, mask in masks_of(scoring)]
     recorder.launch(
         _attend,
         heads * blocks,
         tuple(tile_routine(recorder.target, tile) for tile in tiles),
         tuple(_Heads.of(x, batch, rank) for x, rank in ((query, 2), (key_panels, 3), (value_panels, 3), (out, 2))),
-        tuple(masks),
+        Operands(tuple(masks), scoring.numbers),
         (recorder.offsets((queries,), query.strides[-2:-1]), recorder.offsets((block_rows,), (score_stride,))),
         (queries, keys, depth, features),
         (score_stride, out.strides[-2]),
@@ -172,6 +175,6 @@ def attend(query: Tensor, key_t: Tensor, value: Tensor, out: Tensor, scoring: Ep
         blocks,
         scratch_bytes=4 * block_rows * score_stride,
         tiles=tiles,
-        expressions=scoring.expressions,
+        expression=scoring.expression,
         nan_to_zero=nan_to_zero,
     )

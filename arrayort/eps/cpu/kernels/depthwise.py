@@ -9,13 +9,14 @@ from collections import defaultdict
 import numpy as np
 
 from arrayort.array.dtypes import FLOAT32
+from arrayort.compiler.formula import Expression, Formula
+from arrayort.compiler.tensor import Tensor
 from arrayort.eps.cpu.kernels import ceil_div
-from arrayort.eps.cpu.kernels.epilogue import Epilogue, Expressions, Lines, finish
+from arrayort.eps.cpu.kernels.epilogue import Operands, finish
 from arrayort.eps.cpu.staging.kernel import TaskBuilder
 from arrayort.eps.cpu.staging.math import maximum
 from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.values import Staged, Variable
-from arrayort.eps.cpu.tensor import Tensor
 from arrayort.ops.checks.windows import Windows
 
 WIDEST_WINDOW = 32  # Its taps are unrolled.
@@ -29,14 +30,14 @@ def _slide_rows(
     weights: Pointer | None,
     border: Pointer,
     out: Pointer,
-    operands: tuple[Lines, ...],
+    operands: Operands,
     row_table: Pointer,
     sizes: tuple[Staged, Staged, Staged, Staged, Staged],
     steps: tuple[Staged, Staged, Staged, Staged],
     cut: tuple[Staged, Staged],
     *,
     window: tuple[int, int, int],
-    expressions: Expressions,
+    expression: Expression,
 ) -> None:
     """A piece is `_PIXELS` outputs of one line. `row_table` has each line's first source row, first weight and taps."""
     (height, width, channels, source_width, pad), (image_step, down_step, across_step, weight_row) = sizes, steps
@@ -78,12 +79,12 @@ def _slide_rows(
                 reduce(corner, down, left, channel, mask, inside)
             for index in k.range(count):
                 pixel = line * width + first + index
-                value = finish(k, expressions, operands, results.load(index * k.lanes), (0, pixel, channel), mask)
+                value = finish(k, expression, operands, results.load(index * k.lanes), (0, pixel, channel), mask)
                 out.store(pixel * channels + channel, value, mask)
 
 
 def slide_rows(
-    x: Tensor, windows: Windows, weights: Tensor | None, row_table: Tensor, out: Tensor, epilogue: Epilogue
+    x: Tensor, windows: Windows, weights: Tensor | None, row_table: Tensor, out: Tensor, epilogue: Formula
 ) -> None:
     """Without weights it takes the maximum."""
     recorder, (batch, height, width, channels) = x.recorder, out.shape
@@ -94,13 +95,13 @@ def slide_rows(
         ceil_div(pieces, per_task),
         x,
         weights,
-        recorder.tensor(np.full(recorder.target.lanes, -np.inf if weights is None else 0, FLOAT32)),
+        recorder.constant(np.full(recorder.target.lanes, -np.inf if weights is None else 0, FLOAT32)),
         out,
-        epilogue.arguments(),
+        Operands.of(epilogue),
         row_table,
         (height, width, channels, x.shape[2], windows.pads_begin[1]),
         (x.strides[0], x.strides[1] * windows.dilations[0], x.strides[2], windows.kernel[1] * channels),
         (pieces, per_task),
         window=(windows.kernel[1], windows.strides[1], windows.dilations[1]),
-        expressions=epilogue.expressions,
+        expression=epilogue.expression,
     )

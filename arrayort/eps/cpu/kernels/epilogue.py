@@ -1,21 +1,17 @@
-"""Elementwise work that a kernel does on each result before storing it: bias, activation, residual."""
+"""Elementwise work that a hand kernel does on each result before storing it: bias, activation, residual."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
-from arrayort.array.dtypes import FLOAT32
-from arrayort.array.protocol import DType
+from arrayort.array.checks import Shape
+from arrayort.compiler.formula import Expression, Formula
+from arrayort.compiler.tensor import Tensor
 from arrayort.eps.cpu.staging.builder import Builder
-from arrayort.eps.cpu.staging.expression import evaluate
+from arrayort.eps.cpu.staging.expression import computed, widened
+from arrayort.eps.cpu.staging.functions import loaded, stored
 from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.values import Operand, Staged
-from arrayort.eps.cpu.tensor import Tensor
-from arrayort.ops.expression import Expression, record
-
-Expressions: TypeAlias = tuple[Expression, ...]
-ADD = record(lambda xp, x, y: x + y, FLOAT32, FLOAT32)
 
 
 class Lines(NamedTuple):
@@ -36,51 +32,61 @@ class Scalars(Lines):
     """An operand that is the same in all columns."""
 
     def read(self, batch: Operand, row: Operand, column: Operand, mask: Staged | None) -> Staged:
-        return self.at(batch, row)[0].splat()
+        return self.at(batch, row)[0].splat(1)
 
 
-def as_operand(x: Tensor) -> Lines:
-    if x.strides[2] == 0 and x.shape[2] > 1:
+def is_same_in_columns(x: Tensor) -> bool:
+    return x.strides[-1] == 0
+
+
+def _as_lines(x: Tensor) -> Lines:
+    if is_same_in_columns(x):
         return Scalars(x, *x.strides[:2])
-    # Only what differs is copied, so a broadcast stays one.
-    distinct = x[tuple([slice(None if stride else 1) for stride in x.strides[:2]])]
-    x = distinct.with_dense_lines().broadcast_to(x.shape)
+    x = x.distinct().with_dense_lines().broadcast_to(x.shape)  # Only what differs is copied.
     return Lines(x, *x.strides[:2])
 
 
-class Epilogue(NamedTuple):
-    """Each expression takes the result so far, then its own share of the operands."""
+class Operands(NamedTuple):
+    """An epilogue's run-time arguments."""
 
-    expressions: Expressions = ()
-    operands: tuple[Tensor, ...] = ()
+    lines: Any
+    numbers: Any
 
-    def after(self, expression: Expression, *operands: Tensor) -> Epilogue:
-        return Epilogue((expression, *self.expressions), (*operands, *self.operands))
+    @staticmethod
+    def of(epilogue: Formula) -> Operands:
+        """Its shape is [batch, rows, columns]."""
+        return Operands(tuple(map(_as_lines, epilogue.inputs)), epilogue.numbers)
 
-    def after_adding(self, bias: Tensor | None) -> Epilogue:
-        return self if bias is None else self.after(ADD, bias)
 
-    def viewed(self, view: Callable[[Tensor], Tensor]) -> Epilogue:
-        return Epilogue(self.expressions, tuple(map(view, self.operands)))
+def reshaped(epilogue: Formula, shape: Shape) -> Formula:
+    """An operand whose strides cannot follow is copied, but not once for each column if it is the same in all."""
 
-    def dtype(self, unfinished: DType = FLOAT32) -> DType:
-        return self.expressions[-1].dtype if self.expressions else unfinished
+    def follow(x: Tensor) -> Tensor:
+        if not (x.ndim and is_same_in_columns(x) and x.shape[-1] == shape[-1]):
+            return x.reshape(shape)
+        column = x.part(-1, 0, 1).reshape((*shape[:-1], 1))
+        return column.restrided(shape, (*column.strides[:-1], 0))
 
-    def arguments(self) -> tuple[Lines, ...]:
-        """For a launch, once the operands have been viewed as [batch, rows, columns]."""
-        return tuple(map(as_operand, self.operands))
+    return epilogue.viewed(shape, follow)
 
 
 def finish(
     k: Builder,
-    expressions: Expressions,
-    operands: Sequence[Lines],
+    expression: Expression,
+    operands: Operands,
     value: Staged,
     position: tuple[Operand, Operand, Operand],
     mask: Staged | None,
 ) -> Staged:
-    """Stages the epilogue for the vector at (batch, row, column)."""
-    pending = iter(operands)
-    for expression in expressions:
-        value = evaluate(k, expression, [value, *(next(pending).read(*position, mask) for _ in expression.inputs[1:])])
-    return value
+    """Stages the epilogue for the vector at (batch, row, column), and gives it as it is stored."""
+    values: list[Staged] = []
+    for instruction in expression.instructions:
+        if instruction.name == "result":
+            values.append(value)
+        elif instruction.name == "input":
+            values.append(loaded(operands.lines[instruction.detail].read(*position, mask), instruction.dtype))
+        else:
+            values.append(
+                computed(k, expression, instruction, [values[at] for at in instruction.operands], operands.numbers)
+            )
+    return widened(stored(values[-1], expression.dtype), value.lanes)

@@ -1,17 +1,21 @@
 """Operands of products in fewer bits."""
 
-from arrayort.array.dtypes import FLOAT32, INT16, INT32
+from arrayort.array.dtypes import BFLOAT16, INT16, INT32
+from arrayort.compiler.formula import Expression, Formula, Instruction
+from arrayort.compiler.tensor import Tensor
 from arrayort.eps.cpu.kernels import ceil_div
-from arrayort.eps.cpu.kernels.elementwise import map_into, padded
+from arrayort.eps.cpu.kernels.padding import padded
 from arrayort.eps.cpu.kernels.panels import pack
-from arrayort.eps.cpu.tensor import Tensor
-from arrayort.ops.expression import Expression, Instruction
-
-_TO_BFLOAT16 = Expression((FLOAT32,), (Instruction("bfloat16_bits", INT16, (0,)),), 1, INT16)
 
 
 def bfloat16_bits(x: Tensor) -> Tensor:
-    return map_into(x.recorder.empty(x.shape, INT16), _TO_BFLOAT16, x)
+    """As int16, in C order."""
+    out, rounding = (
+        x.recorder.empty(x.shape, BFLOAT16),
+        (Instruction("input", x.dtype), Instruction("cast", BFLOAT16, (0,))),
+    )
+    x.recorder.map(out, Formula(Expression(rounding), x.shape, (x,)))
+    return out.reinterpreted(INT16)
 
 
 def as_words(x: Tensor) -> Tensor:

@@ -4,14 +4,15 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from arrayort.array.dtypes import INT32
+from arrayort.compiler.formula import Expression, Formula
+from arrayort.compiler.tensor import Tensor
 from arrayort.eps.cpu.kernels import ceil_div, round_up, task_range
-from arrayort.eps.cpu.kernels.elementwise import padded
-from arrayort.eps.cpu.kernels.epilogue import Epilogue, Expressions, Lines, finish
+from arrayort.eps.cpu.kernels.epilogue import Lines, Operands, finish
+from arrayort.eps.cpu.kernels.padding import padded
 from arrayort.eps.cpu.staging.builder import Builder
 from arrayort.eps.cpu.staging.kernel import TaskBuilder, routine_address
 from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.values import Staged, Variable
-from arrayort.eps.cpu.tensor import Tensor
 
 _TILE_ROWS = 4
 _LEAST_CHAINS = 4  # Of sums that do not wait for each other.
@@ -137,12 +138,12 @@ def _packed_product(
     a: Lines,
     panels: Pointer,
     output: Lines,
-    operands: tuple[Lines, ...],
+    operands: Operands,
     sizes: tuple[Staged, Staged, Staged, Staged],
     cut: tuple[Staged, Staged, Staged],
     *,
     vectors: int,
-    expressions: Expressions,
+    expression: Expression,
 ) -> None:
     """A task is a band of rows times a group of panels."""
     (rows, columns, blocks, column_words), (band_rows, group_columns, groups), width = sizes, cut, vectors * k.lanes
@@ -158,11 +159,11 @@ def _packed_product(
             for row in k.range(count):
                 for index, mask in k.vectors((columns - column).at_most(width)):
                     position = 0, first + row, column + index
-                    value = finish(k, expressions, operands, totals.load(row * width + index), position, mask)
+                    value = finish(k, expression, operands, totals.load(row * width + index), position, mask)
                     output.at(0, first + row).store(column + index, value, mask)
 
 
-def multiply_packed(a: Tensor, panels: Tensor, packing: Packing, out: Tensor, epilogue: Epilogue) -> None:
+def multiply_packed(a: Tensor, panels: Tensor, packing: Packing, out: Tensor, epilogue: Formula) -> None:
     """`a` is a matrix. `out` and the epilogue's operands are [1, rows, columns]."""
     if not out.size:
         return
@@ -180,9 +181,9 @@ def multiply_packed(a: Tensor, panels: Tensor, packing: Packing, out: Tensor, ep
         Lines(a, 0, a.strides[0]),
         panels,
         Lines(out, 0, out.strides[1]),
-        epilogue.arguments(),
+        Operands.of(epilogue),
         (rows, columns, blocks, blocks * packing.rows),
         (band_rows, group_panels * width, groups),
         vectors=vectors,
-        expressions=epilogue.expressions,
+        expression=epilogue.expression,
     )

@@ -2,22 +2,14 @@
 
 from math import prod
 
+from arrayort.compiler.tensor import Tensor
 from arrayort.eps.cpu.kernels import ceil_div
 from arrayort.eps.cpu.staging.kernel import TaskBuilder
+from arrayort.eps.cpu.staging.math import transposed
 from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.values import Staged
-from arrayort.eps.cpu.tensor import Tensor
 
 _ELEMENT_WORK = 16
-
-
-def _transposed(square: list[Staged]) -> list[Staged]:
-    """Each round interleaves the vectors of one half with those of the other."""
-    half = len(square) // 2
-    zips = [[start + lane + side * len(square) for lane in range(half) for side in (0, 1)] for start in (0, half)]
-    for _ in range(half.bit_length()):
-        square = [a.shuffle(order, b) for a, b in zip(square[:half], square[half:], strict=True) for order in zips]
-    return square
 
 
 def _pack(
@@ -47,7 +39,7 @@ def _pack(
             starts = [source + (first + at).at_most(columns - left - 1) * column_stride for at in range(k.lanes)]
             for any_present in k.cases(left + first < columns):
                 for row in k.range(turned, step=k.lanes if any_present else 1):
-                    square = _transposed([start.load(row) for start in starts]) if any_present else [k.vector(0)]
+                    square = transposed([start.load(row) for start in starts]) if any_present else [k.vector(0)]
                     for at, value in enumerate(square):
                         panel.store((row + at) * width + first, present.select(value, 0))
         for whole in k.cases(left + width <= columns):

@@ -5,10 +5,12 @@ from math import gcd, prod
 from typing import NamedTuple
 
 from arrayort.array.dtypes import INT16
+from arrayort.compiler.formula import Expression, Formula
+from arrayort.compiler.tensor import Tensor
 from arrayort.eps.cpu.kernels import ceil_div, round_up
 from arrayort.eps.cpu.kernels.arithmetic import BFLOAT16_WEIGHTS, FLOATS, Arithmetic
 from arrayort.eps.cpu.kernels.deep_tile import deep_tile_routine
-from arrayort.eps.cpu.kernels.epilogue import Epilogue, Expressions, Lines, Scalars, finish
+from arrayort.eps.cpu.kernels.epilogue import Lines, Operands, Scalars, finish
 from arrayort.eps.cpu.kernels.tile import (
     CACHE_LINE,
     accumulate,
@@ -21,7 +23,6 @@ from arrayort.eps.cpu.staging.kernel import TaskBuilder
 from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.target import Tile
 from arrayort.eps.cpu.staging.values import Staged, Variable
-from arrayort.eps.cpu.tensor import Tensor
 
 # What may stay in a core's second-level cache while the other operand streams through it.
 _CACHED_BYTES = 256 * 1024
@@ -31,7 +32,7 @@ _LEAST_BLOCK_ROWS = 96
 _LEAST_BAND_ROWS = 48
 # Up to this depth a tile takes little longer than the call that multiplies it, so it is multiplied in line.
 _SHALLOW_DEPTH = 160
-_LONGEST_INLINE_EPILOGUE = 16  # Instructions. It is compiled once for each vector of the tile.
+_LONGEST_INLINE_EPILOGUE = 12  # Operations. It is compiled once for each vector of the tile.
 
 
 class Rows(NamedTuple):
@@ -58,14 +59,14 @@ def _product(
     tables: tuple[Pointer, Pointer, Pointer, Pointer],
     panels: Pointer,
     output: Lines,
-    operands: tuple[Lines, ...],
+    operands: Operands,
     sizes: tuple[Staged, Staged, Staged, Staged],
     cut: tuple[Staged, Staged, Staged, Staged, Staged],
     prefetch: tuple[Staged, Staged],
     *,
     tile: Tile,
     arithmetic: Arithmetic,
-    expressions: Expressions,
+    expression: Expression,
     inline: bool,
 ) -> None:
     """A task is a band of rows times a group of panels. Each block of its rows meets each of its panels in turn."""
@@ -80,7 +81,7 @@ def _product(
     sums = k.stack(arithmetic.sums, tile.rows * width)
 
     def store(value: Staged, row: Staged, column: Staged, mask: Staged | None) -> None:
-        output.at(batch, row).store(column, finish(k, expressions, operands, value, (batch, row, column), mask), mask)
+        output.at(batch, row).store(column, finish(k, expression, operands, value, (batch, row, column), mask), mask)
 
     def multiply_in_line(first: Staged, column: Staged, panel: Pointer) -> None:
         totals = zero_sums(k, tile.rows, tile.vectors, arithmetic)
@@ -92,7 +93,7 @@ def _product(
                 store(total.get(), first + r, column + v * k.lanes, None)
 
     def multiply_by_call(first: Staged, count: Staged, column: Staged, panel: Pointer, ahead: Staged) -> None:
-        _prefetch_tile([output, *operands], batch, k.range(first + count, start=first), column, width)
+        _prefetch_tile([output, *operands.lines], batch, k.range(first + count, start=first), column, width)
         left, upcoming = (a, row_offsets + first, count), (panel + width * depth).cast("i8") + ahead
         for is_deep in k.cases(multiply_deep_tile != 0):
             routine, *inner = (multiply_deep_tile, multiply_tile) if is_deep else (multiply_tile,)
@@ -144,7 +145,7 @@ def multiply(
     a: Rows,
     panels: Tensor,
     out: Tensor,
-    epilogue: Epilogue,
+    epilogue: Formula,
     arithmetic: Arithmetic = FLOATS,
     *,
     fixed_depth: bool = False,
@@ -176,7 +177,7 @@ def multiply(
     panel_bytes = depth * width * panels.dtype.itemsize
     block_rows, band_rows, group_panels = _cut(tile, rows, panel_count, panel_bytes, depth * 4, tasks, recorder.threads)
     bands, groups = ceil_div(rows, band_rows), ceil_div(panel_count, group_panels)
-    instructions = sum(len(expression.instructions) for expression in epilogue.expressions)
+    instructions = sum([bool(each.operands) for each in epilogue.expression.instructions])
     recorder.launch(
         _product,
         batches * bands * groups,
@@ -186,12 +187,12 @@ def multiply(
         tuple(tables),
         panels,
         Lines(out, *out.strides[:2]),
-        epilogue.arguments(),
+        Operands.of(epilogue),
         (rows, columns, prod(x.shape[tap_axes]), run),
         (block_rows, band_rows, bands, group_panels * width, groups),
         prefetch_steps(tile, recorder.target.lanes, depth, block_rows, arithmetic),
         tile=tile,
         arithmetic=arithmetic,
-        expressions=epilogue.expressions,
+        expression=epilogue.expression,
         inline=fixed_depth and depth <= _SHALLOW_DEPTH and instructions <= _LONGEST_INLINE_EPILOGUE,
     )

@@ -1,18 +1,21 @@
 """RNN, GRU and LSTM. Weights lie in chunks: one vector of units with all their gates."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
+from arrayort.array.dtypes import FLOAT32
+from arrayort.compiler.formula import Expression
+from arrayort.compiler.tensor import Tensor
 from arrayort.eps.cpu.kernels import ceil_div, task_range
-from arrayort.eps.cpu.kernels.elementwise import assign, padded
-from arrayort.eps.cpu.kernels.epilogue import Lines
+from arrayort.eps.cpu.kernels.epilogue import Lines, Operands, finish
+from arrayort.eps.cpu.kernels.padding import padded
 from arrayort.eps.cpu.staging.builder import Builder
-from arrayort.eps.cpu.staging.expression import evaluate
+from arrayort.eps.cpu.staging.functions import apply
 from arrayort.eps.cpu.staging.kernel import TaskBuilder
+from arrayort.eps.cpu.staging.math import across, maximum, minimum
 from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.values import Staged, Variable
-from arrayort.eps.cpu.tensor import Tensor
-from arrayort.ops.expression import Expression
 
 # After the rows of W and of R, a chunk has these.
 _INPUT_BIAS, _RECURRENT_BIAS, _PEEPHOLES, _EXTRA_ROWS = range(4)
@@ -27,10 +30,11 @@ _MOST_SPAN_WORK = 1 << 27  # Multiply-adds in one task, so that a run notices in
 
 class Cell(NamedTuple):
     gates: int  # 1 for RNN, 3 for GRU and 4 for LSTM.
-    activations: tuple[Expression, ...]
+    activations: tuple[tuple[Expression, tuple[int, ...]], ...]  # Each with its numbers.
     resets_first: bool = False  # A GRU that applies its reset gate before R.
     has_peepholes: bool = False
     input_forget: bool = False
+    quantizes: bool = False  # R multiplies the hidden states of the whole batch as DynamicQuantizeLinear rounds them.
 
 
 class _Layer(NamedTuple):
@@ -53,11 +57,11 @@ def pack_gates(w: Tensor, r: Tensor, bias: Tensor | None, peepholes: Tensor | No
     chunks = ceil_div(hidden, lanes)
     joined = padded(w.reshape((directions, gates, hidden, depth)), (directions, gates, chunks * lanes, rows), (0,) * 4)
     recurrent, extras = joined[:, :, :hidden, depth : depth + hidden], joined[:, :, :hidden, depth + hidden :]
-    assign(recurrent, r.reshape(recurrent.shape))
+    recorder.assign(recurrent, r.reshape(recurrent.shape))
     if bias is not None:
-        assign(extras[:, :, :, :_PEEPHOLES], bias.reshape((directions, 2, gates, hidden)).moveaxis(1, -1))
+        recorder.assign(extras[:, :, :, :_PEEPHOLES], bias.reshape((directions, 2, gates, hidden)).moveaxis(1, -1))
     if peepholes is not None:
-        assign(extras[:, :3, :, _PEEPHOLES:], peepholes.reshape((directions, 3, hidden, 1)))
+        recorder.assign(extras[:, :3, :, _PEEPHOLES:], peepholes.reshape((directions, 3, hidden, 1)))
     return recorder.copy(joined.reshape((directions, gates, chunks, lanes, rows)).transpose((0, 2, 4, 1, 3)))
 
 
@@ -105,6 +109,10 @@ def _project(k: TaskBuilder, x: Lines, layer: _Layer, out: Pointer, sizes: tuple
                 out.store((number * rows + row) * width + gate * k.lanes, total + bias.load(gate * k.lanes))
 
 
+def _activated(k: Builder, expression: Expression, numbers: Sequence[int], x: Staged) -> Staged:
+    return finish(k, expression, Operands((), list(map(k.integer, numbers))), x, (0, 0, 0), None)
+
+
 def _lstm(
     cell: Cell, functions: Sequence[Callable[[Staged], Staged]], sums: list[Staged], peepholes: Pointer, c: Staged
 ) -> tuple[Staged, Staged]:
@@ -116,6 +124,26 @@ def _lstm(
     admitted = gate(inlet, c)
     c = (1 - admitted if cell.input_forget else gate(forget, c)) * c + admitted * g(sums[candidate])
     return gate(outlet, c) * squash(c), c
+
+
+def _on_byte_grid(k: TaskBuilder, states: Lines, size: Staged, stride: Staged, hidden: Staged) -> Lines:
+    """A copy of the dense `states` in the scratch memory."""
+    low, high = Variable(k.vector(0)), Variable(k.vector(0))
+    for line in k.range(size, step=stride):
+        for index, mask in k.vectors(hidden):
+            low.set(minimum(low.get(), h := states.data.load(line + index, mask)))
+            high.set(maximum(high.get(), h))
+    least, most = across(low.get(), minimum), across(high.get(), maximum)
+    scale = (most == least).select(least.like(1), (most - least) / 255)
+
+    def byte(steps: Staged) -> Staged:
+        return (steps > 0).select(steps, 0).at_most(255)  # NaN becomes 0.
+
+    zero_point = byte(apply("rint", FLOAT32, -least / scale))
+    for index in k.range(size, step=k.lanes):
+        steps = apply("rint", FLOAT32, states.data.load(index) / scale)
+        k.scratch.store(index, (byte(steps + zero_point) - zero_point) * scale)
+    return Lines(k.scratch, 0, stride)
 
 
 def _recur(
@@ -140,7 +168,7 @@ def _recur(
         k.task % groups * group_chunks,
     )
     bottom, right = (top + band_rows).at_most(batch), (left + group_chunks).at_most(layer.chunks)
-    functions = [lambda x, expression=expression: evaluate(k, expression, [x]) for expression in cell.activations]
+    functions = [partial(_activated, k, *activation) for activation in cell.activations]
     width, stride = gates * k.lanes, layer.chunks * k.lanes
 
     def plane(number: Staged | int) -> Lines:
@@ -180,7 +208,9 @@ def _recur(
                 line.store(unit, is_running.select(new, 0), k.first_lanes(layer.hidden - unit))
 
     for step in k.range(span[1], start=span[0]):
-        advance(step, plane(step % 2), range(2 if cell.resets_first else gates))
+        source = plane(step % 2)
+        source = _on_byte_grid(k, source, batch * stride, stride, layer.hidden) if cell.quantizes else source
+        advance(step, source, range(2 if cell.resets_first else gates))
         if cell.resets_first:
             advance(step, plane(_RESET_HIDDEN), [2])
 
@@ -207,7 +237,7 @@ def run_layer(
 
     threads, step_work = ceil_div(recorder.threads, directions), cell.gates * hidden * hidden
     is_shared = threads > 1 and 4 * step_work >= _LEAST_SHARED_BYTES and not cell.resets_first
-    band_rows = batch if is_shared else ceil_div(batch, threads)
+    band_rows = batch if is_shared or cell.quantizes else ceil_div(batch, threads)
     group_chunks = ceil_div(chunks, threads) if is_shared else chunks
     bands, groups = ceil_div(batch, band_rows), ceil_div(chunks, group_chunks)
     span = 1 if is_shared else max(1, _MOST_SPAN_WORK // (band_rows * step_work))
@@ -222,4 +252,5 @@ def run_layer(
         (band_rows, bands, group_chunks, groups),
     )
     for first in range(0, steps, span):
-        recorder.launch(_recur, directions * bands * groups, *arguments, (first, min(first + span, steps)), cell=cell)
+        times, scratch_bytes = (first, min(first + span, steps)), 4 * batch * chunks * lanes * cell.quantizes
+        recorder.launch(_recur, directions * bands * groups, *arguments, times, scratch_bytes=scratch_bytes, cell=cell)

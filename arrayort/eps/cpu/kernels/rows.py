@@ -1,18 +1,19 @@
-"""Kernels that take one row at a time: Softmax, normalisations and means."""
+"""Kernels that take one row at a time: Softmax and normalisations."""
 
 import math
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
+from arrayort.compiler.formula import Expression, Formula
+from arrayort.compiler.tensor import Tensor
 from arrayort.eps.cpu.kernels import ceil_div
-from arrayort.eps.cpu.kernels.epilogue import Epilogue, Expressions, Lines, finish
+from arrayort.eps.cpu.kernels.epilogue import Operands, finish
 from arrayort.eps.cpu.staging.builder import Builder
 from arrayort.eps.cpu.staging.kernel import Stage, TaskBuilder
 from arrayort.eps.cpu.staging.math import across, exp, exp_of_negative, folded, masked, total
 from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.values import Staged, Variable
-from arrayort.eps.cpu.tensor import Tensor
 
 _ELEMENT_WORK = 24
 _SUM_BLOCK = 4096
@@ -103,9 +104,9 @@ def _layer_norm(
     size: Staged,
     per_task: Staged,
     epsilon: Staged,
-    operands: tuple[Lines, ...],
+    operands: Operands,
     *,
-    expressions: Expressions,
+    expression: Expression,
     centred: bool,
 ) -> None:
     for row in _task_rows(k, rows, per_task):
@@ -113,15 +114,8 @@ def _layer_norm(
         mean, variance = _moments(k, line, size, centred)
         factor = 1 / (variance + epsilon).intrinsic("sqrt")
         for index, mask in k.vectors(size):
-            value = finish(k, expressions, operands, (line.load(index, mask) - mean) * factor, (0, row, index), mask)
+            value = finish(k, expression, operands, (line.load(index, mask) - mean) * factor, (0, row, index), mask)
             out.store(row * size + index, value, mask)
-
-
-def _mean(
-    k: TaskBuilder, x: Pointer, stride: Staged, out: Pointer, rows: Staged, size: Staged, per_task: Staged
-) -> None:
-    for row in _task_rows(k, rows, per_task):
-        out[row] = _row_mean(k, (x + row * stride).load, size).first()
 
 
 def _launch(stage: Stage, x: Tensor, out: Tensor, *arguments: Any, **fixed: Any) -> Tensor:
@@ -139,14 +133,7 @@ def softmax(x: Tensor) -> Tensor:
     return _launch(_softmax, x, x.recorder.empty(x.shape))
 
 
-def mean(x: Tensor) -> Tensor:
-    """Of each row of a matrix that has columns."""
-    return _launch(_mean, x, x.recorder.empty(x.shape[:1]))
-
-
-def layer_norm(x: Tensor, epsilon: float, epilogue: Epilogue, *, centred: bool = True) -> Tensor:
+def layer_norm(x: Tensor, epsilon: float, epilogue: Formula, *, centred: bool = True) -> Tensor:
     """Normalises each row of a matrix. Scale and bias are the epilogue's, whose operands are [1, rows, columns]."""
-    out = x.recorder.empty(x.shape, epilogue.dtype())
-    return _launch(
-        _layer_norm, x, out, epsilon, epilogue.arguments(), expressions=epilogue.expressions, centred=centred
-    )
+    out = x.recorder.empty(x.shape, epilogue.dtype)
+    return _launch(_layer_norm, x, out, epsilon, Operands.of(epilogue), expression=epilogue.expression, centred=centred)

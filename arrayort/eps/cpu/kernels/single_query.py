@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from math import prod
 
+from arrayort.compiler.formula import Expression, Formula
+from arrayort.compiler.tensor import Tensor
 from arrayort.eps.cpu.kernels import ceil_div, task_range
-from arrayort.eps.cpu.kernels.attention import attend
+from arrayort.eps.cpu.kernels.attention import attend, masks_of
 from arrayort.eps.cpu.kernels.deep_tile import PART_TERMS
-from arrayort.eps.cpu.kernels.epilogue import Epilogue, Expressions, Lines, Scalars, finish
+from arrayort.eps.cpu.kernels.epilogue import Operands, finish
 from arrayort.eps.cpu.kernels.rows import exponentiate
 from arrayort.eps.cpu.staging.builder import Builder
 from arrayort.eps.cpu.staging.kernel import TaskBuilder
 from arrayort.eps.cpu.staging.math import isnan
 from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.values import Staged, Variable
-from arrayort.eps.cpu.tensor import Tensor
 
 _VALUE_VECTORS = 8
 _ELEMENT_WORK = 8  # Each multiply-add waits for memory.
@@ -70,23 +71,23 @@ def _mix(
 def _attend_once(
     k: TaskBuilder,
     tensors: tuple[tuple[Pointer, Pointer], ...],
-    masks: tuple[Lines, ...],
+    masks: Operands,
     sizes: tuple[Staged, Staged, Staged, Staged],
     strides: tuple[Staged, Staged],
     per_task: Staged,
     *,
-    expressions: Expressions,
+    expression: Expression,
     nan_to_zero: bool,
 ) -> None:
     """Each tensor, and each mask's `data`, comes with a table of its heads' offsets."""
     heads, keys, depth, features = sizes
     for head in task_range(k, heads, per_task):
         query, key, value, out = (data + offsets[head] for data, offsets in tensors)
-        lines = [type(mask)(mask.data[0] + mask.data[1][head], 0, 0) for mask in masks]
+        own = masks._replace(lines=[type(mask)(mask.data[0] + mask.data[1][head], 0, 0) for mask in masks.lines])
         _score(k, query, key, strides[0], keys, depth)
 
-        def score(index: Staged, mask: Staged | None, lines: list[Lines] = lines) -> Staged:
-            return finish(k, expressions, lines, k.scratch.load(index), (0, 0, index), mask)
+        def score(index: Staged, mask: Staged | None, own: Operands = own) -> Staged:
+            return finish(k, expression, own, k.scratch.load(index), (0, 0, index), mask)
 
         total = Variable(exponentiate(k, score, k.scratch, keys).first())
         if nan_to_zero:
@@ -97,7 +98,7 @@ def _attend_once(
         _mix(k, value, strides[1], out, keys, features, 1 / total.get().at_least(1))
 
 
-def attend_any(query: Tensor, key_t: Tensor, value: Tensor, out: Tensor, scoring: Epilogue, nan_to_zero: bool) -> None:
+def attend_any(query: Tensor, key_t: Tensor, value: Tensor, out: Tensor, scoring: Formula, nan_to_zero: bool) -> None:
     """As `attend`, to which it leaves all but one query on dense keys. An encoder's one token needs no new kernel."""
     if out.shape[-2] != 1 or key_t.shape[-1] < 2 or key_t.strides[-2] != 1 or not out.size:
         attend(query, key_t, value, out, scoring, nan_to_zero)
@@ -108,17 +109,16 @@ def attend_any(query: Tensor, key_t: Tensor, value: Tensor, out: Tensor, scoring
     def by_head(x: Tensor) -> tuple[Tensor, Tensor]:
         return x, recorder.offsets(batch, x.broadcast_to(batch + x.shape[-2:]).strides[:-2])
 
-    masks = [mask.broadcast_to((1,) * (2 - mask.ndim) + mask.shape).with_dense_lines() for mask in scoring.operands]
     per_task = ceil_div(heads, recorder.task_count(heads * keys * (depth + features) * _ELEMENT_WORK))
     recorder.launch(
         _attend_once,
         ceil_div(heads, per_task),
         tuple(map(by_head, (query.with_dense_lines(), key_t, value, out))),
-        tuple((Scalars if mask.shape[-1] < keys else Lines)(by_head(mask), 0, 0) for mask in masks),
+        Operands(tuple([kind(by_head(mask), 0, 0) for kind, mask in masks_of(scoring)]), scoring.numbers),
         (heads, keys, depth, features),
         (key_t.strides[-1], value.strides[-2]),
         per_task,
         scratch_bytes=4 * (keys + recorder.target.lanes),
-        expressions=scoring.expressions,
+        expression=scoring.expression,
         nan_to_zero=nan_to_zero,
     )

@@ -1,10 +1,9 @@
 """Tree ensembles. A row goes down several trees at once, without a branch, so that their loads overlap."""
 
 from functools import reduce
-from math import inf
 from operator import and_
-from typing import Any, NamedTuple
 
+from arrayort.compiler.tensor import Tensor
 from arrayort.eps.cpu.kernels import ceil_div
 from arrayort.eps.cpu.kernels.epilogue import Lines
 from arrayort.eps.cpu.kernels.tree_tables import NODE_BYTES, TREES_AT_ONCE, TreeTables
@@ -13,22 +12,12 @@ from arrayort.eps.cpu.staging.kernel import TaskBuilder
 from arrayort.eps.cpu.staging.math import isnan, maximum, minimum
 from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.values import Staged, Variable
-from arrayort.eps.cpu.tensor import Tensor
 from arrayort.ops.ml.forest import AGGREGATES
 
 _BLOCK_BYTES = 64 * 1024  # Of keys and scores, for the rows that go down one group of trees before the next.
 _LEVELS_BETWEEN_TESTS = 2
 _WALK_WORK = 300
 _COMBINE = {"add": Staged.__add__, "min": minimum, "max": maximum}
-
-
-class Choice(NamedTuple):
-    """How a classifier picks one of its `labels` for each row: the best, or by whether the first score is high."""
-
-    winners: Any
-    labels: Any
-    bound: Any  # What the first score must exceed for the second label. None picks the best score.
-    ignored_magnitude: Any  # A score no larger than this is not the best.
 
 
 def _write_keys(k: Builder, row: Pointer, stride: Staged, columns: Pointer, count: Staged, keys: Pointer) -> None:
@@ -49,34 +38,19 @@ def _leaves(k: Builder, nodes: Pointer, roots: Pointer, keys: Pointer) -> list[S
     return [walk.get() for walk in walks]
 
 
-def _choose(k: Builder, choice: Choice, row: Staged, scores: Pointer, targets: Staged) -> None:
-    def rank(target: Staged) -> Staged:
-        return (scores[target].intrinsic("fabs") <= choice.ignored_magnitude).select(-inf, scores[target])
-
-    if choice.bound is None:
-        best = Variable(k.integer(0))
-        for target in k.range(targets, start=1):
-            best.set((rank(target) > rank(best.get())).select(target, best.get()))
-        winner = best.get()
-    else:
-        winner = (scores[0] > choice.bound).convert("zext", "i64")
-    choice.winners[row] = choice.labels[winner]
-
-
 def _forest(
     k: TaskBuilder,
     x: Lines,
     feature_stride: Staged,
-    tables: tuple[Pointer, Pointer, Pointer, Pointer, Pointer],
+    tables: tuple[Pointer, Pointer, Pointer, Pointer],
     counts: tuple[Staged, Staged, Staged, Staged, Staged],
     out: Pointer,
-    choice: Choice | None,
     sizes: tuple[Staged, Staged, Staged],
     *,
     aggregate: str,
 ) -> None:
     """A task is a block of rows. Each row's scores have a spare place, for the votes that a leaf lacks."""
-    (columns, nodes, roots, votes, base), (rows, targets, block_rows) = tables, sizes
+    (columns, nodes, roots, votes), (rows, targets, block_rows) = tables, sizes
     (column_count, leaf_count, root_count, trees, most_votes), (reduction, neutral) = counts, AGGREGATES[aggregate]
     top, inner_nodes = k.task * block_rows, nodes.cast("i8") + leaf_count * NODE_BYTES
     count, keys, scores = (rows - top).at_most(block_rows), k.scratch.cast("i32"), k.scratch + block_rows * column_count
@@ -99,16 +73,14 @@ def _forest(
         for target in k.range(targets):
             score = scores[row * (targets + 1) + target]
             if aggregate == "AVERAGE":
-                line[target] = score / trees.at_least(1).convert("sitofp", "float") + base[target]
+                line[target] = score / trees.at_least(1).convert("sitofp", "float")
             else:
-                line[target] = (score == neutral).select(0, score) + base[target]
-        if choice is not None:
-            _choose(k, choice, top + row, line, targets)
+                line[target] = (score == neutral).select(0, score)
 
 
-def forest_scores(x: Tensor, tables: TreeTables, base: Tensor, aggregate: str, choice: Choice | None = None) -> Tensor:
+def forest_scores(x: Tensor, tables: TreeTables, targets: int, aggregate: str) -> Tensor:
     """[rows, targets] for a matrix that has all the features which the trees test."""
-    recorder, rows, targets = x.recorder, x.shape[0], base.size
+    recorder, rows = x.recorder, x.shape[0]
     out, row_bytes = recorder.empty((rows, targets)), 4 * (len(tables.columns) + targets + 1)
     tasks = recorder.task_count(rows * len(tables.roots) * _WALK_WORK)
     block_rows = max(1, min(ceil_div(rows, tasks), _BLOCK_BYTES // row_bytes))
@@ -117,10 +89,9 @@ def forest_scores(x: Tensor, tables: TreeTables, base: Tensor, aggregate: str, c
         ceil_div(rows, block_rows),
         Lines(x, 0, x.strides[0]),
         x.strides[1],
-        (*map(recorder.tensor, (tables.columns, tables.nodes, tables.roots, tables.votes)), base),
+        tuple(map(recorder.constant, (tables.columns, tables.nodes, tables.roots, tables.votes))),
         (len(tables.columns), len(tables.votes), len(tables.roots), tables.trees, tables.votes.shape[1]),
         out,
-        choice,
         (rows, targets, block_rows),
         scratch_bytes=block_rows * row_bytes,
         aggregate=aggregate,

@@ -6,15 +6,16 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from arrayort.compiler.formula import Expression, Formula
+from arrayort.compiler.tensor import Tensor
 from arrayort.eps.cpu.kernels import ceil_div
 from arrayort.eps.cpu.kernels.deep_tile import LONGEST_FLOAT_SUM
 from arrayort.eps.cpu.kernels.depthwise import WIDEST_WINDOW, slide_rows
-from arrayort.eps.cpu.kernels.epilogue import Epilogue, Expressions, Lines, finish
+from arrayort.eps.cpu.kernels.epilogue import Operands, finish, reshaped
 from arrayort.eps.cpu.staging.kernel import TaskBuilder
 from arrayort.eps.cpu.staging.math import maximum
 from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.values import Staged, Variable
-from arrayort.eps.cpu.tensor import Tensor
 from arrayort.ops.checks.windows import Windows
 
 Reduction: TypeAlias = Literal["weighted", "sum", "max"]
@@ -33,7 +34,7 @@ def _slide(
     x: Pointer,
     weights: Pointer | None,
     out: Pointer,
-    operands: tuple[Lines, ...],
+    operands: Operands,
     tables: tuple[Pointer, Pointer],
     sizes: tuple[Staged, Staged, Staged, Staged],
     steps: tuple[Staged, Staged, Staged, Staged],
@@ -41,7 +42,7 @@ def _slide(
     *,
     reduction: Reduction,
     in_doubles: bool,
-    expressions: Expressions,
+    expression: Expression,
 ) -> None:
     (pixels, height, width, channels), (image_step, down_step, across_step, weight_row) = sizes, steps
 
@@ -69,7 +70,7 @@ def _slide(
                         result.set(maximum(result.get(), value))
         for v, (result, mask) in enumerate(zip(results, masks, strict=True)):
             value = result.get().convert("fptrunc", "float") if in_doubles else result.get()
-            value = finish(k, expressions, operands, value, (0, pixel, channel + v * k.lanes), mask)
+            value = finish(k, expression, operands, value, (0, pixel, channel + v * k.lanes), mask)
             out.store(pixel * channels + channel + v * k.lanes, value, mask)
 
     start = Variable(k.task * per_task)
@@ -92,15 +93,15 @@ def _axis_table(x: Tensor, windows: Windows, axis: int, weight_stride: int) -> T
     starts = np.arange(windows.output[axis]) * windows.strides[axis] - windows.pads_begin[axis]
     first = np.maximum(-(starts // dilation), 0)
     stop = np.minimum(-((starts - size) // dilation), windows.kernel[axis])
-    return x.recorder.tensor(np.stack([(starts + first * dilation) * stride, first * weight_stride, stop - first], 1))
+    return x.recorder.constant(np.stack([(starts + first * dilation) * stride, first * weight_stride, stop - first], 1))
 
 
 def _launch(
-    x: Tensor, windows: Windows, reduction: Reduction, weights: Tensor | None, epilogue: Epilogue, unrolled: bool
+    x: Tensor, windows: Windows, reduction: Reduction, weights: Tensor | None, epilogue: Formula, unrolled: bool
 ) -> Tensor:
     """`x` and the result are [N, H, W, C], `weights` is dense [kH, kW, C], and operands are [1, pixels, C]."""
     recorder, x, channels = x.recorder, x.with_dense_lines(), x.shape[-1]
-    out = recorder.empty((x.shape[0], *windows.output, channels), epilogue.dtype())
+    out = recorder.empty((x.shape[0], *windows.output, channels), epilogue.dtype)
     if not out.size:
         return out
     pixels, weight_row = out.size // channels, windows.kernel[1] * channels
@@ -117,16 +118,23 @@ def _launch(
             x,
             weights,
             out,
-            epilogue.arguments(),
+            Operands.of(epilogue),
             (rows, _axis_table(x, windows, 1, channels)),
             (pixels, *windows.output, channels),
             (x.strides[0], x.strides[1] * windows.dilations[0], x.strides[2] * windows.dilations[1], weight_row),
             per_task,
             reduction=reduction,
             in_doubles=in_doubles,
-            expressions=epilogue.expressions,
+            expression=epilogue.expression,
         )
     return out
+
+
+def by_pixel(epilogue: Formula) -> Formula:
+    """From [N, C, *spatial] to [1, pixels, C]."""
+    batch, channels, *sizes = epilogue.shape
+    channels_last = epilogue.transpose((0, *range(2, 2 + len(sizes)), 1))
+    return reshaped(channels_last, (1, batch * math.prod(sizes), channels))
 
 
 def per_channel(
@@ -134,7 +142,7 @@ def per_channel(
     windows: Windows,
     reduction: Reduction,
     weights: Tensor | None,
-    epilogue: Epilogue,
+    epilogue: Formula,
     *,
     fixed_window: bool = True,
 ) -> Tensor:
@@ -146,8 +154,7 @@ def per_channel(
     if x.ndim == 3:
         x = x.reshape((*x.shape[:2], 1, x.shape[2]))
         windows = Windows(*(flat + given for flat, given in zip(_FLAT, astuple(windows), strict=True)))
-    pixels = (1, shape[0] * math.prod(shape[2:]), shape[1])
-    epilogue = epilogue.viewed(lambda operand: operand.broadcast_to(shape).moveaxis(1, -1).reshape(pixels))
+    epilogue = by_pixel(epilogue)
     return (
         _launch(x.moveaxis(1, -1), windows, reduction, weights, epilogue, fixed_window).moveaxis(-1, 1).reshape(shape)
     )

@@ -13,17 +13,18 @@ import numpy as np
 
 from arrayort.array.dtypes import FLOAT32
 from arrayort.array.protocol import Array
+from arrayort.compiler.formula import Expression, Formula, no_epilogue
+from arrayort.compiler.tensor import Tensor
 from arrayort.eps.cpu.kernels import ceil_div, round_up
-from arrayort.eps.cpu.kernels.epilogue import Epilogue, Expressions, Lines, finish
+from arrayort.eps.cpu.kernels.epilogue import Operands, finish
 from arrayort.eps.cpu.kernels.panels import pack
 from arrayort.eps.cpu.kernels.product import Rows, multiply
 from arrayort.eps.cpu.kernels.tile import CACHE_LINE, prefetch_steps, row_tiles, tile_routine
 from arrayort.eps.cpu.staging.kernel import TaskBuilder
-from arrayort.eps.cpu.staging.math import across, any_lane
+from arrayort.eps.cpu.staging.math import across
 from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.target import Tile
 from arrayort.eps.cpu.staging.values import Staged, Variable
-from arrayort.eps.cpu.tensor import Tensor
 
 # By the side of an output patch; infinity is the last point. These round far less than 1 and 2 would.
 _POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}
@@ -152,7 +153,7 @@ def _is_uneven(k: TaskBuilder, peaks: Pointer, extent: tuple[Staged, Staged], si
     least_strong = (peak - (_RANGE_BITS << 23)).at_least(1).at_most(peak)
     strong = k.integer(0)  # A bit for each pixel.
     for at, pixel in enumerate(pixels):
-        strong |= any_lane(pixel >= least_strong).convert("zext", "i64") << at
+        strong |= (pixel >= least_strong).any().convert("zext", "i64") << at
     window = sum(0b111 << row * span for row in range(3))
     is_uneven = (peak > k.vector(LARGEST_FACTOR).bitcast("i32")).first()
     for i, j in np.ndindex(side, side):
@@ -188,14 +189,14 @@ def _convolve_block(
     filters: tuple[Pointer, Pointer],
     tables: tuple[Pointer, Pointer, Pointer],
     out: Pointer,
-    operands: tuple[Lines, ...],
+    operands: Operands,
     grid: _Grid,
     cut: _Cut,
     prefetch: tuple[Staged, Staged],
     *,
     side: int,
     tile: Tile,
-    expressions: Expressions,
+    expression: Expression,
 ) -> None:
     (plain_panels, panels), (plane_rows, window_rows, taps), (ahead_step, ahead_per_tile) = filters, tables, prefetch
     span, depth, width = side + 2, x.sizes[2], tile.vectors * k.lanes
@@ -245,7 +246,7 @@ def _convolve_block(
                 pixel = (image * grid.height + top + i) * grid.width + left + j
                 for lane in k.range(columns, step=k.lanes):
                     value = results.load((i * side + j) * width + lane)
-                    value = finish(k, expressions, operands, value, (0, pixel, column + lane), None)
+                    value = finish(k, expression, operands, value, (0, pixel, column + lane), None)
                     out.store(pixel * grid.channels + column + lane, value)
 
     with k.when(cut.transforms != 0):
@@ -270,13 +271,16 @@ def pack_filters(w: Tensor, side: int) -> Tensor:
     both = np.kron(*[_transforms(side).filter] * 2).T.astype(FLOAT32)
     evaluated = recorder.empty((1, count * depth, points))
     multiply(
-        Rows(recorder.copy(w).reshape((count * depth, 9)), 0, 1), pack(recorder.tensor(both)), evaluated, Epilogue()
+        Rows(recorder.copy(w).reshape((count * depth, 9)), 0, 1),
+        pack(recorder.constant(both)),
+        evaluated,
+        no_epilogue(evaluated.shape, FLOAT32),
     )
     return pack(evaluated.reshape((count, depth, points)).transpose((2, 1, 0)).reshape((points * depth, count)))
 
 
 def convolve(
-    x: Tensor, filters: tuple[Tensor, Tensor], side: int, pads: Sequence[int], out: Tensor, epilogue: Epilogue
+    x: Tensor, filters: tuple[Tensor, Tensor], side: int, pads: Sequence[int], out: Tensor, epilogue: Formula
 ) -> None:
     """`x` and dense `out` are [N, H, W, C], and operands [1, pixels, C]. `filters` are plain and transformed panels."""
     recorder, x, (batch, height, width, channels) = x.recorder, x.with_dense_lines(), out.shape
@@ -292,10 +296,10 @@ def convolve(
     plane = round_up((patches if is_shared else block) * depth, CACHE_LINE // 2) + CACHE_LINE // 4
     shared = _Planes(recorder.empty((points * plane * is_shared,)), plane, recorder.empty((patches * is_shared,)))
     scratch = points * ((block + 1) * panel_width + depth) + (0 if is_shared else points * plane + block)
-    image = _Image(x, recorder.tensor(np.zeros(depth, FLOAT32)), x.shape[1:], x.strides[:3], tuple(pads))
+    image = _Image(x, recorder.constant(np.zeros(depth, FLOAT32)), x.shape[1:], x.strides[:3], tuple(pads))
     plane_rows = recorder.offsets((tile.rows,), (depth,))
     window_rows, taps = recorder.offsets((side, side), (span * depth, depth)), recorder.offsets((3,), (span * depth,))
-    operands = epilogue.arguments()
+    operands = Operands.of(epilogue)
 
     def launch(cut: _Cut) -> None:
         recorder.launch(
@@ -314,7 +318,7 @@ def convolve(
             scratch_bytes=4 * scratch,
             side=side,
             tile=tile,
-            expressions=epilogue.expressions,
+            expression=epilogue.expression,
         )
 
     if not is_shared:

@@ -1,7 +1,7 @@
 """Builds one LLVM function. `for i in k.range(n)` and `with k.when(test)` become loops and branches in it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import count
 
 from arrayort.eps.cpu.staging.pointers import Pointer
@@ -14,7 +14,6 @@ ENTRY_POINT = "entry_point"
 class Builder:
     def __init__(self, target: Target) -> None:
         self.target, self.lanes = target, target.lanes
-        self.numbers: tuple[Staged, ...] = ()  # Those that were taken out of its expressions.
         self._names = count()
         self._parameters: list[str] = []
         self._stack: list[str] = []
@@ -107,14 +106,18 @@ class Builder:
             index.add(step)
 
     @contextmanager
-    def abreast(self, vectors: int) -> Iterator[None]:
+    def wide(self, lanes: int) -> Iterator[None]:
+        """Within it, a vector has that many lanes."""
+        outer, self.lanes = self.lanes, lanes
+        yield
+        self.lanes = outer
+
+    def abreast(self, vectors: int) -> AbstractContextManager[None]:
         """Within it, a vector is as wide as that many, a power of two. LLVM interleaves their instructions.
 
         A CPU looks too little ahead to overlap long chains, such as a polynomial's, that follow each other.
         """
-        self.lanes *= vectors
-        yield
-        self.lanes //= vectors
+        return self.wide(self.lanes * vectors)
 
     def vectors(self, stop: Staged, *, start: Operand = 0, abreast: int = 1) -> Iterator[tuple[Staged, Staged | None]]:
         """Walks a line as (index, mask). Stages the body for whole vectors, with no mask, and again for the rest."""

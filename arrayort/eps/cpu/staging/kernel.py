@@ -9,24 +9,12 @@ from functools import cache
 from itertools import count
 from typing import Any, TypeAlias
 
-from arrayort.array import dtypes
 from arrayort.eps.cpu.staging import jit
 from arrayort.eps.cpu.staging.builder import Builder
 from arrayort.eps.cpu.staging.target import Target
 from arrayort.eps.cpu.staging.values import Staged
 
 Stage: TypeAlias = Callable[..., None]
-
-# How each dtype that kernels can hold is stored.
-ELEMENTS = {
-    dtypes.FLOAT32: "float",
-    dtypes.BOOL: "i8",
-    dtypes.INT8: "i8",
-    dtypes.UINT8: "i8",
-    dtypes.INT16: "i16",
-    dtypes.INT32: "i32",
-    dtypes.INT64: "i64",
-}
 
 
 class TaskBuilder(Builder):
@@ -62,8 +50,7 @@ class TaskBuilder(Builder):
 @cache
 def kernel_address(stage: Stage, target: Target, structure: Hashable, **fixed: Hashable) -> int:
     k = TaskBuilder(target)
-    *arguments, k.numbers = k.argument(structure, count())
-    stage(k, *arguments, **fixed)
+    stage(k, *k.argument(structure, count()), **fixed)
     return jit.load(k)
 
 

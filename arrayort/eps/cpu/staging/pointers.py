@@ -55,8 +55,9 @@ class Pointer:
         zero = self.builder.vector(0, self.element)
         return zero.derive(self._masked("gather", zero.type, self._spread(stride), self._all_or(mask), zero))
 
-    def scatter(self, stride: Staged, value: Staged, mask: Staged | None = None) -> None:
-        self.builder.emit(self._masked("scatter", "void", value, self._spread(stride), self._all_or(mask)))
+    def gather_at(self, offsets: Staged) -> Staged:
+        zero, addresses = self.builder.vector(0, self.element), self._plus(offsets)
+        return zero.derive(self._masked("gather", zero.type, addresses, self._all_or(None), zero))
 
     def prefetch(self) -> None:
         """Into the second-level cache. Any address is safe."""
@@ -64,7 +65,9 @@ class Pointer:
         self.builder.emit(self.builder.external("llvm.prefetch.p0", "void", self, *hints))
 
     def _spread(self, stride: Staged) -> Staged:
-        offsets = self.builder.lane_numbers("i64") * stride
+        return self._plus(self.builder.lane_numbers("i64") * stride)
+
+    def _plus(self, offsets: Staged) -> Staged:
         return offsets.derive(f"getelementptr {self.element}, {self}, {offsets}", "ptr")
 
     def _all_or(self, mask: Staged | None) -> Staged:
@@ -73,5 +76,7 @@ class Pointer:
     def _masked(self, access: str, result: str, *arguments: Staged | Pointer) -> str:
         lanes = self.builder.lanes
         addresses = "p0" if access in ("load", "store") else f"v{lanes}p0"
-        name = f"llvm.masked.{access}.v{lanes}{self.element.replace('float', 'f32')}.{addresses}"
+        name = (
+            f"llvm.masked.{access}.v{lanes}{self.element.replace('float', 'f32').replace('double', 'f64')}.{addresses}"
+        )
         return self.builder.external(name, result, *arguments)

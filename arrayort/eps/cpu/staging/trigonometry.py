@@ -1,51 +1,56 @@
-"""Sine and cosine of staged float32 vectors, good to about one unit in the last place for angles of any size."""
+"""Trigonometric functions and their inverses on staged vectors, good to a few units in the last place."""
 
 import math
-from collections.abc import Sequence
-from operator import or_
 
-from arrayort.eps.cpu.staging.math import across
-from arrayort.eps.cpu.staging.values import Staged, Variable
-
-_TWO_OVER_PI, _BITS = 0xA2F9836E4E441529FC2757D1F534DDC0DB6295993C439041FE5163AB, 224
-_PIECE_BITS = 28  # So that its product with a float32 is exact in a double.
-_ONE_OVER_PI = [
-    math.ldexp((_TWO_OVER_PI >> shift) % 2**_PIECE_BITS, shift - _BITS - 1)
-    for shift in range(_BITS - _PIECE_BITS, -1, -_PIECE_BITS)
-]
-_LARGE = 2.0**20
-_TAYLOR = [(-1) ** n / math.factorial(2 * n + 1) for n in range(6, 0, -1)]
-
-
-def _less_whole_turns(half_turns: Staged) -> Staged:
-    return half_turns - (half_turns * 0.5).intrinsic("rint") * 2
-
-
-def _half_turns(x: Staged, pieces: Sequence[float]) -> Staged:
-    """x / pi, less some even number."""
-    wide = x.convert("fpext", "double")
-    first, *others = (_less_whole_turns(wide * piece) for piece in pieces)
-    return sum(others, first)
+from arrayort.eps.cpu.staging.angles import PI, reduced
+from arrayort.eps.cpu.staging.coefficients import ASIN, ATAN, SIN, TAN
+from arrayort.eps.cpu.staging.floats import FORMATS
+from arrayort.eps.cpu.staging.math import odd_polynomial, polynomial
+from arrayort.eps.cpu.staging.values import Staged
 
 
 def _sine(x: Staged, phase: float) -> Staged:
     """Of x + phase * pi."""
-    half_turns = Variable(_half_turns(x, [_ONE_OVER_PI[0], math.fsum(_ONE_OVER_PI[1:])]))
-    is_large = x.intrinsic("fabs") > _LARGE
-    with x.builder.when(across(is_large.convert("zext", "i32"), or_).first() != 0):
-        half_turns.set(is_large.select(_half_turns(x, _ONE_OVER_PI), half_turns.get()))
-    whole = (half_turns.get() + phase).intrinsic("rint")
-    sign = 1 - _less_whole_turns(whole) * _less_whole_turns(whole) * 2
-    angle = ((half_turns.get() - (whole - phase)) * sign * math.pi).convert("fptrunc", "float")
-    square, series = angle * angle, angle.like(_TAYLOR[0])
-    for coefficient in _TAYLOR[1:]:
-        series = series.fma(square, coefficient)
-    return (angle * square).fma(series, angle).at_most(1).at_least(-1)
+    rest, half_turns = reduced(x, PI, phase)
+    signed = (rest.bits() ^ (half_turns << (x.width - 1))).bitcast(x.element)
+    return odd_polynomial(signed, SIN[x.element]).at_most(1).at_least(-1)
 
 
 def sin(x: Staged) -> Staged:
-    return (x == 0).select(x, _sine(x, 0))  # Which keeps a zero's sign.
+    return (x == 0).select(x, _sine(x, 0))  # A zero keeps its sign.
 
 
 def cos(x: Staged) -> Staged:
-    return _sine(x, 0.5)
+    rounds_to_one = abs(x) < 2.0 ** -(FORMATS[x.element].fraction_bits / 2 + 0.5)
+    return rounds_to_one.select(1, _sine(x, 0.5))
+
+
+def tan(x: Staged) -> Staged:
+    rest, quarter_turns = reduced(x, PI / 2)
+    numerator, cosine = (polynomial(rest * rest, coefficients) for coefficients in TAN[x.element])
+    sine, odd = rest * numerator, (quarter_turns & 1) != 0  # Both are off by the same factor.
+    return (x == 0).select(x, odd.select(-cosine, sine) / odd.select(sine, cosine))
+
+
+def _arcsin_near_zero(x: Staged) -> tuple[Staged, Staged]:
+    """Whether |x| <= 1/2, with arcsin(|x|) if so, and otherwise arccos(|x|) / 2, which is also a small arcsine."""
+    size = abs(x)
+    small = size <= 0.5
+    return small, odd_polynomial(small.select(size, size.fma(-0.5, 0.5).intrinsic("sqrt")), ASIN[x.element])
+
+
+def arcsin(x: Staged) -> Staged:
+    small, angle = _arcsin_near_zero(x)
+    return small.select(angle, angle.fma(-2, math.pi / 2)).copysign(x)
+
+
+def arccos(x: Staged) -> Staged:
+    small, angle = _arcsin_near_zero(x)
+    return small.select(math.pi / 2 - angle.copysign(x), (x < 0).select(angle.fma(-2, math.pi), angle * 2))
+
+
+def arctan(x: Staged) -> Staged:
+    size = abs(x)
+    steep = size > 1
+    angle = odd_polynomial(steep.select(1 / size, size), ATAN[x.element])
+    return steep.select(math.pi / 2 - angle, angle).copysign(x)

@@ -11,8 +11,8 @@ import numpy as np
 if TYPE_CHECKING:
     from arrayort.eps.cpu.staging.builder import Builder
 
-ELEMENT_BYTES = {"i8": 1, "i16": 2, "i32": 4, "i64": 8, "bfloat": 2, "float": 4}
-_FLOATS = ("float", "double")  # A double is only ever a sum or an angle.
+ELEMENT_BYTES = {"i8": 1, "i16": 2, "i32": 4, "i64": 8, "bfloat": 2, "float": 4, "double": 8}
+_FLOATS = ("float", "double")
 
 
 def type_name(element: str, lanes: int) -> str:
@@ -36,7 +36,7 @@ def _arithmetic(on_integers: str, on_floats: str = "", *, swapped: bool = False)
 
 def _comparison(on_integers: str, on_floats: str) -> Any:
     def method(self: Staged, other: Operand) -> Staged:
-        test = f"fcmp {on_floats}" if self.element == "float" else f"icmp {on_integers}"
+        test = f"fcmp {on_floats}" if self.element in _FLOATS else f"icmp {on_integers}"
         return self.derive(f"{test} {self}, {self.like(other).name}", "i1")
 
     return method
@@ -61,9 +61,15 @@ class Staged:
     __lt__, __le__ = _comparison("slt", "olt"), _comparison("sle", "ole")
     __gt__, __ge__ = _comparison("sgt", "ogt"), _comparison("sge", "oge")
     __eq__, __ne__ = _comparison("eq", "oeq"), _comparison("ne", "une")
+    # LLVM's integers have no sign. The operators above read them as signed, and these methods as unsigned.
+    unsigned_less, unsigned_less_equal = _comparison("ult", ""), _comparison("ule", "")
+    unsigned_shift_right = _arithmetic("lshr")
 
     def __neg__(self) -> Staged:
-        return self.derive(f"fneg {self}") if self.element == "float" else 0 - self
+        return self.derive(f"fneg {self}") if self.element in _FLOATS else 0 - self
+
+    def __abs__(self) -> Staged:
+        return self.intrinsic("fabs") if self.element in _FLOATS else (self < 0).select(-self, self)
 
     def __invert__(self) -> Staged:
         return self ^ -1
@@ -78,6 +84,11 @@ class Staged:
     def type(self) -> str:
         return type_name(self.element, self.lanes)
 
+    @property
+    def width(self) -> int:
+        """Of one lane, in bits."""
+        return 8 * ELEMENT_BYTES[self.element]
+
     def derive(self, instruction: str, element: str = "") -> Staged:
         """The result of an instruction that keeps the number of lanes."""
         return Staged(self.builder, self.builder.assign(instruction), element or self.element, self.lanes)
@@ -85,12 +96,13 @@ class Staged:
     def like(self, other: Operand) -> Staged:
         if not isinstance(other, Staged):
             return Staged(self.builder, literal(other, self.element, self.lanes), self.element, self.lanes)
-        return other.splat() if self.lanes and not other.lanes else other
+        return other.splat(self.lanes) if self.lanes and not other.lanes else other
 
-    def splat(self) -> Staged:
+    def splat(self, lanes: int = 0) -> Staged:
+        """A vector of this scalar, by default with the builder's number of lanes."""
         builder = self.builder
         first = builder.assign(f"insertelement <1 x {self.element}> poison, {self}, i32 0")
-        return Staged(builder, first, self.element, 1).shuffle([0] * builder.lanes)
+        return Staged(builder, first, self.element, 1).shuffle([0] * (lanes or builder.lanes))
 
     def shuffle(self, order: list[int], second: Staged | None = None) -> Staged:
         """The lanes of `second` are numbered on from these."""
@@ -100,7 +112,27 @@ class Staged:
         return Staged(self.builder, name, self.element, len(order))
 
     def first(self) -> Staged:
-        return Staged(self.builder, self.builder.assign(f"extractelement {self}, i32 0"), self.element)
+        return self.lane(0)
+
+    def lane(self, number: Operand) -> Staged:
+        name = self.builder.assign(f"extractelement {self}, {self.builder.integer(number, 'i32')}")
+        return Staged(self.builder, name, self.element)
+
+    def with_lane(self, number: Staged, value: Staged) -> Staged:
+        return self.derive(f"insertelement {self}, {value}, {number}")
+
+    def packed(self) -> Staged:
+        """These truth values as the bits of a 64-bit integer, the first lane lowest."""
+        bits = Staged(self.builder, self.builder.assign(f"bitcast {self} to i{self.lanes or 1}"), f"i{self.lanes or 1}")
+        return bits if self.lanes == 64 else bits.convert("zext", "i64")
+
+    def any(self) -> Staged:
+        """Whether any lane of these truth values is true, as a scalar."""
+        return self.packed() != 0
+
+    def lowest_bit(self) -> Staged:
+        """Its position, in a 64-bit integer that is not 0."""
+        return self.derive(self.builder.external("llvm.cttz.i64", "i64", self, self.builder.integer(1, "i1")))
 
     def select(self, if_true: Operand, if_false: Operand) -> Staged:
         """At least one of the two must be staged, to give the type."""
@@ -122,6 +154,13 @@ class Staged:
         lanes = self.lanes * ELEMENT_BYTES[self.element] // ELEMENT_BYTES[element]
         name = self.builder.assign(f"bitcast {self} to {type_name(element, lanes)}")
         return Staged(self.builder, name, element, lanes)
+
+    def bits(self) -> Staged:
+        """The bits of a float, as an integer of the same width."""
+        return self.bitcast(f"i{self.width}")
+
+    def copysign(self, sign: Operand) -> Staged:
+        return self.intrinsic("copysign", sign)
 
     def intrinsic(self, name: str, *others: Operand) -> Staged:
         """One of LLVM's float functions, such as sqrt."""

@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from arrayort.eps import Kernel, Kind, Node, Offer, Value
-from arrayort.eps.chains import MOST_CHAIN_INPUTS, chain_inputs, private_producers
+from arrayort.eps.cuda.chains import MOST_CHAIN_INPUTS, chain_inputs, private_producers
 from arrayort.eps.cuda.gpu import Gpu
 from arrayort.eps.cuda.tuned import (  # noqa: F401 (They register their rules.)
     attention,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from arrayort.eps import Kernel, Node, Value
-from arrayort.eps.chains import chain_inputs
+from arrayort.eps.cuda.chains import chain_inputs
 from arrayort.eps.cuda.gpu import Gpu
 from arrayort.eps.cuda.launcher import Launcher
 from arrayort.eps.cuda.tuned.elementwise import evaluate
@@ -59,7 +59,9 @@ def chain_kernel(chain: Sequence[Node], gpu: Gpu, first: Value | None = None, ha
     label = (chain[-1] if chain else inputs[0].producer).label  # type: ignore[union-attr]
     # By number, so that the kernel keeps no weights alive on the host.
     numbers = {value: number for number, value in enumerate([*inputs, *(node.outputs[0] for node in chain)])}
-    steps = [(node.label, [numbers.get(value, value.shape) for value in node.present_inputs]) for node in chain]
+    steps: list[Any] = [
+        (node.label, [numbers.get(value, value.shape) for value in node.present_inputs]) for node in chain
+    ]
 
     @lru_cache(maxsize=64)
     def result_shape(*given: Shape) -> Shape:

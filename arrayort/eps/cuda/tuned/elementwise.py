@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from arrayort.array.dtypes import BOOL
+from arrayort.eps.cuda.expression import Expression
 from arrayort.eps.cuda.launcher import Launcher
 from arrayort.eps.cuda.programs import Program, parsed
 from arrayort.eps.cuda.tuned.copies import copy
 from arrayort.eps.cuda.tuned.geometry import MOST_AXES, WIDEST, broadcast_strides, merged
 from arrayort.eps.cuda.tuned.recording import FUNCTIONS
 from arrayort.ops.checks import Shape
-from arrayort.ops.expression import Expression
 
 # The intrinsics keep a product from fusing with a sum, so a chain rounds exactly as its operators do.
 _FORMS = {

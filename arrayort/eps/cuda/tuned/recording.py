@@ -6,9 +6,9 @@ from typing import Any
 from arrayort.array.dtypes import BOOL, FLOAT32, INTEGER_TYPES
 from arrayort.array.protocol import DType
 from arrayort.eps import Node, Value
-from arrayort.eps.chains import run_chain
+from arrayort.eps.cuda.chains import run_chain
+from arrayort.eps.cuda.expression import UNARY_FUNCTIONS, Expression, NotRecordable, Symbol, Tape, record
 from arrayort.eps.cuda.tuned.rules import FLOATS, Declined
-from arrayort.ops.expression import UNARY_FUNCTIONS, Expression, NotRecordable, Symbol, Tape, record
 
 FUNCTIONS = (
     *UNARY_FUNCTIONS,

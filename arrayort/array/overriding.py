@@ -1,0 +1,29 @@
+"""Functions of which an array module may have a faster version."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def overridable(function: F) -> F:
+    """Lets `xp.overrides` replace a function of `(xp, ...)`. An override returns NotImplemented to decline a call.
+
+    The caller has read the attributes and run the checks, so an override only computes.
+    """
+
+    @wraps(function)
+    def dispatch(xp: Any, *arguments: Any, **keywords: Any) -> Any:
+        override = getattr(xp, "overrides", {}).get(dispatch)
+        if override is not None and (result := override(xp, *arguments, **keywords)) is not NotImplemented:
+            return result
+        return function(xp, *arguments, **keywords)
+
+    return cast(F, dispatch)
+
+
+def leave_to_numpy(xp: Any, reason: str) -> None:
+    """Ends a trace, for a definition that would compile badly. On real arrays it does nothing."""
+    if hasattr(xp, "leave_to_numpy"):
+        xp.leave_to_numpy(reason)

@@ -1,0 +1,51 @@
+"""A recording: all the launches of a region for one set of input forms. It never changes."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from arrayort.array.checks import Shape
+from arrayort.array.protocol import Array, DType
+from arrayort.compiler.fragment import Summary
+from arrayort.compiler.recorder import Refusal
+from arrayort.compiler.tensor import Form
+
+# A pointer is a base and an offset. The bases are: 0, the arena, each input, then each block of results.
+ABSOLUTE, ARENA, INPUTS = range(3)
+
+
+class Stretch(NamedTuple):
+    """The words of the table that one group wrote."""
+
+    start: int
+    stop: int
+    fragment: int
+    labels: Sequence[str]  # Of its operations.
+
+
+class Result(NamedTuple):
+    base: int
+    offset: int  # In bytes, as are the strides.
+    shape: Shape
+    strides: Shape
+    dtype: DType
+
+    @staticmethod
+    def of(form: Form, base: int, place: int) -> "Result":
+        size = form.dtype.itemsize
+        offset = place + form.offset * size * all(form.shape)
+        return Result(base, offset, form.shape, tuple([stride * size for stride in form.strides]), form.dtype)
+
+
+class Recording(NamedTuple):
+    table: Array
+    stretches: Sequence[Stretch]
+    results: Sequence[Result | Array]  # One that is an array is known already.
+    block_sizes: Sequence[int]
+    input_count: int
+    arena_bytes: int
+    scratch_bytes: int  # For each thread.
+    is_parallel: bool
+    constants: Sequence[Array]  # What the table points to, but for the weights.
+    weights: Sequence[Array]
+    refusals: Sequence[Mapping[int, tuple[int, Refusal]]]  # As each fragment has them.
+    summaries: Sequence[Summary]  # By fragment.

@@ -1,0 +1,98 @@
+"""A region: groups that run as one call, recorded once for each set of input forms."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from itertools import pairwise
+from math import inf
+from operator import attrgetter
+from typing import Any
+
+from arrayort.array.protocol import Array
+from arrayort.compiler.blueprint import Blueprint, Script
+from arrayort.compiler.fragment import Facts, content_key
+from arrayort.compiler.operations import OMITTED, Argument, Group, Operation, Role
+from arrayort.compiler.reporting import Note, Span
+from arrayort.compiler.session import Compiler, Replay
+from arrayort.compiler.tensor import Form
+from arrayort.compiler.tracer import Stuck, Tracer
+from arrayort.errors import attributed
+from arrayort.limits import largest_tensor, tensors_limited_to
+
+_MOST_BLUEPRINTS = 4
+_FACTS_BYTES, _SUMMARY_BYTES = 200, 400
+_form = attrgetter("dtype", "shape", "strides")
+
+
+class Region:
+    def __init__(self, script: Script, compiler: Compiler) -> None:
+        self.script, self._compiler, self._identity = script, compiler, object()
+        by_value = {held.slot for group in script.groups for held in group.arguments if held.role is Role.VALUE}
+        self._by_value = [position for position, slot in enumerate(script.inputs) if slot in by_value]
+        self._blueprints: list[Blueprint] = []  # The latest to fit comes first.
+        # Outside the cache's bound, so that a run too large for the cache is still recorded only once.
+        self._latest: tuple[list[Hashable], Replay] | None = None
+
+    def __call__(self, *inputs: Array, clock: list[int] | None = None) -> list[Array]:
+        """Raises Stuck."""
+        try:
+            return self._replay(inputs)(inputs, clock)
+        except (MemoryError, OverflowError) as error:  # From the arena and the table, which no one node owns.
+            last = self.script.groups[-1].lead.label
+            raise attributed(error, f"the {self._compiler.name} kernels up to {last}") from error
+
+    def timed(self, *inputs: Array) -> tuple[list[Array], list[Span]]:
+        """For profiles. It goes back to Python after each group."""
+        clock: list[int] = []
+        results, recording = self(*inputs, clock=clock), self._replay(inputs).recording
+        return results, [
+            Span(group.positions, *times, *recording.summaries[stretch.fragment][1:])
+            for group, stretch, times in zip(self.script.groups, recording.stretches, pairwise(clock), strict=True)
+            if stretch.start < stretch.stop
+        ]
+
+    def _replay(self, inputs: Sequence[Array]) -> Replay:
+        signature: list[Hashable] = [*map(_form, inputs)]
+        for position in self._by_value:
+            signature[position] = content_key(inputs[position], most_elements=inf)
+        latest = self._latest
+        if latest is None or latest[0] != signature:
+            key = (self._identity, *signature)
+            latest = self._latest = signature, self._compiler.cache.get(key) or self._record(key, inputs)
+        return latest[1]
+
+    def _record(self, key: Hashable, inputs: Sequence[Array]) -> Replay:
+        tracer, facts = Tracer(self._compiler), [Facts(Form.of(x)) for x in inputs]
+        for position in self._by_value:
+            facts[position] = Facts.of(inputs[position].copy())
+        for blueprint in self._blueprints:
+            if recording := blueprint.recording(facts, tracer):
+                break
+        else:
+            blueprint = Blueprint(self.script, facts, tracer)
+            recording = blueprint.recording(facts, tracer)
+            assert recording is not None
+        self._blueprints = list(dict.fromkeys([blueprint, *self._blueprints]))[:_MOST_BLUEPRINTS]
+        replay, keyed = self._compiler.replay(recording), sum([inputs[at].nbytes for at in self._by_value])
+        extra_bytes = keyed + _FACTS_BYTES * len(facts) + _SUMMARY_BYTES * len(recording.summaries)
+        self._compiler.cache.keep(key, replay, [recording.table, *recording.constants], extra_bytes)
+        return replay
+
+
+def evaluate(
+    compiler: Compiler, function: Callable[..., Any], arrays: Sequence[Array | None], settings: Mapping[str, Hashable]
+) -> Array:
+    """Records `function(xp, *arrays, **settings)`, which gives a tensor, and runs it once."""
+    given = {slot: array for slot, array in enumerate(arrays, OMITTED + 1) if array is not None}
+    arguments = [Argument(slot if slot in given else OMITTED) for slot in range(OMITTED + 1, len(arrays) + 1)]
+    outputs = [len(arrays) + 1]
+
+    def kernel(xp: Any, *inputs: Any) -> list[Any]:
+        return [xp.from_tensor(function(xp, *inputs, **settings))]
+
+    key = compiler.number((function, *settings.items()))
+    operation = Operation(key, kernel, arguments, outputs, "preparing its weights", Note(""))
+    region = Region(Script([Group([operation], outputs, (), compiler.number)], list(given), outputs), compiler)
+    try:
+        with tensors_limited_to(largest_tensor()):  # A rehearsal has lowered the limit.
+            return region(*given.values())[0]
+    except Stuck as stuck:
+        raise stuck.cause from None

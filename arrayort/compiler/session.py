@@ -1,0 +1,63 @@
+"""What the regions of one session share, and what they need of a device."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from itertools import count
+from typing import Any, Protocol
+from weakref import WeakKeyDictionary, proxy
+
+from arrayort.array.protocol import Array
+from arrayort.compiler.cache import Cache
+from arrayort.compiler.recorder import Recorder
+from arrayort.compiler.recording import Recording
+from arrayort.compiler.weights import WeightStore
+from arrayort.graph.ir import Value
+
+
+class Replay(Protocol):
+    """Runs one recording, from any number of threads at once."""
+
+    recording: Recording
+
+    def __call__(self, inputs: Sequence[Array], clock: list[int] | None = None) -> list[Array]:
+        """The inputs have the forms that were recorded. `clock` gets the time before and after each stretch."""
+
+
+class Compiler(ABC):
+    """A provider's subclass brings the kernels. A graph and the bodies within it share one."""
+
+    name: str  # The first word of its kernels in explanations.
+    overrides: Mapping[Any, Callable[..., Any]]
+
+    def __init__(self) -> None:
+        self.cache = Cache()
+        weak: Compiler = proxy(self)  # A cycle would keep the weights until the next garbage collection.
+        self.weights = WeightStore(lambda *call: weak._evaluate(*call), self.cache.add_weights)
+        self._numbers: dict[Hashable, int] = {}
+        self._identities: WeakKeyDictionary[Value, int] = WeakKeyDictionary()
+        self._serials = count()
+
+    def number(self, signature: Hashable) -> int:
+        """Equal for equal signatures, and quicker to hash."""
+        return self._numbers.setdefault(signature, next(self._serials))
+
+    def identity(self, constant: Value) -> int:
+        return self._identities.setdefault(constant, next(self._serials))
+
+    def _evaluate(
+        self, function: Callable[..., Any], arrays: Sequence[Array | None], settings: Mapping[str, Hashable]
+    ) -> Array:
+        from arrayort.compiler.region import evaluate  # Preparing weights is itself a region's work.
+
+        return evaluate(self, function, arrays, settings)
+
+    @abstractmethod
+    def recorder(self, tables: dict[Hashable, Array]) -> Recorder:
+        """The recorders of one recording may keep constants for each other in `tables`."""
+
+    @abstractmethod
+    def replay(self, recording: Recording) -> Replay: ...
+
+    @abstractmethod
+    def address_of(self, array: Array) -> int:
+        """Where kernels find the array, for as long as it lives."""

@@ -1,0 +1,76 @@
+"""The state of one group's trace, which the lazy arrays and the operations on terms share."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+from weakref import ReferenceType
+
+import numpy as np
+
+from arrayort.array.protocol import Array
+from arrayort.compiler.fusion import MOST_FOLDED, stored
+from arrayort.compiler.recorder import Recorder
+from arrayort.compiler.tensor import Tensor
+from arrayort.compiler.terms import Known, Leaf, Scalar, Term, broadcast, evaluated
+from arrayort.compiler.untraceable import Untraceable, check_dtype
+from arrayort.interruption import stop_if_terminated
+
+# A kernel that would cost more, in additions, is cut. This bounds the time to compile it.
+_MOST_EXTENT = 400
+# A Python loop over taps or time steps unrolls. Beyond this, NumPy has run it before it would be recorded.
+_MOST_OPERATIONS = 4000
+_PRIMITIVES = ("selection", "scan", "scatter", "reduction", "gather", "copy")
+
+
+class Trace:
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+        self.kernels: list[str] = []  # For people: the overrides and primitives that were used.
+        self.checked: list[tuple[Term, int]] = []  # Indices, and the size that they have been checked against.
+        self.contents: list[ReferenceType[Any]] = []  # Of all arrays, as a write in place may concern them.
+        self._operations = 0
+
+    def stored(self, term: Term, in_c_order: bool = False) -> Tensor:
+        return stored(self.recorder, term, in_c_order)
+
+    def main_kernel(self) -> str:
+        """For people. An override counts for more than any primitive."""
+        ranked = [*[name for name in self.kernels if name not in _PRIMITIVES], *_PRIMITIVES]
+        return next(
+            (name for name in ranked if name in self.kernels), "elementwise" if self.recorder.starts else "view"
+        )
+
+    def close(self) -> None:
+        """Breaks the cycles through its terms, which would wait for the garbage collector."""
+        self.checked.clear()
+        self.recorder.pointers.clear()
+
+    def count_operation(self) -> None:
+        self._operations += 1
+        if self._operations > _MOST_OPERATIONS:
+            raise Untraceable(f"its loops unroll into more than {_MOST_OPERATIONS} operations")
+        stop_if_terminated()
+
+    def bounded(self, term: Term) -> Term:
+        """Each new term that computes passes through here."""
+        self.count_operation()
+        if term.extent > _MOST_EXTENT:
+            return self.constant(evaluated(term)) if can_fold(term) else Leaf(self.stored(term))
+        return term
+
+    def constant(self, array: Array) -> Term:
+        """The array must never change."""
+        check_dtype(array.dtype)
+        if array.size == 1:
+            return broadcast(Scalar(array.reshape(())), array.shape)
+        return Leaf(self.recorder.constant(array), Known.WHEN_RECORDED)
+
+    def folded(self, function: Callable[..., Any], terms: Sequence[Term]) -> Term | None:
+        """`function` of the terms' arrays, if NumPy can compute that now."""
+        if not all(map(can_fold, terms)):
+            return None
+        with np.errstate(all="ignore"):
+            return self.constant(np.asarray(function(*map(evaluated, terms))))
+
+
+def can_fold(term: Term) -> bool:
+    return term.known is Known.WHEN_RECORDED and term.size <= MOST_FOLDED

@@ -1,0 +1,149 @@
+"""Maps, and the checks and scatters that walk their tensors in the same way."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+from arrayort.compiler.formula import Expression, Formula
+from arrayort.compiler.recorder import Refusal
+from arrayort.compiler.tensor import Tensor, common_order
+from arrayort.eps.cpu.primitives.lines import Line, as_offset, cursors, uniform_positions
+from arrayort.eps.cpu.primitives.tiles import map_in_tiles
+from arrayort.eps.cpu.primitives.walking import (
+    ELEMENT_WORK,
+    WORTH_TUNING,
+    Axis,
+    Span,
+    Steps,
+    Walk,
+    lanes_along,
+    line_cost,
+    merged_axes,
+    most_lanes,
+    operands,
+    piece_size,
+    single_axis,
+    spans,
+    steps_along,
+    with_pieces,
+)
+from arrayort.eps.cpu.staging.expression import widened
+from arrayort.eps.cpu.staging.functions import apply
+from arrayort.eps.cpu.staging.kernel import TaskBuilder
+from arrayort.eps.cpu.staging.values import Staged
+
+# If faster axes are walked between a line's pieces, the pieces must stay in the first-level cache.
+_CACHED_COLUMNS = 512
+
+
+def _map(
+    k: TaskBuilder,
+    tensors: tuple[Any, ...],
+    strides: tuple[Staged, ...],
+    numbers: tuple[Staged, ...],
+    walk: Walk,
+    columns: Staged,
+    piece: Staged,
+    may_overlap: Staged,
+    *,
+    expression: Expression,
+    steps: Steps,
+    lanes: int,
+) -> None:
+    """The tensors are the formula's inputs, and then the output unless it ends in a store or a requirement."""
+    last = expression.instructions[-1]
+    for offsets in walk.of_task(k, len(tensors) + 1):
+        lines = cursors(tensors, offsets, steps, strides)
+        line = Line(k, expression, lines, numbers)
+        for span in spans(k, (columns - offsets[-1]).at_most(piece), lanes, may_overlap != 0):
+            if last.name == "require":
+                _require(k, line, span, expression)
+            elif last.name.startswith("store"):
+                _store(k, line, span, expression)
+            else:
+                lines[-1].store(k, span.column, line.value(span.column, span.lanes), span.lanes, last.dtype)
+
+
+def _require(k: TaskBuilder, line: Line, span: Span, expression: Expression) -> None:
+    values = line.values(span.column, span.lanes)
+    holds, value = (widened(values[position], span.lanes) for position in expression.instructions[-1].operands)
+    with k.when((~holds).any()):
+        k.refuse(as_offset(value.lane((~holds).packed().lowest_bit()).splat(1)))
+
+
+def _store(k: TaskBuilder, line: Line, span: Span, expression: Expression) -> None:
+    name, dtype, (offset, update), target = expression.instructions[-1]
+    values = line.values(span.column, span.lanes)
+    place, value = line.inputs[target].moved(as_offset(values[offset])), widened(values[update], span.lanes)
+    if name != "store":
+        old = widened(place.load(k, span.column, span.lanes, dtype), span.lanes)
+        value = apply(name.removeprefix("store_"), dtype, old, value)
+    place.store(k, span.column, value, span.lanes, dtype)
+
+
+def _launch(
+    recorder: Any,
+    formula: Formula,
+    tensors: Sequence[Tensor],
+    line: Axis,
+    axes: Sequence[Axis],
+    piece: int,
+    lanes: int,
+    may_overlap: bool,
+    tasks: int,
+    multiple: int = 1,
+    refusal: Refusal | None = None,
+) -> None:
+    walk = Walk.of(recorder, axes, len(tensors) + 1, tasks, multiple)
+    arguments = operands(tensors), line.strides, formula.numbers, walk, line.size, piece, int(may_overlap)
+    steps = steps_along(line, prod(formula.shape))
+    recorder.launch(
+        _map, walk.tasks, *arguments, refusal=refusal, expression=formula.expression, steps=steps, lanes=lanes
+    )
+
+
+def _task_count(recorder: Any, formula: Formula) -> int:
+    return recorder.task_count(prod(formula.shape) * (ELEMENT_WORK + formula.expression.cost))
+
+
+def _in_any_order(
+    recorder: Any, formula: Formula, out: Tensor | None, order: Sequence[int], refusal: Refusal | None = None
+) -> None:
+    tensors, size = formula.inputs if out is None else (*formula.inputs, out), prod(formula.shape)
+    axes = merged_axes(formula.shape, tensors, order) or [single_axis(tensors)]
+    is_in_place = out is not None and any(x.buffer is out.buffer for x in formula.inputs)
+    most, tasks, at = most_lanes(formula.expression, recorder.target), _task_count(recorder, formula), 0
+    if size >= WORTH_TUNING and len(axes) > 1:
+        if out is not None and not is_in_place and map_in_tiles(recorder, formula, out, axes, tasks):
+            return
+        if axes[0].size < most:
+            at = min(range(len(axes)), key=lambda at: line_cost(axes[at], most, size))
+    line = axes.pop(at)
+    piece = piece_size(line.size, size // line.size, tasks, _CACHED_COLUMNS if at else None)
+    walked, lanes = with_pieces(axes, at, line, piece), lanes_along(line, most, size)
+    _launch(recorder, formula, tensors, line, walked, piece, lanes, not is_in_place, tasks, refusal=refusal)
+
+
+def map_into(out: Tensor, formula: Formula) -> None:
+    if out.size:
+        _in_any_order(out.recorder, formula, out, out.memory_order)
+
+
+def check(recorder: Any, formula: Formula, refusal: Refusal) -> None:
+    _in_any_order(recorder, formula, None, common_order(len(formula.shape), formula.inputs), refusal)
+
+
+def scatter(recorder: Any, formula: Formula) -> None:
+    """Positions that differ along an axis which the target walks never meet. Only such an axis is shared out."""
+    _, _, (offset, _), target = formula.expression.instructions[-1]
+    tensors, size = formula.inputs, prod(formula.shape)
+    axes = merged_axes(formula.shape, tensors, range(len(formula.shape))) or [single_axis(tensors)]
+    line, tasks, lanes = axes.pop(0), _task_count(recorder, formula), 1
+    if line.strides[target] and offset in uniform_positions(formula.expression, steps_along(line, size)):
+        lanes = lanes_along(line, most_lanes(formula.expression, recorder.target), size)
+    apart = [axis for axis in axes if axis.strides[target]]
+    meeting = [axis for axis in axes if not axis.strides[target]]
+    shares = min(tasks, recorder.threads) if line.strides[target] else 1
+    piece = piece_size(line.size, prod([axis.size for axis in apart]), shares)
+    walked, multiple = with_pieces(meeting + apart, len(meeting), line, piece), prod([axis.size for axis in meeting])
+    _launch(recorder, formula, tensors, line, walked, piece, lanes, False, tasks, multiple)
