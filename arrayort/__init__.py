@@ -25,7 +25,7 @@ from arrayort.api.providers import get_all_providers, get_available_providers, g
 from arrayort.api.selection import OrtExecutionProviderDevicePolicy
 from arrayort.api.session import InferenceSession
 from arrayort.eps.devices import OrtAllocatorType, OrtDeviceMemoryType, OrtEpDevice, OrtMemoryInfo, OrtMemType
-from arrayort.eps.hardware import OrtHardwareDevice, OrtHardwareDeviceType
+from arrayort.eps.hardware import OrtDeviceVendorId, OrtHardwareDevice, OrtHardwareDeviceType
 from arrayort.eps.registry import (
     get_ep_devices,
     get_hardware_devices,
@@ -53,6 +53,7 @@ __all__ = [
     "OrtAllocatorType",
     "OrtArenaCfg",
     "OrtDeviceMemoryType",
+    "OrtDeviceVendorId",
     "OrtEpAssignedNode",
     "OrtEpAssignedSubgraph",
     "OrtEpDevice",

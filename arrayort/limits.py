@@ -16,6 +16,9 @@ BODY_DEPTH = 31
 CALL_DEPTH = 100
 # What inlining functions may add to a model. A few kilobytes can call for more nodes than any machine holds.
 INLINED_NODES = 2_000_000
+# An .ort file holds a name once for all its uses. Written out, its texts may be this multiple of the file's size, and
+# this much more than it.
+ORT_TEXT_GROWTH, ORT_TEXT_BYTES = 64, 256 << 20
 # NumPy's limit on the axes of an array.
 RANK = 64
 # NumPy counts the bytes that an empty array's other axes span, in 63 bits and at up to 16 for an element.

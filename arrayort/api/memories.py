@@ -5,10 +5,21 @@ from collections.abc import Iterable
 from typing import Any
 
 from arrayort.eps.devices import HOST_DEVICE, HOST_MEMORY, OrtEpDevice
+from arrayort.eps.hardware import OrtDeviceVendorId, OrtHardwareDeviceType
 from arrayort.eps.registry import activate, all_registered
 from arrayort.errors import blaming
 
 HOST_NAME = HOST_MEMORY.name.lower()
+ANY_VENDOR = -1
+# ONNX Runtime's names for devices, each with the hardware and the vendor that it stands for.
+_HARDWARE = {
+    "cann": (OrtHardwareDeviceType.NPU, OrtDeviceVendorId.HUAWEI),
+    "cuda": (OrtHardwareDeviceType.GPU, OrtDeviceVendorId.NVIDIA),
+    "dml": (OrtHardwareDeviceType.GPU, OrtDeviceVendorId.MICROSOFT),
+    "gpu": (OrtHardwareDeviceType.GPU, ANY_VENDOR),
+    "npu": (OrtHardwareDeviceType.NPU, ANY_VENDOR),
+    "webgpu": (OrtHardwareDeviceType.GPU, OrtDeviceVendorId.NONE),
+}
 
 
 class Memory:
@@ -55,15 +66,23 @@ def devices_with_memory() -> list[OrtEpDevice]:
     return [device for device in usable if device.memory != HOST_MEMORY]
 
 
-def memory_named(device_type: str, device_id: int, preferred: Iterable[OrtEpDevice] = ()) -> Memory | None:
-    """None for the host's."""
+def memory_named(
+    device_type: str, device_id: int, preferred: Iterable[OrtEpDevice] = (), vendor_id: int = ANY_VENDOR
+) -> Memory | None:
+    """None for the host's. A memory's own name goes before ONNX Runtime's name for its hardware."""
     if device_type.lower() == HOST_NAME:
         return None
     devices = [*preferred, *devices_with_memory()]
-    for device in devices:
-        if (device.memory.name.lower(), device.memory.device_id) == (device_type.lower(), device_id):
-            return memory_of(device)
+    hardware, implied_vendor = _HARDWARE.get(device_type.lower(), (None, ANY_VENDOR))
+    numbered = [device for device in devices if device.memory.device_id == device_id]
+    by_name = [device for device in numbered if device.memory.name.lower() == device_type.lower()]
+    by_hardware = [device for device in numbered if device.device.type == hardware]
+    for candidates, vendor in ((by_name, vendor_id), (by_hardware, implied_vendor if vendor_id < 0 else vendor_id)):
+        for device in candidates:
+            if vendor < 0 or device.device.vendor_id == vendor:
+                return memory_of(device)
     known = sorted({str(device.memory) for device in (HOST_DEVICE, *devices)})
     named = (found for found in all_registered() if found.factory.name.lower().startswith(device_type.lower()))
     reasons = "".join(f". {found.unavailable_reason}" for found in named if found.unavailable_reason)
-    raise RuntimeError(f"no available provider has the memory {device_type}:{device_id}; there are {known}{reasons}")
+    wanted = f"{device_type}:{device_id}" + (f" of the vendor {vendor_id:#x}" if vendor_id >= 0 else "")
+    raise RuntimeError(f"no available provider has the memory {wanted}; there are {known}{reasons}")

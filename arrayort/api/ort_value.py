@@ -13,7 +13,7 @@ import numpy as np
 from onnx.helper import np_dtype_to_tensor_dtype
 
 from arrayort.api import dlpack
-from arrayort.api.memories import HOST_NAME, Memory, devices_with_memory, memory_named, memory_of
+from arrayort.api.memories import ANY_VENDOR, HOST_NAME, Memory, devices_with_memory, memory_named, memory_of
 from arrayort.array.protocol import Array, DType
 from arrayort.eps.devices import OrtMemoryInfo
 from arrayort.graph.types import ValueType, checked_dtype, content, tensor_within, type_name
@@ -25,7 +25,7 @@ _addressed: WeakValueDictionary[int, OrtValue] = WeakValueDictionary()
 
 
 class OrtValue:
-    """Made by its static methods, or by a run. `device_type` is "cpu", "cuda" or the name of a provider's memory."""
+    """Made by its static methods, or by a run. `device_type` names a provider's memory, or hardware such as "gpu"."""
 
     def __init__(self, value: Any, memory: Memory | None = None, value_type: ValueType | None = None) -> None:
         self._value, self._memory = value, memory
@@ -39,7 +39,7 @@ class OrtValue:
         if not isinstance(numpy_obj, np.ndarray):
             raise RuntimeError(f"an OrtValue is made from a NumPy array, not from a {type(numpy_obj).__name__}")
         array = np.require(numpy_obj, element_dtype(numpy_obj.dtype), ["C", "A", "E"])
-        memory = memory_named(device_type, device_id)
+        memory = memory_named(device_type, device_id, vendor_id=vendor_id)
         return OrtValue(array if memory is None else memory.upload(array), memory)
 
     @staticmethod
@@ -61,8 +61,9 @@ class OrtValue:
     ) -> OrtValue:
         """Zeros of a NumPy dtype or an ONNX element type."""
         if memory_info is not None:
-            device_type, device_id = memory_info.name, memory_info.device_id
-        return OrtValue.ortvalue_from_numpy(np.zeros(shape, element_dtype(element_type)), device_type, device_id)
+            device_type, device_id, vendor_id = memory_info.name, memory_info.device_id, ANY_VENDOR
+        zeros = np.zeros(shape, element_dtype(element_type))
+        return OrtValue.ortvalue_from_numpy(zeros, device_type, device_id, vendor_id)
 
     @staticmethod
     def from_dlpack(data: Any, /) -> OrtValue:
@@ -137,6 +138,10 @@ class OrtValue:
     def __repr__(self) -> str:
         shape = f" {self.shape()}" if self.is_tensor() and self.has_value() else ""
         return f"<OrtValue {self.data_type()}{shape} on {self.device_name()}>"
+
+    def _get_c_value(self) -> OrtValue:
+        """ONNX Runtime's compiled value, which torch.onnx hands to `torch.from_dlpack`."""
+        return self
 
     @property
     def _tensor(self) -> Any:

@@ -10,6 +10,7 @@ from arrayort.api.stored import StoredModel
 from arrayort.eps.devices import OrtEpDevice
 from arrayort.eps.registry import find_registered
 from arrayort.errors import Fail
+from arrayort.graph.nchwc.survey import BLOCK_SIZE_ENTRY
 from arrayort.version import __version__
 
 FORMAT = 1
@@ -28,7 +29,7 @@ def state_of(
         "external_data": {location: blob[:] for location, blob in stored.files.items()},
         "initializers": dict(stored.initializers),
         "options": {name: int(value) if isinstance(value, IntEnum) else value for name, value in attributes.items()},
-        "config": dict(options._config),
+        "config": options._config | ({BLOCK_SIZE_ENTRY: str(stored.block_size)} if stored.block_size else {}),
         "sizes_by_name": dict(stored.overrides.by_name),
         "sizes_by_denotation": dict(stored.overrides.by_denotation),
         "providers": [(request.name, dict(request.options), _positions(request)) for request in requests],

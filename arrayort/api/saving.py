@@ -38,7 +38,7 @@ def save_optimized(stored: StoredModel, options: SessionOptions, disabled: Colle
     with errors.blaming(f"cannot save the optimised model to {path}"):
         default_format = "ORT" if path.suffix == ".ort" else "ONNX"
         if options._config.get("session.save_model_format", default_format) != "ONNX":
-            raise errors.NotImplemented("the ORT format is not implemented; save it as .onnx")
+            raise errors.NotImplemented("the ORT format can be read but not written; save it as .onnx")
         proto = stored.proto()
         try:
             proto = _optimized(proto, stored, options, disabled)
@@ -51,7 +51,8 @@ def save_optimized(stored: StoredModel, options: SessionOptions, disabled: Colle
 def _optimized(
     original: ModelProto, stored: StoredModel, options: SessionOptions, disabled: Collection[str]
 ) -> ModelProto:
-    model, imported = load_model(original, stored.overrides), imported_opsets(original.opset_import)
+    model = load_model(original, stored.overrides, block_size=stored.block_size)
+    imported = imported_opsets(original.opset_import)
     opsets = IMPLICIT_OPSETS | imported
     # Narrow weights stay narrow: the file would grow up to eightfold, and each provider can widen them as it loads.
     kept = [*disabled, "dequantized_weights", "quantized_round_trip", INTEGER_ARITHMETIC, WIDENING]

@@ -18,6 +18,7 @@ from arrayort.graph.external import external_data_read_by, locate
 from arrayort.graph.interface import DimensionOverrides
 from arrayort.graph.large_weights import set_weights_apart
 from arrayort.graph.load import Model, load_model
+from arrayort.graph.nchwc.survey import BLOCK_SIZE_ENTRY, BLOCK_SIZES
 from arrayort.graph.source import LARGEST_MESSAGE, ModelSource, parse, path_of, read_model_file
 from arrayort.graph.types import checked_dtype
 
@@ -32,6 +33,7 @@ class StoredModel:
     initializers: Mapping[str, bytes]  # TensorProtos that replace the model's own.
     files: dict[str, Blob] = field(default_factory=dict)  # External data by location.
     path: Path | None = None
+    block_size: int | None = None  # What the first load took for com.microsoft.nchwc nodes, so that all agree.
 
     @property
     def size(self) -> int:
@@ -45,7 +47,7 @@ class StoredModel:
 
     def load(self) -> Model:
         proto, apart = self.parsed()
-        return load_model(self.completed(proto), self.overrides, apart=apart)
+        return load_model(self.completed(proto), self.overrides, apart=apart, block_size=self.block_size)
 
     def parsed(self) -> tuple[ModelProto, dict[str, Array]]:
         """The model as its file has it, but perhaps with its large initializers beside it and not inside."""
@@ -102,12 +104,21 @@ def open_model(source: ModelSource, options: SessionOptions) -> tuple[StoredMode
     if path is None and (folder := options._config.get(_DATA_FOLDER)):
         path = Path(folder, "model.onnx")
     with external_data_read_by(stored.read_external):
-        model = load_model(proto, stored.overrides, path, apart)
+        model = load_model(proto, stored.overrides, path, apart, _given_block_size(options))
+    stored.block_size = model.block_size
     if path is not None:
         for location in dict.fromkeys(entries.get("location", "") for _, entries in _external_tensors(proto)):
             with suppress(Fail):  # The load has passed, so nothing reads this file.
                 stored.keep_file(location, locate(location, path))
     return stored, model
+
+
+def _given_block_size(options: SessionOptions) -> int | None:
+    if (given := options._config.get(BLOCK_SIZE_ENTRY)) is None:
+        return None
+    if given not in map(str, BLOCK_SIZES):
+        raise InvalidArgument(f"{BLOCK_SIZE_ENTRY} must be one of {list(BLOCK_SIZES)}, not {given!r}")
+    return int(given)
 
 
 def _content_of(source: ModelSource) -> Blob | None:

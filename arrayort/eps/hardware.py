@@ -14,6 +14,17 @@ class OrtHardwareDeviceType(IntEnum):
     NPU = 2
 
 
+class OrtDeviceVendorId(IntEnum):
+    NONE = 0
+    AMD = 0x1002
+    NVIDIA = 0x10DE
+    ARM = 0x13B5
+    MICROSOFT = 0x1414
+    HUAWEI = 0x19E5
+    QUALCOMM = 0x5143
+    INTEL = 0x8086
+
+
 @dataclass(frozen=True)
 class OrtHardwareDevice:
     """The ids are PCI's, so `device_id` names a product. Two of one product differ in their metadata."""

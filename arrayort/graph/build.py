@@ -12,8 +12,12 @@ from arrayort import errors
 from arrayort.errors import blaming
 from arrayort.graph.functions import has_function, schema_function
 from arrayort.graph.gradient import expand_gradient, is_gradient, link_gradient
+from arrayort.graph.ignored_attributes import ignored_attributes
 from arrayort.graph.inference import infer_node
 from arrayort.graph.ir import CycleError, Graph, Node, Value
+from arrayort.graph.nchwc.nodes import is_nchwc
+from arrayort.graph.nchwc.survey import Survey
+from arrayort.graph.nchwc.unblocking import Unblocker
 from arrayort.graph.nesting import check_nesting
 from arrayort.graph.operators import (
     IMPLICIT_OPSETS,
@@ -32,8 +36,13 @@ M = TypeVar("M")
 T = TypeVar("T")
 
 
-def add_nodes(graph: Graph, model: ModelProto, values: Mapping[str, Value], path: Path | None) -> dict[str, Value]:
-    """Given the inputs and initializers, returns all the main graph's values by name."""
+def add_nodes(
+    graph: Graph, model: ModelProto, values: Mapping[str, Value], path: Path | None, block_size: int | None
+) -> tuple[dict[str, Value], int | None]:
+    """Given the inputs and initializers, returns all the main graph's values by name.
+
+    `block_size` is that of the com.microsoft.nchwc nodes, if it is known. The one that was used is returned too.
+    """
     builder = _Builder({(domain_name(f.domain), f.name, f.overload): f for f in model.functions}, path)
     check_nesting(model.graph.node, builder.functions)
     scope = Scope(graph, dict(values), IMPLICIT_OPSETS | imported_opsets(model.opset_import))
@@ -41,8 +50,12 @@ def add_nodes(graph: Graph, model: ModelProto, values: Mapping[str, Value], path
     refuse_undefined(builder.undefined)
     graph.origins = builder.origins
     _sort(graph)
+    if builder.has_nchwc:
+        outputs = filter(None, (scope.values.get(output.name) for output in model.graph.output))
+        builder.unblocker = Unblocker(Survey(graph, outputs), scope.opsets.get("", NEWEST_OPSET), block_size)
+        block_size = builder.unblocker.block_size
     builder.check(graph, is_body=False)
-    return {name: value for name, value in scope.values.items() if value is not None}
+    return {name: value for name, value in scope.values.items() if value is not None}, block_size
 
 
 @dataclass
@@ -56,6 +69,8 @@ class _Builder:
     # What was read from each message, by its identity, so that all calls of a function share one copy of each weight.
     # A message keeps its identity while it is held.
     shared: dict[int, tuple[object, Any]] = field(default_factory=dict)
+    has_nchwc: bool = False
+    unblocker: Unblocker | None = None
 
     def add_all(self, protos: Sequence[NodeProto], scope: Scope) -> None:
         # All outputs are declared first, since the nodes may come in any order.
@@ -73,6 +88,9 @@ class _Builder:
             node = pending.pop()
             if is_gradient(node):
                 expand_gradient(graph, node)
+                continue
+            if self.unblocker is not None and self.unblocker.replaces(node):
+                pending += reversed(self.unblocker.replace(graph, node))
                 continue
             check_before_inference(node)
             infer_node(node, may_not_run=is_body)
@@ -95,6 +113,8 @@ class _Builder:
             note(origins, Rewrite(Fate.INLINED, "FunctionInlining", op_type))
             self._inline(node, key, self.functions[key], attributes, scope)
             return
+        for ignored in ignored_attributes(node, attributes):
+            del attributes[ignored]
         graphs = {name: a for name, a in attributes.items() if a.proto.type == AttributeProto.GRAPH}
         with blaming(node.label):
             if (domain, op_type) == ("", "Constant"):
@@ -108,7 +128,8 @@ class _Builder:
                 inputs.pop()
             while outputs and not outputs[-1].name:
                 outputs.pop()
-            defined = is_defined(domain, op_type, node.opset) or is_gradient(node)
+            self.has_nchwc |= is_nchwc(node)
+            defined = is_defined(domain, op_type, node.opset) or is_gradient(node) or is_nchwc(node)
             if not defined and has_function(domain, op_type, node.opset):
                 self.deferred[node] = attributes, scope
             else:

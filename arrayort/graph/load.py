@@ -44,6 +44,7 @@ class Model:
     outputs: list[Port]
     metadata: ModelMetadata
     values: dict[str, Value]  # The main graph's, by name.
+    block_size: int | None  # Of the com.microsoft.nchwc nodes that it had.
 
 
 def load_model(
@@ -51,14 +52,22 @@ def load_model(
     overrides: DimensionOverrides | None = None,
     path: Path | None = None,
     apart: Mapping[str, Array] | None = None,
+    block_size: int | None = None,
 ) -> Model:
     """`path` is where a source that is not itself a path was read from, and `apart` are initializers cut out of it."""
     path = path or path_of(source)
     with blaming("cannot load the model" if path is None else f"cannot load {path}"):
-        return _load(with_readable_texts(parse(source)), path, overrides or DimensionOverrides(), apart or {})
+        proto = with_readable_texts(parse(source))
+        return _load(proto, path, overrides or DimensionOverrides(), apart or {}, block_size)
 
 
-def _load(proto: ModelProto, path: Path | None, overrides: DimensionOverrides, apart: Mapping[str, Array]) -> Model:
+def _load(
+    proto: ModelProto,
+    path: Path | None,
+    overrides: DimensionOverrides,
+    apart: Mapping[str, Array],
+    block_size: int | None,
+) -> Model:
     if not proto.opset_import:
         raise errors.Fail("it imports no opset")
     if proto.ir_version > IR_VERSION:
@@ -74,13 +83,13 @@ def _load(proto: ModelProto, path: Path | None, overrides: DimensionOverrides, a
             _add_input(graph, port, weights.pop(info.name, None))
         (overridable if info.name in graph.defaults else inputs).append(port)
     constants = {name: Value.of(name, weight) for name, weight in weights.items()}
-    values = add_nodes(graph, proto, constants | graph.inputs, path)
+    values, block_size = add_nodes(graph, proto, constants | graph.inputs, path, block_size)
     outputs = []
     for info in proto.graph.output:
         with blaming(f"output '{info.name}'"):
             outputs.append(output_port(info, values))
         graph.add_output(info.name, values[info.name])
-    return Model(graph, inputs, overridable, outputs, _metadata(proto), values)
+    return Model(graph, inputs, overridable, outputs, _metadata(proto), values, block_size)
 
 
 def _add_input(graph: Graph, port: Port, default: Array | None) -> None:

@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto
 
 from arrayort import errors, limits
+from arrayort.graph.ort_format import is_ort_format, read_ort_format
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | ModelProto
 
@@ -22,7 +23,6 @@ _LOOKALIKES = {
     b"\x1f\x8b": "compressed with gzip; unpack it first",
 }
 OPENING_BYTES = 256
-_ORT_IDENTIFIER, _ORT_IDENTIFIER_AT = b"ORTM", 4
 LARGEST_MESSAGE = 2**31
 
 
@@ -48,6 +48,8 @@ def _decode(data: bytes) -> ModelProto:
     try:
         return ModelProto.FromString(data)
     except DecodeError as error:
+        if is_ort_format(data):  # Protobuf goes first, as a producer's name may lie where this format's mark does.
+            return read_ort_format(data)
         if "MaxDepth" in str(error):
             raise errors.InvalidProtobuf(
                 f"protobuf parsing failed: its subgraphs or types are nested deeper than the limit of "
@@ -63,9 +65,7 @@ def lookalike(opening: bytes) -> str | None:
 
 
 def _not_a_model(opening: bytes, size: int) -> Exception:
-    if opening.startswith(_ORT_IDENTIFIER, _ORT_IDENTIFIER_AT):
-        cause = "it is in ONNX Runtime's own .ort format; load the .onnx file that it was converted from"
-    elif kind := lookalike(opening):
+    if kind := lookalike(opening):
         cause = f"it is {kind}"
     elif size > LARGEST_MESSAGE:
         cause = f"it has {size:,} bytes, but a model over 2 GB must keep its weights as external data"

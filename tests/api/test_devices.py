@@ -161,3 +161,23 @@ def test_cupy_arrays_and_their_addresses():
         binding.bind_output("y", "cuda", 0, np.float32, y.shape, y.data.ptr)
         session.run_with_iobinding(binding)
         assert_same([y.get()], [Y])
+
+
+@pytest.mark.parametrize(("hardware", "vendor", "alias"), [("GPU", "MICROSOFT", "dml"), ("NPU", "HUAWEI", "cann")])
+def test_a_plugins_memory_has_the_peers_device_names(tmp_path, hardware, vendor, alias):
+    vendor_id, name = arrayort.OrtDeviceVendorId[vendor], hardware.lower()
+    example = (Path(__file__).parents[2] / "examples/npu_provider.py").read_text().replace('("Npu",', '("Board",')
+    (tmp_path / "board.py").write_text(example.replace("NPU, self.vendor", f"{hardware}, self.vendor, {vendor_id}"))
+    arrayort.unregister_execution_provider_library("npu")
+    arrayort.register_execution_provider_library("board", tmp_path / "board.py")
+    with on_npu() as session:
+        binding = session.io_binding()
+        for place in ((name, 0, vendor_id), (name, 0), (alias, 0)):
+            x = OrtValue.ortvalue_from_numpy(X, *place)
+            binding.bind_input("x", *place[:2], np.float32, X.shape, x.data_ptr())
+            binding.bind_output("y", *place[:2])
+            session.run_with_iobinding(binding)
+            assert x.device_name() == binding.get_outputs()[0].device_name() == "board"
+            assert_same(binding.copy_outputs_to_cpu(), [Y])
+        with pytest.raises(RuntimeError, match=f"{name}:0 of the vendor 0x8086"):
+            session.create_ortvalue_from_shape_and_type([2], np.float32, name, 0, arrayort.OrtDeviceVendorId.INTEL)

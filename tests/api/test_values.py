@@ -195,3 +195,10 @@ def test_a_lazily_negated_tensor_keeps_its_sign():
             return -X
 
     assert_same(load(arrayort, model()).run(None, {"x": Negated()}), [np.maximum(-X, 0)])
+
+
+def test_the_compiled_value_that_torch_asks_for_exports_bfloat16():
+    array = np.array([1.5, -2], ml_dtypes.bfloat16)
+    value = arrayort.OrtValue.ortvalue_from_numpy(array)
+    shared = arrayort.OrtValue.from_dlpack(value._get_c_value()).numpy()
+    assert shared.dtype == array.dtype and np.shares_memory(shared, array)

@@ -22,7 +22,7 @@ from tests.support import floats
 
 _SCHEMAS = [schema for schema in VERSIONS if schema.name in GENERATORS]
 _LARGEST_SAVED = 50_000
-_FLOW = """(float[n, 2] x, bool c) => (float[] y, float[] z) <int64 m = {3}, int64 at = {-1}> {
+FLOW = """(float[n, 2] x, bool c) => (float[] y, float[] z) <int64 m = {3}, int64 at = {-1}> {
     last, rows = Loop(m, c, x) <body = step (int64 i, bool go, float[] a) => (bool again, float[] b, float[] row) {
         again = Identity(go)
         b = If(go) <
@@ -51,7 +51,7 @@ def drawn(random, saved=()):
         encoded, feeds = pickle.loads(random.choice(saved).read_bytes())
         return onnx.load_from_string(encoded), feeds
     if kind > 0.94:
-        return parsed(_FLOW), {"x": floats(3, 2), "c": TRUE}
+        return parsed(FLOW), {"x": floats(3, 2), "c": TRUE}
     if kind > 0.9:
         return model_of(*RandomGraph(seed).outputs, opset=20)
     d = Draw(random.choice(_SCHEMAS), seed)

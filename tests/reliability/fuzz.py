@@ -1,7 +1,9 @@
 """Loads and runs damaged models: `python -m tests.reliability.fuzz --first 0 --cases 100000`.
 
-A case depends only on its seed. Cases run in a child process with capped memory and time, which is replaced when it
-dies. Each finding is printed with its seed; `--first SEED --cases 1 --show` prints the model and the traceback.
+A case depends only on its seed, and a negative one damages a file that ONNX Runtime has saved, without
+compiling kernels for it.
+Cases run in a child process with capped memory and time, which is replaced when it dies.
+Each finding is printed with its seed; `--first SEED --cases 1 --show` prints the model and the traceback.
 """
 
 import argparse
@@ -27,6 +29,7 @@ from arrayort.graph.load import load_model
 from tests.reliability.corpus import drawn
 from tests.reliability.harness import cap_memory
 from tests.reliability.mutations import mutated
+from tests.reliability.peer_files import damaged_peer_file
 from tests.support import session
 
 _TENSOR_BYTES, _SPARE_BYTES = 4 << 20, 512 << 20
@@ -79,13 +82,16 @@ def contradicts_inference(data, results):
 def run_case(seed, saved, show):
     """Returns "ran", "refused" or a finding."""
     random = Random(seed)
-    model, feeds = drawn(random, saved)
-    data = mutated(random, model, feeds)
+    if seed < 0:
+        model, feeds, data = damaged_peer_file(random)
+    else:
+        model, feeds = drawn(random, saved)
+        data = mutated(random, model, feeds)
     if show:
         print(onnx.printer.to_text(model), feeds, flush=True)
     before = {name: x.tobytes() for name, x in feeds.items() if isinstance(x, np.ndarray)}
     try:
-        results = [attempt(data, feeds, native=fast, optimize=fast) for fast in (False, True)]
+        results = [attempt(data, feeds, native=fast and seed >= 0, optimize=fast) for fast in (False, True)]
     except Exception as error:
         if show:
             traceback.print_exception(error)

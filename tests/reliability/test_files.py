@@ -15,7 +15,7 @@ from arrayort.eps.cpu.staging import jit
 from arrayort.files import atomic_write
 from tests.declared import FLOAT, INT64, assert_both_raise, load, model, tensor
 from tests.reliability.harness import python
-from tests.support import assert_same, floats, node, onnxruntime, session
+from tests.support import assert_same, floats, node, session
 
 X = {"x": floats(3, 2)}
 RELU = [np.maximum(X["x"], 0)]
@@ -73,14 +73,6 @@ def test_every_truncation_is_refused():
     for length in range(len(intact)):
         with pytest.raises(errors.ERRORS, match=r"truncated|empty|no opset"):
             arrayort.InferenceSession(intact[:length])
-
-
-def test_the_ort_format_is_named(tmp_path):
-    options = onnxruntime.SessionOptions()
-    options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "m.ort"), 4
-    onnxruntime.InferenceSession(model().SerializeToString(), options)
-    with pytest.raises(errors.InvalidProtobuf, match=r"own \.ort format"):
-        arrayort.InferenceSession(tmp_path / "m.ort")
 
 
 @pytest.mark.parametrize(("opening", "cause"), [(b"", "external data"), (b"PK\x03\x04", "zip archive")])

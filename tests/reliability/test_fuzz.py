@@ -10,10 +10,11 @@ from tests.reliability.harness import LINUX_ONLY, python
 
 
 @LINUX_ONLY
-def test_damaged_models_run_or_are_refused():
-    printed = python("-m", "tests.reliability.fuzz", "--cases", "800")
+@pytest.mark.parametrize(("first", "cases"), [(0, 800), (-40, 40)], ids=["ONNX", "saved by the peer"])
+def test_damaged_models_run_or_are_refused(first, cases):
+    printed = python("-m", "tests.reliability.fuzz", f"--first={first}", f"--cases={cases}")
     ran, refused = map(int, re.fullmatch(r"(\d+) ran, (\d+) refused, 0 findings\n", printed).groups())
-    assert min(ran, refused) > 200
+    assert min(ran, refused) > cases // 4
 
 
 @pytest.mark.parametrize("inner", [KeyError(3), IndexError(), MemoryError(), errors.InvalidArgument("a bad axis")])

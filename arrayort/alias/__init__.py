@@ -3,11 +3,13 @@
 import sys
 import warnings
 from importlib import import_module
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from types import ModuleType
 from typing import Any
 
+from arrayort.alias.real_package import RealPackage, take_modules
+from arrayort.alias.tools import ToolFinder, complete
 from arrayort.capi.build_and_package_info import __version__ as API_VERSION
 from arrayort.capi.build_and_package_info import package_name as NAME
 
@@ -28,19 +30,18 @@ def install_as_onnxruntime() -> None:
         return
     if present is not None:
         warnings.warn(f"{NAME} is already imported, and the modules that hold it go on using it", stacklevel=2)
-    for name in [name for name in sys.modules if name.partition(".")[0] == NAME]:
-        del sys.modules[name]
-    submodules = {name: import_module(f"arrayort.{name}") for name in _SUBMODULES}
-    sys.modules.update({f"{NAME}.{name}": module for name, module in submodules.items()})
-    sys.modules[NAME] = _stand_in(arrayort)
-    sys.meta_path.insert(0, _Metadata())
+    real = RealPackage(take_modules())
+    submodules = {f"{NAME}.{name}": import_module(f"arrayort.{name}") for name in _SUBMODULES}
+    for name, module in submodules.items():
+        complete(module, name, real)
+    sys.modules.update({NAME: _stand_in(arrayort, real), **submodules})
+    sys.meta_path[:0] = [_Metadata(), ToolFinder(real)]
 
 
-def _stand_in(arrayort: ModuleType) -> ModuleType:
+def _stand_in(arrayort: ModuleType, real: RealPackage) -> ModuleType:
     """A module of its own, so that arrayort keeps its version and its private submodules."""
-    spec, real = ModuleSpec(NAME, None, origin=arrayort.__file__, is_package=True), PathFinder.find_spec(NAME)
-    if real is not None:  # Its tools in plain Python, such as `quantization`, then run on arrayort.
-        spec.submodule_search_locations = list(real.submodule_search_locations or ())
+    spec = ModuleSpec(NAME, None, origin=arrayort.__file__, is_package=True)
+    spec.submodule_search_locations = list(real.folders)  # Its tools, such as `quantization`, then run on arrayort.
     module = module_from_spec(spec)
     vars(module).update(
         {name: getattr(arrayort, name) for name in (*arrayort.__all__, "__all__", "__doc__", "__file__", "backend")},
