@@ -1,8 +1,9 @@
 """Checks what the user feeds, and turns it into values that any kernel can read."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral
-from operator import attrgetter
+from operator import attrgetter, countOf
+from types import UnionType
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from arrayort.ops.registry import Dimension, Type
 from arrayort.runtime.executable import Resident
 
 _form = attrgetter("dtype", "shape", "strides", "flags.aligned")
+_Scalar = float | int | str | bytes | np.generic
 
 
 class FeedChecker:
@@ -132,13 +134,19 @@ def _container(feed: object, expected: Container, name: str) -> Any:
 def _map(feed: Mapping[Any, Any], expected: Container, name: str) -> Map:
     """Keys are not cast, as they would then match other entries or none."""
     key_kind = str if np.dtype(expected.key).hasobject else Integral
-    for key, value in feed.items():
-        if not isinstance(key, key_kind):
-            raise InvalidArgument(f"input '{name}' of type {type_name(expected)} cannot have the key {key!r}")
-        if _is_nested(value):
-            raise RuntimeError(f"input '{name}' needs one value for the key {key!r}, not a {type(value).__name__}")
-    keys = _from_list(list(feed), Type(expected.key), name)
-    return Map(keys, _from_list(list(feed.values()), tensor_within(expected), name))
+    keys, values = list(feed), list(feed.values())
+    if not (_are_all(keys, key_kind) and _are_all(values, _Scalar)):
+        for key, value in feed.items():
+            if not isinstance(key, key_kind):
+                raise InvalidArgument(f"input '{name}' of type {type_name(expected)} cannot have the key {key!r}")
+            if _is_nested(value):
+                raise RuntimeError(f"input '{name}' needs one value for the key {key!r}, not a {type(value).__name__}")
+    return Map(_from_list(keys, Type(expected.key), name), _from_list(values, tensor_within(expected), name))
+
+
+def _are_all(items: Iterable[object], kind: type | UnionType) -> bool:
+    """Tests each distinct type once, so that no Python code runs for each item."""
+    return all(issubclass(found, kind) for found in set(map(type, items)))
 
 
 def _from_array(array: Array, expected: Type, name: str, feed: object) -> Array:
@@ -157,7 +165,7 @@ def _from_list(items: list[Any], expected: Type, name: str) -> Array:
         array = np.array(items, expected.dtype)
     except (TypeError, ValueError, OverflowError) as error:
         raise RuntimeError(f"the list for input '{name}' is not a {type_name(expected)}: {error}") from None
-    if not array.dtype.hasobject:
+    if not array.dtype.hasobject or _holds_only_str(array):
         return array
     if any(map(_is_nested, array.flat)):
         raise RuntimeError(f"the list for input '{name}' is not a {type_name(expected)}: its rows differ in length")
@@ -168,8 +176,16 @@ def _is_nested(item: object) -> bool:
     return isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0
 
 
+def _holds_only_str(array: Array) -> bool:
+    return countOf(map(type, array.flat), str) == array.size
+
+
 def _strings(array: Array) -> Array:
-    texts = [item.decode(errors="replace") if isinstance(item, bytes) else str(item) for item in array.flat]
+    """Always a new array: one that came back as it was fed would let later feeds of its form pass unchecked."""
+    objects = array.astype(object, order="C")
+    if array.dtype.kind == "U" or _holds_only_str(objects):
+        return objects
+    texts = [item.decode(errors="replace") if isinstance(item, bytes) else str(item) for item in objects.flat]
     return np.array(texts, object).reshape(array.shape)
 
 

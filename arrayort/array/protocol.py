@@ -37,6 +37,10 @@ class Map(dict[Any, Any]):
         self.dtype = values.dtype
 
 
+class FreshMaps(list[dict[Any, Any]]):
+    """A sequence of maps that were made in this run, each a dict of its own. The caller can have them uncopied."""
+
+
 class ArrayModule(Protocol):
     # Elementwise, as in NumPy.
     abs: Unary

@@ -4,9 +4,8 @@ from math import prod
 
 from arrayort.array.dtypes import accumulator, is_integer, limits
 from arrayort.array.protocol import Array, ArrayModule
-from arrayort.errors import InvalidArgument
 from arrayort.ops.checks.einsum import checked_equation
-from arrayort.ops.checks.matmul import gemm_shape, grouped_product_shape, matmul_shape, stacked_gemm_shape
+from arrayort.ops.checks.matmul import check_square, gemm_shape, grouped_product_shape, matmul_shape, stacked_gemm_shape
 from arrayort.ops.operands import check_positions, shape_of
 from arrayort.ops.precision import in_accumulator, widen
 from arrayort.ops.registry import op
@@ -82,8 +81,7 @@ def einsum(xp: ArrayModule, *operands: Array, equation: str) -> Array:
 @op("Det", since=11)
 @in_accumulator
 def determinant(xp: ArrayModule, x: Array) -> Array:
-    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
-        raise InvalidArgument(f"the input must end in square matrices, but has shape {list(x.shape)}")
+    check_square(x.shape)
     return xp.linalg.det(x) if x.size else xp.full(x.shape[:-2], 1, x.dtype)
 
 

@@ -32,8 +32,8 @@ def compiled_pattern(pattern: str, *, longest_match: bool = False) -> Any:
         raise Fail(f"{pattern!r} is not a valid RE2 expression: {error.args[0].decode()}") from None
 
 
-def full_matcher(pattern: str) -> Callable[[str], object]:
-    """A function whose result is true if the pattern matches a whole text."""
+def full_matcher(pattern: str) -> Callable[[str | bytes], object]:
+    """A function whose result is true if the pattern matches a whole text. Bytes are UTF-8."""
     import re2
 
     expression = compiled_pattern(pattern)
@@ -96,8 +96,11 @@ def _prepare_match(pattern: str = "") -> dict[str, Any]:
 
 
 @op("RegexFullMatch", since=20, host_only=True, prepare=_prepare_match)
-def regex_full_match(xp: ArrayModule, x: Array, *, matches: Callable[[str], object]) -> Array:
-    return np.fromiter(map(bool, map(matches, texts(x))), BOOL, x.size).reshape(x.shape)
+def regex_full_match(xp: ArrayModule, x: Array, *, matches: Callable[[bytes], object]) -> Array:
+    """A call of RE2 costs many times a look-up in a set, so each distinct text is matched once."""
+    distinct = np.fromiter(set(texts(x)), STRING)
+    matching = set(compress(distinct.flat, map(matches, map(str.encode, texts(distinct)))))
+    return np.fromiter(map(matching.__contains__, texts(x)), BOOL, x.size).reshape(x.shape)
 
 
 # As in ONNX Runtime, case changes one character into one, whatever its neighbours: "ß" does not become "SS".

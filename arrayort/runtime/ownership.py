@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from arrayort.array.protocol import FreshMaps
 from arrayort.errors import attributed
 
 # A result may sit in a larger block by this much, for alignment, before it is worth copying out.
@@ -25,7 +26,7 @@ def owned_by_caller(names: Sequence[str], results: Sequence[Any]) -> list[Any]:
     """Contiguous, writable arrays that share memory with nothing, in new lists and dicts.
 
     Feeds, weights and cached values are read-only, as is each view of them, so a writable array was made in this run.
-    Only arrays that are not the caller's already are copied.
+    Only arrays and maps that are not the caller's already are copied.
     """
     owned: list[Any] = []
     taken: set[int] = set()
@@ -43,6 +44,9 @@ def _unshared(result: Any) -> Any:
 
 def _owned(result: Any, taken: set[int]) -> Any:
     if not isinstance(result, np.ndarray):
+        if isinstance(result, FreshMaps) and id(result) not in taken:
+            taken.add(id(result))
+            return list(result)
         return [_owned(item, taken) for item in result] if isinstance(result, list) else _unshared(result)
     block = result if result.base is None else result.base
     is_private = (

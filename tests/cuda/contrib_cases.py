@@ -1,4 +1,4 @@
-"""A model and feeds for the com.microsoft operators of transformers, which onnx's backend cases lack."""
+"""A model and feeds for the com.microsoft operators of transformers and diffusion, which onnx's backend cases lack."""
 
 import numpy as np
 
@@ -13,7 +13,9 @@ CONTRIB_CASES = {
     name: one_node(name, *inputs, **options)
     for name, inputs, options in [
         ("Attention", (X, floats(16, 48) / 4, floats(48), MASK), {"num_heads": 2, "unidirectional": 1}),
+        ("BiasAdd", (X, ROW, X), {}),
         ("BiasGelu", (X, ROW), {}),
+        ("BiasSplitGelu", (X, ROW), {}),
         ("DynamicQuantizeMatMul", (X, STEPS, np.float32(0.01), np.uint8(128)), {}),
         ("EmbedLayerNormalization", (IDS, IDS, X[0], X[1], X[0], ROW, ROW, MASK), {"outputs": (0, 1)}),
         ("FastGelu", (X, ROW), {}),
@@ -26,8 +28,10 @@ CONTRIB_CASES = {
         ),
         ("MatMulNBits", (X, STEPS[:, None], ROW / 8), {"K": 16, "N": 16, "bits": 4, "block_size": 16}),
         ("MultiHeadAttention", (X, X, X, floats(48), MASK), {"num_heads": 2}),
+        ("NhwcConv", (X[None], floats(4, 2, 2, 16)), {}),
         ("QuickGelu", (X,), {}),
         ("RotaryEmbedding", (X, IDS.astype(np.int64), ANGLES, ANGLES), {"num_heads": 2}),
+        ("SkipGroupNorm", (X[None], ROW, ROW, X[None], ROW), {"groups": 4, "activation": 1, "outputs": (0, 1)}),
         ("SkipLayerNormalization", (X, X, ROW, ROW, ROW), {"outputs": (0, 3)}),
         ("SkipSimplifiedLayerNormalization", (X, X, ROW), {}),
     ]

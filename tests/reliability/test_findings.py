@@ -28,8 +28,10 @@ def test_inputs_without_a_schema_take_every_type_that_the_peer_allows_and_not_al
     for variable, texts in {formal.typeStr: formal.types for formal in formals}.items():
         for dtype in map(dtype_named, texts):
             check_input_types(DOMAIN, op_type, [dtype if formal.typeStr == variable else None for formal in formals])
-    with pytest.raises(errors.InvalidGraph, match="input 0 takes"):
-        check_input_types(DOMAIN, op_type, [FLOAT32 if op_type == "Tokenizer" else STRING])
+    allowed = list(map(dtype_named, formals[0].types))
+    if wrong := [dtype for dtype in (STRING, FLOAT32) if dtype not in allowed]:
+        with pytest.raises(errors.InvalidGraph, match="input 0 takes"):
+            check_input_types(DOMAIN, op_type, wrong[:1])
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from arrayort.errors import Fail, InvalidArgument
 from arrayort.ops.checks import Shape
-from arrayort.ops.checks.arguments import sizes
+from arrayort.ops.checks.arguments import sizes, vector
 from arrayort.ops.checks.axes import checked_axes
+from arrayort.ops.checks.layouts import check_layout
 
 
 def crop_slices(x: Shape, border: Sequence[int], scale: Sequence[int] = ()) -> tuple[slice, slice]:
@@ -37,3 +38,13 @@ def centring_pads(x: Shape, shape: Sequence[int], axes: Sequence[int] | None) ->
         pads[axis] = growth // 2 if growth > 0 else -(-growth // 2)
         pads[len(x) + axis] = growth - pads[axis]
     return pads
+
+
+def resized_crops_shape(x: Shape, boxes: Shape, batch_indices: Shape, crop_size: Sequence[int]) -> Shape:
+    """CropAndResize's result, [boxes, channels, height, width]."""
+    check_layout("X", x, ("batch", "channels", "height", "width"))
+    check_layout("rois", boxes, ("boxes", 4))
+    check_layout("batch_indices", batch_indices, boxes[:1])
+    if len(vector("crop_size", crop_size)) != 2 or min(crop_size) < 1:
+        raise InvalidArgument(f"crop_size must be a positive height and width, not {list(crop_size)}")
+    return (boxes[0], x[1], *crop_size)

@@ -46,3 +46,8 @@ def check_zero_points(a: Shape, b: Shape, a_zero: Shape | None, b_zero: Shape | 
         raise Fail(f"a_zero_point of shape {list(a_zero)} is neither one value nor one per row of A {list(a)}")
     if b_zero is not None and not broadcasts_to(b_zero, (*b[:-2], 1, b[-1]) if len(b) > 1 else (1,)):
         raise Fail(f"b_zero_point of shape {list(b_zero)} is neither one value nor one per column of B {list(b)}")
+
+
+def check_square(x: Shape) -> None:
+    if len(x) < 2 or x[-1] != x[-2]:
+        raise InvalidArgument(f"the input must end in square matrices, but has shape {list(x)}")

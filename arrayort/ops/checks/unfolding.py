@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from math import prod
 
-from arrayort.errors import Fail
+from arrayort.errors import Fail, InvalidArgument
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.arguments import sizes
+from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.windows import Windows, conv_transpose_windows, conv_windows
 
 
@@ -44,3 +45,11 @@ def unpooled_shape(
     if len(shape := sizes("output_shape", output_shape)) != len(x):
         raise Fail(f"output_shape {list(shape)} does not have the rank of X, whose shape is {list(x)}")
     return shape
+
+
+def checked_window_axis(x: Shape, axis: int, size: int, step: int) -> int:
+    """The axis along which UnfoldTensor's windows slide, counted from the front."""
+    axis = checked_axis(axis, len(x))
+    if step < 1 or not 1 <= size <= x[axis]:
+        raise InvalidArgument(f"windows of size {size} cannot slide in steps of {step} along an axis of {x[axis]}")
+    return axis

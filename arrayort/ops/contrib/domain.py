@@ -27,6 +27,11 @@ def same_as_input(inputs: Types, attributes: Attributes) -> list[Type]:
     return [Type(inputs[0].dtype, inputs[0].shape)]
 
 
+def same_rank_as_input(inputs: Types, attributes: Attributes) -> list[Type]:
+    x = inputs[0]
+    return [Type(x.dtype, x.shape and (None,) * len(x.shape))]
+
+
 def broadcast(a: PartialShape, b: PartialShape) -> PartialShape:
     if a is None or b is None:
         return None

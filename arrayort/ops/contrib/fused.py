@@ -41,6 +41,7 @@ def _infer_matmul(inputs: Types, attributes: Attributes) -> list[Type]:
     return [Type(a.dtype, product_shape(permuted("A", a.shape), permuted("B", b.shape)))]
 
 
+@contrib("TransposeMatMul", infer=_infer_matmul)  # Its first name.
 @contrib("FusedMatMul", infer=_infer_matmul)
 @in_accumulator
 def fused_matmul(

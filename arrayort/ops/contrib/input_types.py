@@ -4,6 +4,8 @@ from collections.abc import Collection, Sequence
 from itertools import chain, cycle
 from typing import NamedTuple
 
+import numpy as np
+
 from arrayort.array import dtypes
 from arrayort.array.protocol import DType
 from arrayort.errors import Fail, InvalidGraph
@@ -16,24 +18,34 @@ class _Kind(NamedTuple):
 
 
 _BYTES = _Kind("int8 or uint8", {dtypes.INT8, dtypes.UINT8})
+_HASHABLE = {dtypes.STRING, dtypes.INT32, dtypes.INT64, dtypes.UINT32, dtypes.UINT64, dtypes.FLOAT32, dtypes.FLOAT64}
 _KINDS = {
     "a": _BYTES,
     "b": _BYTES,
     "c": _Kind("bool", {dtypes.BOOL}),
     "f": _Kind("floats", dtypes.FLOAT_TYPES),
+    "h": _Kind("strings or numbers of 32 or 64 bits", _HASHABLE),
     "i": _Kind("int32 or int64", {dtypes.INT32, dtypes.INT64}),
     "n": _Kind("numbers", dtypes.FLOAT_TYPES | dtypes.INTEGER_TYPES),
     "q": _Kind("quantised numbers", {*dtypes.INTEGER_TYPES, *dtypes.FLOAT8_TYPES, *dtypes.PACKED_BITS}),
     "s": _Kind("strings", {dtypes.STRING}),
+    "t": _Kind("numbers or bool", {*dtypes.FLOAT_TYPES, *dtypes.INTEGER_TYPES, dtypes.BOOL}),
     "u": _Kind("uint8", {dtypes.UINT8}),
+    "w": _Kind("int16 or uint16", {np.dtype(np.int16), np.dtype(np.uint16)}),
     "z": _Kind("uint8 or floats", {dtypes.UINT8, *dtypes.FLOAT_TYPES}),
 }
 
 # A letter for each input, or a dot for any type. Inputs with the same capital also have the same type. What follows a
 # space is repeated.
 _SIGNATURES = {
+    ("", "Affine"): "f",
+    ("", "DynamicSlice"): ".III",
+    ("", "ImageScaler"): "f",
     ("", "LayerNormalization"): "fFF",
     ("", "MeanVarianceNormalization"): "f",
+    ("", "ParametricSoftplus"): "f",
+    ("", "Scale"): "f",
+    ("", "ScaledTanh"): "f",
     ("", "SimplifiedLayerNormalization"): "ff",
 } | {
     (CONTRIB_DOMAIN, op_type): letters
@@ -49,6 +61,25 @@ _SIGNATURES = {
         "NNN": "FusedGemm",
         "nf": "GridSample",
         "s": "Tokenizer",
+        "h": "MurmurHash3",
+        "f": "DynamicTimeWarping Inverse",
+        "FF": "BiasSplitGelu CDist TransposeMatMul",
+        "FFF": "BiasAdd NhwcConv",
+        "FffFF": "GroupNorm SkipGroupNorm",
+        "FFii": "CropAndResize",
+        "FFiF": "ConvTransposeWithDynamicPads",
+        ".i": "ExpandDims GatherND",
+        "ti": "Trilu",
+        "NiN": "Pad",
+        " N": "Range",
+        "ww": "MatMulInteger16",
+        "a": "NhwcMaxPool",
+        "ff": "BranchwiseRMSNorm HyperConnectionPreMix ScaledSiLU",
+        "FFff": "HyperConnectionPostMix",
+        "IIIIIIi": "NGramHashMapping",
+        "ui": "GatherPacked",
+        "AFABFBFai": "QLinearConv",
+        "iiAAAAAiFFFFFAAAAA": "QEmbedLayerNormalization",
         "FFq": "QuantizeLinear",
         "QfQ": "DequantizeLinear",
         "QifQ": "GatherBlockQuantized",

@@ -1,7 +1,6 @@
 """What ONNX Runtime's static quantiser writes between the products: float operators on 8-bit inputs and results."""
 
 from collections.abc import Callable
-from inspect import Signature, signature
 from math import prod
 from typing import Any
 
@@ -11,12 +10,13 @@ from arrayort.ops.activation import leaky_relu, sigmoid, softmax
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.broadcast import broadcast_shapes
 from arrayort.ops.checks.quantization import check_single, check_triples
-from arrayort.ops.contrib.domain import Attributes, Types, broadcast, contrib, given
+from arrayort.ops.contrib.domain import Attributes, Types, broadcast, contrib, given, same_rank_as_input
+from arrayort.ops.contrib.forwarding import passing_attributes_to, to_channels_first, to_channels_last
 from arrayort.ops.contrib.integer import in_steps
 from arrayort.ops.movement import concat
 from arrayort.ops.pooling import average_pool, global_average_pool
 from arrayort.ops.quantization import dequantize, quantize_in_float32
-from arrayort.ops.registry import F, Inference, Type
+from arrayort.ops.registry import Inference, Type
 
 
 def _asked_dtype(attributes: Attributes, default: DType | None) -> DType | None:
@@ -42,21 +42,9 @@ def _real(xp: ArrayModule, x: Array, scale: Array, zero_point: Array | None) -> 
     return dequantize(xp, x, scale, zero_point)
 
 
-def _passing_attributes_to(inner: Callable[..., Array]) -> Callable[[F], F]:
-    """Spells `**attributes` out in the signature, which is what the loader checks a node against."""
-
-    def spell_out(outer: F) -> F:
-        *own, _ = signature(outer).parameters.values()
-        passed = [formal for formal in signature(inner).parameters.values() if formal.kind is formal.KEYWORD_ONLY]
-        outer.__signature__ = Signature([*own, *passed])  # type: ignore[attr-defined]
-        return outer
-
-    return spell_out
-
-
 def _define_unary(op_type: str, function: Callable[..., Array], infer: Inference) -> None:
     @contrib(op_type, infer=infer)
-    @_passing_attributes_to(function)
+    @passing_attributes_to(function)
     def unary(
         xp: ArrayModule,
         x: Array,
@@ -79,12 +67,11 @@ def _softmax(xp: ArrayModule, x: Array, *, opset: int, axis: int = -1) -> Array:
 
 
 def _in_either_layout(pool: Callable[..., Array]) -> Callable[..., Array]:
-    @_passing_attributes_to(pool)
+    @passing_attributes_to(pool)
     def pooled(xp: ArrayModule, x: Array, *, channels_last: int = 0, **attributes: Any) -> Array:
-        if not channels_last or x.ndim < 3:
+        if not channels_last:
             return pool(xp, x, **attributes)
-        y = pool(xp, x.transpose(0, x.ndim - 1, *range(1, x.ndim - 1)), **attributes)
-        return y.transpose(0, *range(2, x.ndim), 1)
+        return to_channels_last(pool(xp, to_channels_first(x), **attributes))
 
     return pooled
 
@@ -93,21 +80,16 @@ def _infer_same(inputs: Types, attributes: Attributes) -> list[Type]:
     return [inputs[0]]
 
 
-def _infer_same_rank(inputs: Types, attributes: Attributes) -> list[Type]:
-    x = inputs[0]
-    return [Type(x.dtype, x.shape and (None,) * len(x.shape))]
-
-
 _define_unary("QLinearSigmoid", sigmoid, _infer_same)
 _define_unary("QLinearLeakyRelu", leaky_relu, _infer_same)
 _define_unary("QLinearSoftmax", _softmax, _infer_same)
-_define_unary("QLinearAveragePool", _in_either_layout(average_pool), _infer_same_rank)
-_define_unary("QLinearGlobalAveragePool", _in_either_layout(global_average_pool), _infer_same_rank)
+_define_unary("QLinearAveragePool", _in_either_layout(average_pool), same_rank_as_input)
+_define_unary("QLinearGlobalAveragePool", _in_either_layout(global_average_pool), same_rank_as_input)
 
 
 def _infer_concat(inputs: Types, attributes: Attributes) -> list[Type]:
     check_triples(len(inputs[2:]))
-    return _infer_same_rank(inputs[2:], attributes)
+    return same_rank_as_input(inputs[2:], attributes)
 
 
 @contrib("QLinearConcat", infer=_infer_concat)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from arrayort.array.dtypes import FLOAT32, INT64, STRING, zero_of
-from arrayort.array.protocol import Array, ArrayModule, DType, Map
+from arrayort.array.protocol import Array, ArrayModule, DType, FreshMaps, Map
 from arrayort.errors import Fail
 from arrayort.ops.checks.arguments import check_choice
 from arrayort.ops.checks.features import only_one
@@ -32,13 +32,13 @@ def _prepare_zip(classlabels_int64s: Sequence[int] = (), classlabels_strings: Se
 
 
 @ml_op("ZipMap", host_only=True, prepare=_prepare_zip)
-def zip_map(xp: ArrayModule, x: Array, *, keys: list[Any], columns: list[int]) -> list[dict[Any, float]]:
+def zip_map(xp: ArrayModule, x: Array, *, keys: list[Any], columns: list[int]) -> FreshMaps:
     """The keys are in sorted order, as ONNX Runtime gives them."""
     rows = as_rows(x, len(keys))
     if len(rows) < _MANY_ROWS:
-        return [dict(zip(keys, row, strict=True)) for row in rows[:, columns].tolist()]
+        return FreshMaps(map(dict, map(zip, repeat(keys), rows[:, columns].tolist())))
     # Copies of one dict need no growing, and filling them by column makes no list or pair for each row.
-    maps = list(map(dict.copy, repeat(dict.fromkeys(keys, 0.0), len(rows))))
+    maps = FreshMaps(map(dict.copy, repeat(dict.fromkeys(keys, 0.0), len(rows))))
     for key, column in zip(keys, columns, strict=True):
         for entries, value in zip(maps, rows[:, column].tolist(), strict=True):
             entries[key] = value

@@ -78,4 +78,10 @@ CASES = [
     case("EyeLike", floats(1024, 1024)),
     case("OneHot", indices(80, 8400), 80, [0.0, 1.0]),
     case("OneHot", indices(21, 1, 256, 256), 21, [0.0, 1.0], axis=1),
+    *(
+        case(name, floats(*TOKENS), opset=9, alpha=1.5, beta=0.5)
+        for name in ("Affine", "ParametricSoftplus", "ScaledTanh")
+    ),
+    case("Scale", floats(*TOKENS), opset=9, scale=1.5),
+    case("ImageScaler", floats(*IMAGE), opset=9, scale=0.5, bias=[-1.0, 0.5, 2.0]),
 ]

@@ -66,4 +66,16 @@ CASES = [
     case("NonMaxSuppression", _around_objects(8400), _mostly_low(1, 80, 8400), [100], [0.45], [0.25]),
     case("NonMaxSuppression", _around_objects(1917), between(0, 1, 1, 90, 1917), [10], [0.6], [0.3]),
     case("NonMaxSuppression", _scattered(1, 6000, 4), between(0, 1, 1, 1, 6000), [1000], [0.7]),
+    *(
+        case(
+            "CropAndResize",
+            _MAP,
+            _scattered(100, 4, side=1),
+            indices(1, 100, dtype=np.int32),
+            [np.int32(14)] * 2,
+            domain=MICROSOFT,
+            mode=mode,
+        )
+        for mode in ("bilinear", "nearest")
+    ),
 ]

@@ -4,8 +4,18 @@ from math import prod
 
 import numpy as np
 
-from bench.operators.case import case
-from bench.operators.inputs import Input, between, fed, flags, floats, indices, numbers, tensor, weights
+from bench.operators.case import MICROSOFT, case
+from bench.operators.inputs import (
+    Input,
+    between,
+    fed,
+    flags,
+    floats,
+    indices,
+    numbers,
+    tensor,
+    weights,
+)
 from bench.operators.sizes import EDGES, NODES, PREDICTIONS, TOKENS, WIDE_MAP
 
 
@@ -60,4 +70,11 @@ CASES = [
     case("Unique", indices(30_000, 100_000), outputs=4),
     case("Unique", floats(50_000), outputs=4, sorted=0),
     case("Unique", between(0, 24, 20_000, 3, dtype=np.int64), outputs=4, axis=0),
+    case("GatherND", floats(*TOKENS), indices(8, 1000, 2), domain=MICROSOFT),
+    case(
+        "Unique",
+        tensor((100_000,), np.float32, lambda rng: rng.integers(0, 5000, 100_000)),
+        domain=MICROSOFT,
+        outputs=3,
+    ),
 ]

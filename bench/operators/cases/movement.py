@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bench.operators.case import case
-from bench.operators.inputs import floats, numbers, octets
+from bench.operators.case import MICROSOFT, case
+from bench.operators.inputs import fed, floats, numbers, octets
 from bench.operators.sizes import EARLY_MAP, FRAME, IMAGE, PREDICTIONS, SCORES, SOUND, TOKENS, WIDE_MAP
 
 _X, _MAP = floats(*TOKENS), floats(*EARLY_MAP)
@@ -46,4 +46,11 @@ CASES = [
     case("Trilu", numbers(np.int64, 1024, 1024), 1),
     case("ReverseSequence", _X, [128, 120, 100, 90, 64, 50, 20, 7], batch_axis=0, time_axis=1),
     case("Col2Im", floats(1, 288, 3136), [56, 56], [3, 3], pads=[1, 1, 1, 1]),
+    *(case(name, floats(*TOKENS)) for name in ("MemcpyFromHost", "MemcpyToHost")),
+    case("DynamicSlice", floats(*TOKENS), [1], [-1], [1], opset=9),
+    case("ExpandDims", floats(*TOKENS), np.int32(1), domain=MICROSOFT),
+    case("Pad", floats(*EARLY_MAP), [0, 0, 1, 1] * 2, domain=MICROSOFT),
+    case("Range", fed(0), 1_000_000, domain=MICROSOFT),
+    case("Trilu", floats(*SCORES), domain=MICROSOFT),
+    case("UnfoldTensor", floats(6, 40, 1506), domain=MICROSOFT, size=7),
 ]

@@ -48,4 +48,15 @@ CASES = [
     case("LpNormalization", floats(*WIDE_MAP), axis=1),
     case("LpNormalization", _X, axis=0, p=1),
     case("LRN", floats(1, 96, 55, 55), size=5),
+    case("BranchwiseRMSNorm", floats(256, 4, 768), weights(4, 768), domain=MICROSOFT),
+    case("HyperConnectionPreMix", floats(256, 4, 768), floats(256, 4), domain=MICROSOFT),
+    case(
+        "HyperConnectionPostMix",
+        floats(256, 4, 768),
+        floats(256, 768),
+        floats(256, 4),
+        floats(256, 4, 4),
+        domain=MICROSOFT,
+    ),
+    case("ScaledSiLU", _X, domain=MICROSOFT, alpha=0.25),
 ]

@@ -3,10 +3,17 @@
 import numpy as np
 
 from bench.operators.case import MICROSOFT, case
-from bench.operators.inputs import between, constant, fed, floats, indices, tensor, weights
+from bench.operators.inputs import Input, between, constant, fed, floats, indices, tensor, weights
+from bench.operators.sizes import TABLE
 
 _ROWS, _HEADS, _TEXTS = floats(256, 768), floats(2, 12, 128, 64), floats(2, 128, 768)
 _ANGLES = constant(between(-1, 1, 512, 32))
+
+
+def _invertible(count: int, side: int) -> Input:
+    shape = (count, side, side)
+    return tensor(shape, np.float32, lambda rng: rng.uniform(-1, 1, shape) / side + 2 * np.eye(side))
+
 
 CASES = [
     case("MatMul", _ROWS, weights(768, 768)),
@@ -55,4 +62,7 @@ CASES = [
     ),
     case("RotaryEmbedding", floats(2, 12, 512, 64), _ANGLES, _ANGLES, indices(512, 2, 512), opset=23),
     case("RotaryEmbedding", floats(2, 12, 512, 64), indices(512, 2, 512), _ANGLES, _ANGLES, domain=MICROSOFT),
+    case("TransposeMatMul", floats(96, 128, 64), floats(96, 128, 64), domain=MICROSOFT, transB=1),
+    case("CDist", floats(256, 30), constant(floats(*TABLE)), domain=MICROSOFT, metric="euclidean"),
+    *(case("Inverse", _invertible(count, side), domain=MICROSOFT) for count, side in ((4096, 4), (1, 256))),
 ]

@@ -3,7 +3,17 @@
 import numpy as np
 
 from bench.operators.case import MICROSOFT, case
-from bench.operators.inputs import between, constant, flags, floats, indices, int8_weights, numbers, octets, weights
+from bench.operators.inputs import (
+    between,
+    constant,
+    flags,
+    floats,
+    indices,
+    int8_weights,
+    numbers,
+    octets,
+    weights,
+)
 from bench.operators.sizes import EARLY_MAP, SCORES, TOKENS, WIDE_MAP
 
 _X, _MAP, _ROWS = floats(*TOKENS), octets(*EARLY_MAP), octets(256, 768)
@@ -107,4 +117,40 @@ CASES = [
         is_rounded=True,
     ),
     case("QLinearWhere", flags(*EARLY_MAP), *_ACTIVATIONS, *_ACTIVATIONS, *_WIDE, domain=MICROSOFT, is_rounded=True),
+    case(
+        "QLinearConv",
+        octets(1, 56, 56, 64),
+        *_UNSIGNED,
+        _FILTERS,
+        *_SIGNED,
+        *_WIDE,
+        domain=MICROSOFT,
+        channels_last=1,
+        pads=_ONE,
+        is_rounded=True,
+    ),
+    case("MatMulInteger16", numbers(np.int16, 64, 256), constant(numbers(np.int16, 256, 256)), domain=MICROSOFT),
+    case(
+        "QEmbedLayerNormalization",
+        indices(8000, 8, 128, dtype=np.int32),
+        indices(2, 8, 128, dtype=np.int32),
+        *(constant(octets(rows, 384)) for rows in (8000, 512, 2)),
+        *[constant(octets(384))] * 2,
+        None,
+        *[0.01] * 5,
+        *[np.uint8(128)] * 5,
+        domain=MICROSOFT,
+        outputs=2,
+        label="int32[8,128] to 384 features",
+    ),
+    # Bytes below 60 keep the blocks' float16 scales finite.
+    case(
+        "GatherPacked",
+        constant(between(0, 60, 8000, 576, dtype=np.uint8)),
+        indices(8000, 8, 128),
+        domain=MICROSOFT,
+        K=1024,
+        packed_type=2,
+        output_dtype=1,
+    ),
 ]

@@ -3,7 +3,14 @@
 import numpy as np
 
 from bench.operators.case import MICROSOFT, Case, case
-from bench.operators.inputs import between, constant, fed, floats, int8_weights, tensor
+from bench.operators.inputs import (
+    between,
+    constant,
+    fed,
+    floats,
+    int8_weights,
+    tensor,
+)
 
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 _WIDTH = 256
@@ -39,4 +46,5 @@ CASES = [
     case("STFT", floats(1, 16_000, 1), 160, constant(between(0, 1, 400))),
     *(case(name, fed(2048)) for name in ("HannWindow", "HammingWindow", "BlackmanWindow")),
     case("MelWeightMatrix", fed(80), 2048, 16_000, 20.0, 7600.0),
+    case("DynamicTimeWarping", floats(100, 1500), domain=MICROSOFT),
 ]

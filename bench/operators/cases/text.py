@@ -8,7 +8,17 @@ from numpy.random import Generator
 from onnx import TensorProto
 
 from bench.operators.case import MICROSOFT, case
-from bench.operators.inputs import VOCABULARY, floats, indices, sentences, tensor, word_numbers, words
+from bench.operators.inputs import (
+    VOCABULARY,
+    between,
+    constant,
+    floats,
+    indices,
+    sentences,
+    tensor,
+    word_numbers,
+    words,
+)
 
 _PAIRS = 15_000
 
@@ -86,4 +96,16 @@ CASES = [
     _on_strings("Equal", _WORDS, _WORDS),
     _on_strings("Gather", words(5000), indices(5000, 20_000)),
     _on_strings("Unique", _WORDS, outputs=4),
+    _on_strings("MurmurHash3", _WORDS, domain=MICROSOFT),
+    case("MurmurHash3", indices(1_000_000, 100_000, dtype=np.int32), domain=MICROSOFT),
+    case(
+        "NGramHashMapping",
+        indices(100_000, 8, 512),
+        constant(indices(2**40, 3)),
+        constant(between(900_000, 1_000_000, 16, dtype=np.int64)),
+        domain=MICROSOFT,
+        max_ngram_size=3,
+        n_head_per_ngram=8,
+        pad_id=0,
+    ),
 ]

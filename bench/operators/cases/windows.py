@@ -53,4 +53,13 @@ CASES = [
         kernel_shape=[2, 2],
         strides=[2, 2],
     ),
+    case(
+        "ConvTransposeWithDynamicPads",
+        floats(1, 64, 56, 56),
+        weights(64, 32, 4, 4),
+        [1] * 4,
+        domain=MICROSOFT,
+        strides=[2, 2],
+    ),
+    case("NhwcMaxPool", octets(1, 112, 112, 64), domain=MICROSOFT, kernel_shape=[3, 3], strides=[2, 2]),
 ]
