@@ -25,6 +25,7 @@ _SUITES = {
 _DUELS = {
     "lengths": ("Changing lengths and padded batches", duels.LENGTHS),
     "decoding": ("One token with a KV cache", duels.DECODING),
+    "search": ("Generation inside the graph", duels.SEARCH),
     "quantized": ("Statically quantised models", duels.QUANTIZED),
     "trees": ("Tree ensembles", duels.TREES),
     "call": ("The cost of a call", duels.CALL),

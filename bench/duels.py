@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench import built
+from bench import beam_search, built
 from bench.agreement import FLOAT_TOLERANCE, difference, tolerance
 from bench.decoder import token_feeds
 from bench.models import MINILM, MODELS, Model, continuation, tokens
@@ -35,6 +35,7 @@ DECODING = {
     "decode-4-bit": Duel(partial(built.fused_decoder, four_bits=True), Decoding(token_feeds)),
     "decode-unfused": Duel(MODELS["smollm2"].fetch, Decoding(continuation)),
 }
+SEARCH = {"beam-search": Duel(beam_search.model, Repeated(beam_search.feeds(), output=1))}
 TREES = {
     f"{fetch.__name__}-{label}": Duel(fetch, Repeated(built.rows(count), output=1), target)
     for fetch in (built.forest, built.boosted)

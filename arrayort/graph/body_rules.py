@@ -7,6 +7,7 @@ from arrayort.array.dtypes import BOOL, INT64
 from arrayort.array.protocol import DType
 from arrayort.errors import Fail, InvalidGraph
 from arrayort.graph.ir import Graph, Node, Value
+from arrayort.graph.search_rules import SEARCH_OUTPUTS, infer_search
 from arrayort.graph.types import (
     Container,
     ValueType,
@@ -20,6 +21,7 @@ from arrayort.graph.types import (
 )
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.control_flow import scan_settings
+from arrayort.ops.contrib.domain import CONTRIB_DOMAIN
 from arrayort.ops.registry import Dimension, Type
 
 Types: TypeAlias = list[ValueType]
@@ -37,12 +39,15 @@ class BodyInference(Protocol):
 
 
 def infer_with_bodies(node: Node, infer: BodyInference) -> Types:
-    if node.domain or node.op_type not in _RULES:
+    if node.domain == CONTRIB_DOMAIN and node.op_type in SEARCH_OUTPUTS:
+        outputs = infer_search(node, infer)
+    elif node.domain or node.op_type not in _RULES:
         raise InvalidGraph(f"attribute {next(iter(node.bodies))!r} cannot be of type GRAPH")
-    names, rule = _RULES[node.op_type]
-    if sorted(node.bodies) != names:
-        raise InvalidGraph(f"it needs the graphs {names}, but has {sorted(node.bodies)}")
-    outputs = rule(node, infer)
+    else:
+        names, rule = _RULES[node.op_type]
+        if sorted(node.bodies) != names:
+            raise InvalidGraph(f"it needs the graphs {names}, but has {sorted(node.bodies)}")
+        outputs = rule(node, infer)
     if len(node.outputs) > len(outputs):
         raise Fail(f"it has {len(node.outputs)} outputs, but its body gives {len(outputs)}")
     return outputs

@@ -173,6 +173,7 @@ class _Builder:
                 raise errors.InvalidGraph(f"output {position} of its body is omitted")
             body.add_output(str(position), value)  # One name may be given twice.
             body.declared_outputs.append(read_type(info.type))
+            body.declared_output_names.append(info.name)
         owner.inputs += body.close()
         _sort(body)
         return body

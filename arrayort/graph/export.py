@@ -14,6 +14,7 @@ from arrayort.graph.ir import Graph, Node, Value
 from arrayort.graph.operators import NEWEST_OPSET, find_schema, is_defined
 from arrayort.graph.types import Container, ValueType, tensor_within, type_proto, with_shape
 from arrayort.ops import registry
+from arrayort.ops.contrib.domain import CONTRIB_DOMAIN
 from arrayort.ops.registry import Type
 
 # Larger constants go to the main graph, for bodies to share. Smaller ones stay where shape inference sees them.
@@ -79,18 +80,32 @@ class Exporter:
         added.attribute.extend(self._attribute(node, name, value) for name, value in node.attributes.items())
         for name, body in node.bodies.items():
             self._names |= {inner: self._read(proto, outer) for inner, outer in node.captured(body).items()}
-            added.attribute.append(helper.make_attribute(name, self._body(body, f"{added.name}/{name}")))
+            added.attribute.append(helper.make_attribute(name, self._body(body, f"{added.name}/{name}", node)))
         proto.node.append(added)
 
-    def _body(self, body: Graph, name: str) -> GraphProto:
+    def _body(self, body: Graph, name: str, owner: Node) -> GraphProto:
         proto = GraphProto(name=name)
+        output_names = self._declared_names(body) if owner.domain == CONTRIB_DOMAIN else None
         proto.input.extend(_info(self._name(value), _unnamed(value.type)) for value in body.inputs.values())
-        outputs = [(self._value_names.unique(value.name), value) for value in body.outputs.values()]
+        output_names = output_names or [self._value_names.unique(value.name) for value in body.outputs.values()]
+        outputs = list(zip(output_names, body.outputs.values(), strict=True))
         for (output, value), declared in zip(outputs, body.declared_outputs, strict=True):
             is_declared = tensor_within(declared).dtype is not None
             proto.output.append(_info(output, declared if is_declared else _unnamed(value.type)))
         self._fill(proto, body, outputs)
         return proto
+
+    def _declared_names(self, body: Graph) -> list[str] | None:
+        """ONNX Runtime's searches demand fixed names of their bodies. Keeps the inputs' names, and gives the outputs'.
+
+        Nothing is kept if a name would hide a value that the body reads.
+        """
+        names = [*body.inputs, *body.declared_output_names]
+        if len(set(names) - {self._names[value] for value in body.captures}) < len(names):
+            return None
+        self._value_names.taken.update(names)
+        self._names |= {value: name for name, value in body.inputs.items()}
+        return body.declared_output_names
 
     def _name(self, value: Value) -> str:
         if value not in self._names:

@@ -165,6 +165,7 @@ class Graph:
     nodes: dict[Node, None] = field(default_factory=dict)  # An ordered set; `sort` makes it topological.
     captures: list[Value] = field(default_factory=list)  # A body's stand-ins for values of the graph around it.
     declared_outputs: list[ValueType] = field(default_factory=list)  # A body's, for when it is never run.
+    declared_output_names: list[str] = field(default_factory=list)
     origins: list[Origin] = field(default_factory=list)  # The main graph's: every node of the model, at any depth.
 
     @property

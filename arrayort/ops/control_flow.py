@@ -11,13 +11,17 @@ from arrayort.ops.checks import Shape
 from arrayort.ops.checks.arguments import scalar
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.control_flow import common_length, scan_directions, scan_lengths, scan_settings
-from arrayort.ops.registry import op
+from arrayort.ops.registry import Type, op
 from arrayort.ops.sequences import detached, stack
 
 
 class Body(Protocol):
     def __call__(self, *inputs: Any) -> Sequence[Any]:
         """Runs the graph once."""
+
+    @property
+    def input_types(self) -> Sequence[Type]:
+        """What is known at load of each input, or of the tensors within it."""
 
     def input_rank(self, position: int) -> int:
         """For an input whose rank is known at load."""

@@ -8,6 +8,7 @@ from arrayort.array.protocol import DType
 from arrayort.graph.ir import Graph
 from arrayort.graph.types import tensor_within
 from arrayort.ops.checks import Shape
+from arrayort.ops.registry import Type
 
 
 class Signature:
@@ -15,6 +16,7 @@ class Signature:
 
     def __init__(self, body: Graph) -> None:
         self.parameter_shapes = [value.shape or () for value in body.parameters]
+        self.inputs = [tensor_within(value.type) for value in body.inputs.values()]
         self.inferred = [tensor_within(value.type) for value in body.outputs.values()]
         self.declared = list(map(tensor_within, body.declared_outputs))
 
@@ -29,6 +31,10 @@ class Closure:
 
     def __call__(self, *inputs: Any) -> Sequence[Any]:
         return self.call(*inputs, *self.captured)
+
+    @property
+    def input_types(self) -> Sequence[Type]:
+        return self.signature.inputs
 
     def input_rank(self, position: int) -> int:
         return len(self.signature.parameter_shapes[position])

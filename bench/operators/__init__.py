@@ -5,6 +5,7 @@ from bench.operators.cases import (
     classical,
     elementwise,
     flow,
+    generation,
     images,
     indexing,
     movement,
@@ -29,6 +30,7 @@ GROUPS: dict[str, list[Case]] = {
     "recurrent layers and spectra": signals.CASES,
     "quantised": quantized.CASES,
     "control flow and sequences": flow.CASES,
+    "generation": generation.CASES,
     "text": text.CASES,
     "classical": classical.CASES,
 }

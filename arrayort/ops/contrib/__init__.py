@@ -10,6 +10,7 @@ from arrayort.ops.contrib import (  # noqa: F401
     crop_and_resize,
     diffusion,
     fused,
+    generation,
     grouped_query,
     hashing,
     integer,
