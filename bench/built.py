@@ -10,6 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from bench.decoder import Decoder
+from bench.mixture import mixture_decoder
 from bench.models import MODELS, SMOLLM, Feeds, cached
 
 _FEATURES = 30
@@ -18,6 +19,10 @@ _FEATURES = 30
 def fused_decoder(*, four_bits: bool) -> Path:
     name = "smollm2_4_bits" if four_bits else "smollm2_fused"
     return cached(name, lambda path: onnx.save(Decoder(SMOLLM, four_bits=four_bits).model, path))
+
+
+def mixture() -> Path:
+    return cached("mixture", lambda path: onnx.save(mixture_decoder(), path))
 
 
 def two_nodes() -> Path:

@@ -12,6 +12,7 @@ import numpy as np
 from bench import beam_search, built
 from bench.agreement import FLOAT_TOLERANCE, difference, tolerance
 from bench.decoder import token_feeds
+from bench.mixture import empty_mixture_cache
 from bench.models import MINILM, MODELS, Model, continuation, tokens
 from bench.race import Contestant, race, speed
 from bench.results import Table
@@ -33,6 +34,7 @@ LENGTHS = {
 DECODING = {
     "decode-float32": Duel(partial(built.fused_decoder, four_bits=False), Decoding(token_feeds)),
     "decode-4-bit": Duel(partial(built.fused_decoder, four_bits=True), Decoding(token_feeds)),
+    "decode-mixture": Duel(built.mixture, Decoding(token_feeds, first_cache=empty_mixture_cache)),
     "decode-unfused": Duel(MODELS["smollm2"].fetch, Decoding(continuation)),
 }
 SEARCH = {"beam-search": Duel(beam_search.model, Repeated(beam_search.feeds(), output=1))}

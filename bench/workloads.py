@@ -86,10 +86,11 @@ def new_lengths(opener: Opener) -> Iterator[Timed]:
 
 @dataclass
 class Decoding:
-    """SmolLM2 takes a prompt, and then one token at a time, so that its cache has a new length in each run."""
+    """A decoder takes a prompt, and then one token at a time, so that its cache has a new length in each run."""
 
     token_feeds: Callable[[list[int], int], Feeds]  # From the new tokens and the text's length with them.
     prompt_length: int = 32
+    first_cache: Callable[[], Feeds] = empty_cache
 
     def __call__(self, opener: Opener) -> Iterator[Timed]:
         return _in_bursts(self._steps(opener()))
@@ -97,7 +98,7 @@ class Decoding:
     def _steps(self, session: Any) -> Iterator[Timed]:
         text = tokens(1, 1024)["input_ids"][0].tolist()
         while True:
-            cache, start = empty_cache(), 0
+            cache, start = self.first_cache(), 0
             for length in range(self.prompt_length, len(text)):
                 seconds, (logits, *presents) = timed(session, self.token_feeds(text[start:length], length) | cache)
                 cache, start = dict(zip(cache, presents, strict=True)), length

@@ -4,11 +4,14 @@ from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
+import numpy as np
+
 from arrayort.api.engine import Engine
 from arrayort.api.memories import Memory, memory_named
 from arrayort.api.names import did_you_mean
 from arrayort.api.options import RunOptions
 from arrayort.api.ort_value import OrtValue, element_dtype, result_value, value_at
+from arrayort.array.protocol import Array
 from arrayort.eps.devices import HOST_DEVICE, OrtEpDevice
 from arrayort.errors import ERRORS, message_of
 from arrayort.graph.types import Container, content
@@ -87,12 +90,17 @@ class IOBinding:
             self._results[name] = place
 
     def _run(self, engine: Engine, run_options: RunOptions | None) -> None:
-        """No buffer is written unless all fit."""
+        """No buffer is written unless all fit, except for a cache that is appended to in place."""
         if not self._outputs:
             raise RuntimeError("Error in execution: at least one output must be bound")
         memories = [place._memory if isinstance(place, OrtValue) else place for place in self._outputs.values()]
+        buffers = {
+            name: place._value
+            for name, place in self._outputs.items()
+            if isinstance(place, OrtValue) and isinstance(place._value, np.ndarray) and not place._memory
+        }
         try:
-            results = _run_into(engine, list(self._outputs), self._inputs, run_options, memories)
+            results = _run_into(engine, list(self._outputs), self._inputs, run_options, memories, buffers)
         except _FAILURES as error:
             raise RuntimeError(f"Error in execution: {message_of(error)}") from error
         bound = list(zip(self._outputs.items(), results, strict=True))
@@ -122,13 +130,14 @@ def _run_into(
     feeds: Mapping[str, Any],
     run_options: RunOptions | None,
     memories: Sequence[Memory | None],
+    buffers: Mapping[str, Array] | None = None,
 ) -> list[OrtValue]:
     checked, (execute, names) = engine.feeds.checked(feeds), engine.select(names, run_options)
     types = [engine.value_types[name] for name in names]
     # Sequences and maps are handed over on the host.
     memories = [None if isinstance(content(t), Container) else m for t, m in zip(types, memories, strict=True)]
     targets = [_device_for(memory, engine.devices) for memory in memories]
-    results = engine.execute_with(run_options, execute, names, checked, targets)
+    results = engine.execute_with(run_options, execute, names, checked, targets, buffers)
     return list(map(result_value, results, types, memories))
 
 

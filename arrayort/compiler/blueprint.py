@@ -47,7 +47,7 @@ def _integers(values: Iterable[int]) -> Array:
 
 
 def _input_key(facts: Facts) -> Hashable:
-    return facts.form if facts.array is None else (facts.form, content_key(facts.array))
+    return facts.form, facts.is_overwritable, None if facts.array is None else content_key(facts.array)
 
 
 def constant_facts(argument: Argument) -> Facts:

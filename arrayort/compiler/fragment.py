@@ -21,6 +21,7 @@ class Facts(NamedTuple):
 
     form: Form
     array: Array | None = None
+    is_overwritable: bool = False
 
     @staticmethod
     def of(array: Array) -> "Facts":

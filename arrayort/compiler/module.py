@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from arrayort.array.checks import Shape
 from arrayort.array.dtypes import FLOAT32, FLOAT64, INT32, INT64
+from arrayort.array.overwriting import for_overwriting
 from arrayort.array.protocol import Array, DType
 from arrayort.compiler import checks, maps, products, reductions, stores
 from arrayort.compiler.formula import Formula
@@ -175,6 +176,14 @@ class LazyModule:
     def best_positions(self, x: LazyArray, count: int, axis: int, largest: bool) -> LazyArray:
         return LazyArray(self, reductions.best_positions(self.trace, x.term, count, axis, largest))
 
+    def for_overwriting(self, x: LazyArray) -> LazyArray | None:
+        memory = x.term.tensor
+        if memory is None or not memory.buffer.is_overwritable:
+            return None
+        contents = stores.Contents(self.trace, x.term)
+        contents.memory = memory
+        return LazyArray(self, x.term, contents)
+
     def searchsorted(self, table: Any, values: Any, side: str = "left") -> LazyArray:
         """All values bisect the table at once. As in NumPy, NaN comes last."""
         table, values = self.asarray(table), self.asarray(values)
@@ -263,7 +272,10 @@ class LazyModule:
 
 
 # The primitives that the protocol has no name for.
-COMMON_OVERRIDES: Mapping[Any, Callable[..., Any]] = {best_positions: LazyModule.best_positions}
+COMMON_OVERRIDES: Mapping[Any, Callable[..., Any]] = {
+    best_positions: LazyModule.best_positions,
+    for_overwriting: LazyModule.for_overwriting,
+}
 
 
 class _NeedsMemory(Exception):

@@ -6,6 +6,7 @@ from math import inf
 from operator import attrgetter
 from typing import Any
 
+from arrayort.array.overwriting import Overwritable
 from arrayort.array.protocol import Array
 from arrayort.compiler.blueprint import Blueprint, Script
 from arrayort.compiler.fragment import Facts, content_key
@@ -19,7 +20,7 @@ from arrayort.limits import largest_tensor, tensors_limited_to
 
 _MOST_BLUEPRINTS = 4
 _FACTS_BYTES, _SUMMARY_BYTES = 200, 400
-_form = attrgetter("dtype", "shape", "strides")
+_form = attrgetter("dtype", "shape", "strides", "__class__")  # The class tells an Overwritable.
 
 
 class Region:
@@ -60,7 +61,7 @@ class Region:
         return latest[1]
 
     def _record(self, key: Hashable, inputs: Sequence[Array]) -> Replay:
-        tracer, facts = Tracer(self._compiler), [Facts(Form.of(x)) for x in inputs]
+        tracer, facts = Tracer(self._compiler), [Facts(Form.of(x), None, isinstance(x, Overwritable)) for x in inputs]
         for position in self._by_value:
             facts[position] = Facts.of(inputs[position].copy())
         for blueprint in self._blueprints:

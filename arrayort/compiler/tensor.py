@@ -22,6 +22,7 @@ class Buffer:
     constant: Array | None = None
     argument: int | None = None  # The number of one of the group's arguments.
     prepared: Hashable = None  # The use of weights that gives it.
+    is_overwritable: bool = False  # Of an argument that the caller has bound as an output too.
 
 
 # Takes no memory: each element is its own offset. `arange` and its views lie here.

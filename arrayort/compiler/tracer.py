@@ -46,7 +46,10 @@ class Tracer:
         key: Hashable = (
             group.signature,
             *[
-                x and (content_key(x.array, most_elements=most) if held.role is Role.VALUE else x.form)
+                x
+                and (
+                    content_key(x.array, most_elements=most) if held.role is Role.VALUE else (x.form, x.is_overwritable)
+                )
                 for x, held in zip(arguments, group.arguments, strict=True)
             ],
         )
@@ -124,7 +127,7 @@ def _argument(xp: LazyModule, group: Group, number: int, facts: Facts) -> Any:
     if held.role is Role.VALUE:
         return facts.array
     check_dtype(facts.form.dtype)
-    tensor = Tensor(xp.recorder, Buffer(argument=number), *facts.form)
+    tensor = Tensor(xp.recorder, Buffer(argument=number, is_overwritable=facts.is_overwritable), *facts.form)
     return LazyArray(xp, Leaf(tensor, Known.WHEN_RUN if held.weight is None else Known.AT_LOAD))
 
 

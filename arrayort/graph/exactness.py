@@ -10,13 +10,14 @@ _JUMPING = frozenset(
         *("Shrink", "ThresholdedRelu", "Binarizer", "Imputer", "LabelEncoder", "OneHot", "OneHotEncoder"),
         *("TreeEnsemble", "TreeEnsembleRegressor", "Range", "MaxRoiPool"),
         *("QuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM"),
+        *("MoE", "QMoE", "MoEGroupRouter"),
     )
 )
 # These add rounding errors of their own, so no model can rely on what went into them being exact.
 _PRODUCTS = frozenset(
     (
         *("Conv", "ConvTranspose", "DeformConv", "FusedConv", "MatMul", "Gemm", "FusedMatMul", "FusedGemm"),
-        *("MatMulNBits", "RNN", "GRU", "LSTM"),
+        *("MatMulNBits", "MatMulBnb4", "RNN", "GRU", "LSTM"),
         *("Attention", "DotProductAttention", "MultiHeadAttention", "GroupQueryAttention"),
     )
 )

@@ -71,6 +71,7 @@ class Definition:
     weights: tuple[int, ...] = ()
     is_light: bool = False
     varies: bool = False
+    appends: tuple[tuple[int, int], ...] = ()
 
     @property
     def valued_inputs(self) -> frozenset[int]:
@@ -130,6 +131,7 @@ def op(
     weights: Sequence[int] = (),
     light: bool = False,
     varies: bool = False,
+    appends: Sequence[tuple[int, int]] = (),
 ) -> Callable[[F], F]:
     """Register a definition from opset `since` until the next one.
 
@@ -144,6 +146,8 @@ def op(
     `weights` has the positions of inputs that it only hands to an override, in the same way for all shapes, so that
     the originals can be dropped once they are prepared. A `light` operator joins its neighbours' kernels, as
     elementwise ones do. The host inputs of one that `varies` often change between runs, as a Loop's counter does.
+
+    `appends` pairs the positions of an input and of the output that extends it. See `arrayort.array.overwriting`.
     """
 
     def register(function: F) -> F:
@@ -151,7 +155,7 @@ def op(
         if since in versions_of(domain, op_type):
             raise ValueError(f"{op_type} is already defined for opset {since}")
         host_inputs, keywords = frozenset(map(inputs.index, host)), _keywords(function)[0]
-        advice = frozenset(map(inputs.index, reads)), tuple(weights), light, varies
+        advice = frozenset(map(inputs.index, reads)), tuple(weights), light, varies, tuple(appends)
         definition = Definition(function, since, kind, host_inputs, keywords, host_only, prepare, infer, False, *advice)
         define(domain, op_type, definition)
         return function

@@ -5,13 +5,16 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
-from arrayort.eps.devices import HOST_DEVICE, HOST_MEMORY, OrtEpDevice
+from arrayort.array.overwriting import Overwritable
+from arrayort.array.protocol import Array
+from arrayort.eps.devices import CPU, HOST_DEVICE, HOST_MEMORY, OrtEpDevice
 from arrayort.eps.registry import ActiveProvider
 from arrayort.errors import Fail
 from arrayort.graph.ir import Graph
 from arrayort.interruption import CURRENT, Terminated
 from arrayort.partition.copies import Copier
 from arrayort.partition.partitioner import partition
+from arrayort.runtime.appending import appendable_inputs, bound_caches, is_same_memory
 from arrayort.runtime.ownership import lent, owned_by_caller
 from arrayort.runtime.plan import Plan, Uploads
 from arrayort.runtime.profiling import Profiler
@@ -46,6 +49,8 @@ class Executable:
         self._ends_on_host = all(device.memory == HOST_MEMORY for device in devices)
         self._virtual = next((a for a in self.records.assignments if a.device and a.device.device.is_virtual), None)
         self._scopes: list[Scope] = [active.provider.run_scope for active in providers]
+        appendable = appendable_inputs(graph, {a.name for a in self.records.assignments if a.provider != CPU})
+        self._appendable = {x: y for x, y in appendable.items() if self.input_devices[x].memory == HOST_MEMORY}
         self._pending = [schedule]
         self._plan: Plan | None = None
 
@@ -73,30 +78,51 @@ class Executable:
         feeds: Mapping[str, Any],
         terminated: Terminated = None,
         targets: Sequence[OrtEpDevice] | None = None,
+        buffers: Mapping[str, Array] | None = None,
     ) -> list[Any]:
-        """Feeds are checked host values or `Resident`s. A result is a `Resident` if its target is not the host."""
+        """Feeds are checked host values or `Resident`s. A result is a `Resident` if its target is not the host.
+
+        `buffers` has the host arrays to which outputs are bound. One that is a fed cache may be its output's result.
+        """
         token = None if terminated is None else CURRENT.set(terminated)
         try:
             if len(self._scopes) > 1:
-                return within(self._scopes, self._run, names, feeds, targets)
+                return within(self._scopes, self._run, names, feeds, targets, buffers)
             with self._scopes[0]():
-                return self._run(names, feeds, targets)
+                return self._run(names, feeds, targets, buffers)
         finally:
             if token is not None:
                 CURRENT.reset(token)
 
-    def _run(self, names: Sequence[str], feeds: Mapping[str, Any], targets: Sequence[OrtEpDevice] | None) -> list[Any]:
+    def _run(
+        self,
+        names: Sequence[str],
+        feeds: Mapping[str, Any],
+        targets: Sequence[OrtEpDevice] | None,
+        buffers: Mapping[str, Array] | None,
+    ) -> list[Any]:
         if self._plan is None:
             assert self._virtual is not None
             raise Fail(
                 f"{self._virtual.provider} is on a virtual device, which can be partitioned for but not run on; "
                 "explain() shows what it would take"
             )
-        results = self._plan.run(names, {name: self._placed(name, feed) for name, feed in feeds.items()})
+        placed = {name: self._placed(name, feed) for name, feed in feeds.items()}
+        if buffers:
+            placed |= {name: feeds[name].view(Overwritable) for name in bound_caches(feeds, buffers, self._appendable)}
+        results = self._plan.run(names, placed)
         if self._ends_on_host and targets is None:
             return owned_by_caller(names, results)
         targets = targets or [HOST_DEVICE] * len(names)
-        return owned_by_caller(names, list(map(self._delivered, names, results, targets)))
+        results = list(map(self._delivered, names, results, targets))
+        if not buffers:
+            return owned_by_caller(names, results)
+        filled = {
+            n: buffers[n] for n, y in zip(names, results, strict=True) if n in buffers and is_same_memory(y, buffers[n])
+        }
+        unfilled = [None if name in filled else y for name, y in zip(names, results, strict=True)]
+        others = owned_by_caller(names, unfilled, buffers.values())
+        return [filled.get(name, y) for name, y in zip(names, others, strict=True)]
 
     def _placed(self, name: str, feed: Any) -> Any:
         if isinstance(feed, Resident):

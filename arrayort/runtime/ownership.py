@@ -1,12 +1,12 @@
 """Results belong to the caller."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from copy import copy
 from typing import Any
 
 import numpy as np
 
-from arrayort.array.protocol import FreshMaps
+from arrayort.array.protocol import Array, FreshMaps
 from arrayort.errors import attributed
 
 # A result may sit in a larger block by this much, for alignment, before it is worth copying out.
@@ -22,14 +22,15 @@ def lent(feed: Any) -> Any:
     return view
 
 
-def owned_by_caller(names: Sequence[str], results: Sequence[Any]) -> list[Any]:
+def owned_by_caller(names: Sequence[str], results: Sequence[Any], buffers: Collection[Array] = ()) -> list[Any]:
     """Contiguous, writable arrays that share memory with nothing, in new lists and dicts.
 
     Feeds, weights and cached values are read-only, as is each view of them, so a writable array was made in this run.
-    Only arrays and maps that are not the caller's already are copied.
+    Only arrays and maps that are not the caller's already are copied. The `buffers` of bound outputs are writable,
+    but older.
     """
     owned: list[Any] = []
-    taken: set[int] = set()
+    taken = {id(buffer if buffer.base is None else buffer.base) for buffer in buffers} if buffers else set()
     for result in results:
         try:
             owned.append(_owned(result, taken))

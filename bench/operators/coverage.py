@@ -9,6 +9,8 @@ from bench.operators import CASES
 from bench.operators.case import MICROSOFT, ML
 
 Operators = set[tuple[str, str]]  # Domains and names.
+# ONNX Runtime runs this only with its past and present bound to one buffer, and a case is a plain run.
+_NEED_A_BINDING = {(MICROSOFT, "SparseAttention")}
 
 
 def of_onnxruntime() -> Operators:
@@ -27,4 +29,4 @@ def lacking() -> Operators:
 
 def without_case() -> Operators:
     """Those that both can run, and that the benchmark misses."""
-    return of_onnxruntime() - lacking() - {(case.domain, case.op_type) for case in CASES}
+    return of_onnxruntime() - lacking() - _NEED_A_BINDING - {(case.domain, case.op_type) for case in CASES}

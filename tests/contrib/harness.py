@@ -54,6 +54,11 @@ def run_peer(op_type, *inputs, **options):
     return peer(model).run(None, feeds)
 
 
+def agree(op_type, *inputs, rtol=1e-4, atol=2e-5, **options):
+    """Against ONNX Runtime: the definition alone, which compiles nothing."""
+    assert_same(run(op_type, *inputs, **options), run_peer(op_type, *inputs, **options), rtol, atol)
+
+
 def check(op_type, *inputs, rtol=1e-4, atol=1e-5, **options):
     """Against ONNX Runtime: the definition, and the default path with its rewrites."""
     model, feeds = one_node(op_type, *inputs, **options)

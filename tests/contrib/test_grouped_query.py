@@ -125,8 +125,3 @@ def test_rotary_embedding(shape, positions, interleaved, attributes):
 )
 def test_bad_inputs(text, inputs, attributes):
     check_refused(errors.InvalidArgument, text, "GroupQueryAttention", *inputs, **HEADS | attributes)
-
-
-def test_windowed_cache_is_refused():
-    inputs = step_inputs(1, 6, [7])
-    check_refused(errors.NotImplemented, "window", "GroupQueryAttention", *inputs, sliding_window_cache=1, **HEADS)

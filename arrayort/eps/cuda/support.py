@@ -8,7 +8,7 @@ from arrayort.graph.types import Container, ValueType
 
 _DTYPES = {BOOL, *INTEGER_TYPES, *FLOAT_TYPES}
 # Inputs that stay arrays in the definition, which yet reads their values.
-_ALSO_ON_HOST = {"Range": {0}, "GroupQueryAttention": {5, 16}}
+_ALSO_ON_HOST = {"Range": {0}, "GroupQueryAttention": {5, 16}, "SparseAttention": {8}}
 # They wait for the GPU, or call a library that CuPy cannot capture.
 _UNREPLAYABLE = frozenset(
     (

@@ -1,6 +1,7 @@
-"""The inputs of ONNX Runtime's GroupQueryAttention."""
+"""The inputs of ONNX Runtime's GroupQueryAttention and SparseAttention."""
 
 from collections.abc import Sequence
+from operator import sub
 from typing import NamedTuple
 
 from arrayort.errors import InvalidArgument
@@ -16,6 +17,9 @@ class CachePlan(NamedTuple):
     ends: Shape
     capacity: int
     is_prompt: bool  # Nothing was cached before this call.
+    # For a cache that holds only a window: the positions that it lost before this call, and the rows that it loses now.
+    dropped: Shape = ()
+    evicted: Shape = ()
 
 
 def grouped_head_size(query: Shape, key: Shape | None, value: Shape | None, *, heads: int, kv_heads: int) -> int:
@@ -66,3 +70,47 @@ def cache_plan(
                 f"and a total_sequence_length of {total_length}"
             )
     return CachePlan(tuple(end - new for end, new in zip(ends, query_lengths, strict=True)), ends, capacity, is_prompt)
+
+
+def window_plan(
+    window: int,
+    key: Shape,
+    past_key: Shape | None,
+    past_value: Shape | None,
+    last_positions: Sequence[int],
+    total_length: int,
+    query_lengths: Sequence[int] | None = None,
+) -> CachePlan:
+    """As `cache_plan`, for `sliding_window_cache`. The plan's capacity holds the old rows and the new ones together.
+
+    A full cache evicts all but its window at once, so the length of the text alone tells which positions it holds.
+    """
+    if past_key is None or past_value is None:
+        raise InvalidArgument("sliding_window_cache needs the inputs past_key and past_value")
+    check_layout("past_key", past_key, (*key[:2], "capacity", key[3]))
+    check_layout("past_value", past_value, past_key)
+    length, capacity = key[2], past_key[2]
+    if not 0 < window <= capacity:
+        raise InvalidArgument(f"local_window_size {window} must be between 1 and the cache's capacity {capacity}")
+    whole = (*key[:2], total_length, key[3])
+    text, stride = (
+        cache_plan(length, key, whole, whole, last_positions, total_length, query_lengths),
+        capacity - window + 1,
+    )
+
+    def lost(count: int) -> int:
+        return -(-max(count - capacity, 0) // stride) * stride
+
+    dropped = tuple(map(lost, text.starts))
+    starts, ends, evicted = (tuple(map(sub, x, dropped)) for x in (text.starts, text.ends, map(lost, text.ends)))
+    return CachePlan(starts, ends, max([capacity, *ends]), text.is_prompt, dropped, evicted)
+
+
+def check_block_layouts(row_starts: Shape, columns: Shape, heads: int, block_size: int, length: int) -> None:
+    """SparseAttention's masks of blocks, which must reach to a text of `length`."""
+    check_layout("block_row_indices", row_starts, ("layouts", "blocks + 1"))
+    check_layout("block_col_indices", columns, (row_starts[0], "entries"))
+    if not columns[0] or heads % columns[0]:
+        raise InvalidArgument(f"num_heads {heads} is not a multiple of the {columns[0]} layouts")
+    if block_size < 1 or (row_starts[1] - 1) * block_size < max(length, 1):
+        raise InvalidArgument(f"{row_starts[1] - 1} blocks of {block_size} do not cover {length} positions")

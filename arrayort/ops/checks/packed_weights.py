@@ -39,6 +39,14 @@ def check_packed_matrix(
     check_layout("g_idx", groups, (depth,), (blocks * block_size,))
 
 
+def check_coded_matrix(b: Shape, absmax: Shape, *, depth: int, columns: int, block_size: int) -> None:
+    """MatMulBnb4's weights, which are flattened before they are cut into blocks."""
+    if min(depth, columns) < 1:
+        raise Fail(f"K {depth} and N {columns} must be positive")
+    check_count("absmax", absmax, block_count(depth * columns, block_size))
+    check_count("B", b, (depth * columns + 1) // 2)
+
+
 def packed_product_shape(a: Shape, bias: Shape | None, *, depth: int, columns: int) -> Shape:
     """MatMulNBits' result."""
     if a[-1:] != (depth,):

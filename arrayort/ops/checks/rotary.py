@@ -1,7 +1,10 @@
 """The shapes of rotary position embeddings."""
 
+from collections.abc import Sequence
+
 from arrayort.errors import InvalidArgument
 from arrayort.ops.checks import Shape
+from arrayort.ops.checks.arguments import check_choice
 from arrayort.ops.checks.layouts import check_layout
 from arrayort.ops.checks.multi_head import checked_head_size
 
@@ -62,3 +65,13 @@ def checked_rotary_size(requested: int, largest: int) -> int:
     if turned % 2 or not 0 <= turned <= largest:
         raise InvalidArgument(f"the rotary size must be even and at most {largest}, but is {turned}")
     return turned
+
+
+def position_streams(sections: Sequence[int], layout: int, pairs: int) -> list[int]:
+    """For MRotaryEmbedding: which of a token's three positions turns each pair. Layout 1 has the three take turns."""
+    check_choice("mrope_layout", str(layout), ("0", "1"))
+    if len(sections) != 3 or min(sections) < 0 or sum(sections) != pairs:
+        raise InvalidArgument(f"mrope_section {list(sections)} must be three counts that add up to {pairs}")
+    if layout == 0:
+        return [stream for stream, count in enumerate(sections) for _ in range(count)]
+    return [pair % 3 if pair // 3 < sections[pair % 3] else 0 for pair in range(pairs)]

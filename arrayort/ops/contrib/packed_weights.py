@@ -4,12 +4,14 @@ from math import prod
 from typing import Any
 
 from arrayort import errors
-from arrayort.array.dtypes import FLOAT32, INT64, UINT8
+from arrayort.array.dtypes import FLOAT32, INT32, INT64, UINT8
 from arrayort.array.overriding import overridable
 from arrayort.array.protocol import Array, ArrayModule
+from arrayort.ops.checks.arguments import check_choice
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.packed_weights import (
     check_block_parameters,
+    check_coded_matrix,
     check_packed_matrix,
     packed_product_shape,
     values_per_byte,
@@ -21,7 +23,7 @@ from arrayort.ops.precision import in_accumulator, widen
 from arrayort.ops.registry import Type
 
 
-def _unpacked(xp: ArrayModule, packed: Array, bits: int) -> Array:
+def unpacked(xp: ArrayModule, packed: Array, bits: int) -> Array:
     """The values in the bytes along the last axis, as float32."""
     per_byte = values_per_byte(bits)
     values = xp.empty((*packed.shape[:-1], packed.shape[-1] * per_byte), FLOAT32)
@@ -49,12 +51,12 @@ def dequantized_matrix(
 ) -> Array:
     """MatMulNBits' weights as a float32 [depth, columns]. `groups` says whose scale and zero point each row takes."""
     columns, blocks = b.shape[:2]
-    weights, scales = _unpacked(xp, b, bits), widen(scales).reshape(columns, blocks)
+    weights, scales = unpacked(xp, b, bits), widen(scales).reshape(columns, blocks)
     if zero_points is None:
         zeros = xp.full((1, blocks), 2 ** (bits - 1), FLOAT32)
     else:
         zeros = zero_points.reshape(columns, zero_points.size // max(columns, 1))
-        zeros = _unpacked(xp, zeros, bits)[:, :blocks] if zeros.dtype == UINT8 else widen(zeros)
+        zeros = unpacked(xp, zeros, bits)[:, :blocks] if zeros.dtype == UINT8 else widen(zeros)
     if groups is not None:
         xp.check_indices(groups[:depth], blocks)
         rows = weights.reshape(columns, blocks * block_size)[:, :depth]
@@ -113,6 +115,47 @@ def packed_product(
     return matmul(xp, a, dequantized_matrix(xp, b, scales, zero_points, groups, a.shape[-1], bits, block_size))
 
 
+# What the 16 codes of bitsandbytes stand for, by `quant_type`: FP4 and NF4.
+_FP4_SIZES = (0.0, 1 / 192, 2 / 3, 1.0, 1 / 3, 1 / 2, 1 / 6, 1 / 4)
+_CODE_VALUES = (
+    (*_FP4_SIZES, *(-size for size in _FP4_SIZES)),
+    (
+        *(-1.0, -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343, -0.091050036, 0.0),
+        *(0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1.0),
+    ),
+)
+
+
+def _infer_coded_product(inputs: Types, attributes: Attributes) -> list[Type]:
+    a = inputs[0]
+    return [Type(a.dtype, a.shape and (*a.shape[:-1], attributes.get("N" if attributes.get("transB", 1) else "K")))]
+
+
+@contrib("MatMulBnb4", infer=_infer_coded_product)
+@in_accumulator
+def matmul_bnb4(
+    xp: ArrayModule,
+    a: Array,
+    b: Array,
+    absmax: Array,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    quant_type: int,
+    transB: int = 1,
+    training_mode: int = 0,
+) -> Array:
+    """`b` is a flattened [N, K] matrix of codes, high bits first. Its blocks run on from one row to the next."""
+    check_choice("quant_type", str(quant_type), ("0", "1"))
+    check_coded_matrix(b.shape, absmax.shape, depth=K, columns=N, block_size=block_size)
+    packed_product_shape(a.shape, None, depth=K if transB else N, columns=N if transB else K)
+    codes = xp.stack([b.ravel() >> 4, b.ravel() & 15], 1).ravel()[: N * K].astype(INT32)
+    scales = xp.broadcast_to(widen(absmax).reshape(absmax.size, 1), (absmax.size, min(block_size, N * K)))
+    weights = (xp.asarray(_CODE_VALUES[quant_type], a.dtype)[codes] * scales.ravel()[: N * K]).reshape(N, K)
+    return matmul(xp, a, weights.T if transB else weights)
+
+
 def _infer_gather(inputs: Types, attributes: Attributes) -> list[Type]:
     data, indices, scales = inputs[:3]
     if data.dtype is None or data.shape is None or indices.shape is None:
@@ -151,7 +194,7 @@ def gather_block_quantized(
     rows, leading = flat % sizes[axis], (slice(None),) * axis
 
     def numbers(stored: Array) -> Array:
-        return _unpacked(xp, stored, bits) if is_packed else stored.astype(FLOAT32)
+        return unpacked(xp, stored, bits) if is_packed else stored.astype(FLOAT32)
 
     def of_rows(parameter: Array) -> Array:
         positions = rows // block_size if axis == blocked else rows

@@ -1,10 +1,14 @@
-"""RotaryEmbedding, with its positions before its tables."""
+"""RotaryEmbedding, with its positions before its tables, and its form for images and video."""
+
+from collections.abc import Sequence
 
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.attention_steps import join_heads, split_heads
-from arrayort.ops.checks.rotary import rotary_heads
+from arrayort.ops.checks.layouts import check_layout
+from arrayort.ops.checks.rotary import position_streams, rotary_heads
 from arrayort.ops.contrib.domain import contrib, same_as_input
 from arrayort.ops.operands import shapes
+from arrayort.ops.precision import widen
 from arrayort.ops.rotary import rotated
 
 
@@ -36,4 +40,33 @@ def rotary_embedding(
     y = turned_heads(
         xp, x if x.ndim == 4 else split_heads(x, heads), positions, cos[:, :pairs], sin[:, :pairs], interleaved
     )
+    return y if x.ndim == 4 else join_heads(y)
+
+
+@contrib("MRotaryEmbedding", infer=same_as_input)
+def multimodal_rotary_embedding(
+    xp: ArrayModule,
+    x: Array,
+    position_ids: Array,
+    cos: Array,
+    sin: Array,
+    *,
+    mrope_section: Sequence[int],
+    mrope_layout: int = 0,
+    interleaved: int = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+    is_packed_batching: int = 0,
+    scale: float = 1.0,
+) -> Array:
+    """A token has a position in time, in height and in width. Each pair turns by one of the three."""
+    heads, pairs = rotary_heads(x.shape, (), cos.shape, sin.shape, heads=num_heads, rotary_size=rotary_embedding_dim)
+    check_layout("position_ids", position_ids.shape, (3, len(x), x.shape[-2]))
+    streams = position_streams(mrope_section, mrope_layout, pairs)
+    if x.size == 0:
+        return x
+    xp.check_positions("position", position_ids, len(cos))
+    entries = position_ids.transpose(1, 2, 0)[..., xp.asarray(streams)], xp.arange(pairs)
+    cos, sin = (widen(table[entries])[:, None] * scale for table in (cos, sin))
+    y = rotated(xp, x if x.ndim == 4 else split_heads(x, heads), cos, sin, interleaved=bool(interleaved))
     return y if x.ndim == 4 else join_heads(y)
