@@ -137,8 +137,8 @@ def resize(
     # Floats cannot hold 64-bit integers, so those are interpolated as distances from the middle of their range.
     middle = x.min() // 2 + x.max() // 2 if mode != "nearest" and x.dtype in (INT64, UINT64) and resized else None
     y = x if middle is None else (x - middle).astype(INT64)
-    # Shrinking first leaves less for the later passes.
-    for r in sorted(resized, key=lambda r: r.scale):
+    # Shrinking first leaves less for the later passes. The last axis is the dearest, so it gets the smallest tensor.
+    for r in sorted(resized, key=lambda r: (0, r.axis) if r.scale < 1 else (1, -r.axis)):
         taps, weights = sampling.taps(xp, r, positions[r])
         y = y.take(taps[0], r.axis) if weights is None else _interpolated(y, r.axis, taps, weights)
     if is_integer(x.dtype) and not is_integer(y.dtype):

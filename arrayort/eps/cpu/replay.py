@@ -48,10 +48,11 @@ class CpuReplay:
         self._frame, self._fill = ctypes.c_int64 * words, Struct(f"{words}q").pack_into
 
     def __call__(self, inputs: Sequence[Array], clock: list[int] | None = None) -> list[Array]:
-        blocks, workspace = [*map(Block, self._block_sizes)], self._workspaces.take(self._workspace_bytes)
-        frame, scratch = self._frame(), workspace.address + self._arena_bytes
+        blocks = [*map(Block, self._block_sizes)]
+        workspace = self._workspaces.take(self._workspace_bytes) if self._workspace_bytes else None
+        frame, arena = self._frame(), workspace.address if workspace else 0
         self._fill(
-            *(frame, 0, self._start, self._stop, 0, scratch, self._scratch_bytes, 0, 0, 0, workspace.address),
+            *(frame, 0, self._start, self._stop, 0, arena + self._arena_bytes, self._scratch_bytes, 0, 0, 0, arena),
             *map(address_of, inputs),
             *map(_address, blocks),
         )
@@ -59,7 +60,8 @@ class CpuReplay:
             self._run_timed(frame, clock)
         elif self._start < self._stop:
             pool.POOL.run(frame, self._threads, self._policy)
-        self._workspaces.give_back(workspace)
+        if workspace:
+            self._workspaces.give_back(workspace)
         if frame[pool.REFUSER]:
             self._refuse(frame)
         outputs = []

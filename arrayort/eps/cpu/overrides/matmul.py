@@ -19,6 +19,7 @@ from arrayort.eps.cpu.overrides.table import overrides
 
 # A product this thin would fill few of a tile's lanes, or use each packed element only once. A reduction is quicker.
 _MOST_THIN_COLUMNS, _MOST_THIN_ROWS = 2, 1
+_LARGEST_TINY_SIDE = 4
 _MOST_SMALL_MATRIX = 256  # Multiply-adds.
 _WORTH_ANOTHER_KERNEL = 1 << 16
 
@@ -61,7 +62,7 @@ def _matrix_product(xp: LazyModule, a: LazyArray, b: LazyArray) -> Any:
     if a.dtype == FLOAT64:
         xp.leave_to_numpy("NumPy's BLAS multiplies float64 quicker")
     shape, is_weight = matmul_shape(a.shape, b.shape), xp.is_weight(b)
-    is_thin_weight = shape[-1] <= _MOST_THIN_COLUMNS and not xp.recorder.bfloat16
+    is_thin_weight = (shape[-1] <= _MOST_THIN_COLUMNS or max(b.shape[-2:]) <= _LARGEST_TINY_SIDE) and not xp.recorder.bfloat16
     if a.dtype != FLOAT32 or (is_thin_weight if is_weight else _is_thin(shape, a.shape[-1], b)):
         return NotImplemented
     panels, rows = xp.prepared(_panels, b, is_weight=is_weight), a.tensor()

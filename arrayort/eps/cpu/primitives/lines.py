@@ -12,6 +12,8 @@ from arrayort.eps.cpu.staging.functions import ELEMENTS, loaded, stored
 from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.values import Staged
 
+_AHEAD_BYTES = 2048
+
 
 class Cursor(NamedTuple):
     """One tensor's line."""
@@ -94,6 +96,8 @@ class Line:
     def values(self, column: Staged, lanes: int, result: Staged | None = None) -> dict[int, Staged]:
         """By the instruction's position. A last instruction that stores or requires is left to the caller."""
         values = self._uniform.copy()
+        if lanes > 1:
+            self.prefetch(column)
         for position, instruction in enumerate(self._expression.instructions):
             if instruction.name == "result":
                 assert result is not None
@@ -104,6 +108,21 @@ class Line:
 
     def value(self, column: Staged, lanes: int, result: Staged | None = None) -> Staged:
         return widened(self.values(column, lanes, result)[len(self._expression.instructions) - 1], lanes)
+
+    def dense_source(self, position: int) -> Pointer | None:
+        """Where the instruction reads the line from, if it reads consecutive elements."""
+        name, _, operands, detail = self._expression.instructions[position]
+        if name not in ("input", "load") or not self._uniform.keys() >= set(operands):
+            return None
+        source = self.inputs[detail]
+        if source.step != 1 or not isinstance(source.start, Pointer):
+            return None
+        return source.start + as_offset(self._uniform[operands[0]]) if operands else source.start
+
+    def prefetch(self, column: Staged) -> None:
+        """The processor's own prefetching stops at the end of each page."""
+        for source in filter(None, map(self.dense_source, range(len(self._expression.instructions)))):
+            ((source + column).cast("i8") + _AHEAD_BYTES).prefetch()
 
     def _value(self, instruction: Instruction, values: dict[int, Staged], column: Staged, lanes: int) -> Staged:
         name, dtype, positions, detail = instruction

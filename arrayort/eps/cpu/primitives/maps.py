@@ -1,5 +1,6 @@
 """Maps, and the checks and scatters that walk their tensors in the same way."""
 
+import ctypes
 from collections.abc import Sequence
 from math import prod
 from typing import Any
@@ -30,10 +31,12 @@ from arrayort.eps.cpu.primitives.walking import (
 from arrayort.eps.cpu.staging.expression import widened
 from arrayort.eps.cpu.staging.functions import apply
 from arrayort.eps.cpu.staging.kernel import TaskBuilder
-from arrayort.eps.cpu.staging.values import Staged
+from arrayort.eps.cpu.staging.values import Staged, Variable
 
 # If faster axes are walked between a line's pieces, the pieces must stay in the first-level cache.
 _CACHED_COLUMNS = 512
+# The C library copies long runs without first reading what they overwrite.
+_MEMMOVE, _LEAST_MEMMOVE_BYTES = ctypes.cast(ctypes.memmove, ctypes.c_void_p).value, 4096
 
 
 def _map(
@@ -45,6 +48,7 @@ def _map(
     columns: Staged,
     piece: Staged,
     may_overlap: Staged,
+    memmove: Staged,
     *,
     expression: Expression,
     steps: Steps,
@@ -55,7 +59,12 @@ def _map(
     for offsets in walk.of_task(k, len(tensors) + 1):
         lines = cursors(tensors, offsets, steps, strides)
         line = Line(k, expression, lines, numbers)
-        for span in spans(k, (columns - offsets[-1]).at_most(piece), lanes, may_overlap != 0):
+        count = Variable((columns - offsets[-1]).at_most(piece))
+        if steps[-1] == 1 and (source := line.dense_source(len(expression.instructions) - 1)):
+            with k.when(count.get() * last.dtype.itemsize >= _LEAST_MEMMOVE_BYTES):
+                k.call(memmove, lines[-1].start, source, count.get() * last.dtype.itemsize)
+                count.set(0)
+        for span in spans(k, count.get(), lanes, may_overlap != 0):
             if last.name == "require":
                 _require(k, line, span, expression)
             elif last.name.startswith("store"):
@@ -95,7 +104,7 @@ def _launch(
     refusal: Refusal | None = None,
 ) -> None:
     walk = Walk.of(recorder, axes, len(tensors) + 1, tasks, multiple)
-    arguments = operands(tensors), line.strides, formula.numbers, walk, line.size, piece, int(may_overlap)
+    arguments = operands(tensors), line.strides, formula.numbers, walk, line.size, piece, int(may_overlap), _MEMMOVE
     steps = steps_along(line, prod(formula.shape))
     recorder.launch(
         _map, walk.tasks, *arguments, refusal=refusal, expression=formula.expression, steps=steps, lanes=lanes

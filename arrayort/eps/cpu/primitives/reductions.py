@@ -35,7 +35,9 @@ from arrayort.eps.cpu.staging.values import Staged, Variable
 _PIECE = 1024  # Columns, whose totals stay in the first-level cache.
 _LEAST_LANES = 16  # Each step waits for the last, so a narrower register does two or four at once.
 _MEETING_COST = 16
-_MOST_FLOAT_TERMS = 16  # A longer sum of float32 is carried in float64, as the roundings of a long chain pile up.
+# A longer chain of float32 additions is carried in float64, as its roundings pile up. Columns are most often summed
+# over a length that varies, which should not need two kernels.
+_LONGEST_CHAIN_IN_LINE, _LONGEST_CHAIN_OF_COLUMNS = 64, 4
 # With fewer results than parts, a large reduction is cut for the threads' sake. Only sizes decide it, so that the
 # number of threads never changes a result.
 _PARTS, _WORTH_SHARING = 16, 1 << 17
@@ -155,14 +157,16 @@ def _reduce_into(out: Tensor, folding: Folding, formula: Formula, over: Shape, e
     line = reduced.pop(at) if is_reduced else kept.pop(at := at - len(reduced))
     lanes = lanes_along(line, most, size)
 
-    parts = min(_PARTS, size // out.size // (lanes if is_reduced else 1) // _PARTS)
+    chain = size // out.size // (lanes if is_reduced and line.size >= lanes else 1)
+    parts = min(_PARTS, chain // _PARTS)
     is_few = out.size < _PARTS * (1 if is_reduced else 64)
     if size >= _WORTH_SHARING and is_few and parts > 1 and not folding.is_search:
         axis = next(axis for axis in order if axis in over and formula.shape[axis] > 1)
         partial = _partial_results(recorder, folding, formula, over, axis, parts, order)
         _reduce_into(out, folding, reading(partial), (axis,), epilogue)
         return
-    if folding == ("add", FLOAT32) and (size < WORTH_TUNING or size > _MOST_FLOAT_TERMS * out.size):
+    is_short = chain <= _LONGEST_CHAIN_IN_LINE if is_reduced else chain <= _LONGEST_CHAIN_OF_COLUMNS and size >= WORTH_TUNING
+    if folding == ("add", FLOAT32) and not is_short:
         folding = Folding("add", FLOAT64)
 
     tasks, piece = recorder.task_count(size * (ELEMENT_WORK // 2 + formula.expression.cost)), 0

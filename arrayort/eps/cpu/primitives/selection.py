@@ -20,7 +20,7 @@ from arrayort.eps.cpu.staging.values import Staged, Variable
 
 _LANES = 16
 _RUN, _RUN_LANES = 64, 8  # Runs of this many entries are sorted by counting, which needs no branch, and then merged.
-_LEAST_COLLECTED = 24
+_LEAST_COLLECTED = 12
 _SORT_WORK = 400
 
 
