@@ -78,6 +78,11 @@ def tensors_unlimited() -> Iterator[None]:
         _lowered.reset(token)
 
 
+def tensor_limit() -> int:
+    """In bytes, for this thread at this moment."""
+    return _lowered.get(largest_tensor())
+
+
 def check_shape(shape: Sequence[int]) -> None:
     """Refuses what no array can have for a shape, though it would take no memory."""
     if len(shape) > RANK:

@@ -1,14 +1,16 @@
 """The shape rules and checks of the protocol's own functions. `arrayort.ops.checks` is their public address."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache, wraps
 from itertools import zip_longest
-from typing import TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from arrayort.errors import Fail, InvalidArgument, message_of
 
 Shape: TypeAlias = tuple[int, ...]
+_Result = TypeVar("_Result")
 
 
 # For checks that are put off until a run: the class that `refusing_as` asks for at this moment.
@@ -25,6 +27,20 @@ def refusing_as(error_class: type[Exception]) -> Iterator[None]:
         raise error_class(message_of(error)) from None
     finally:
         ERROR_CLASS.reset(token)
+
+
+def cached_by_shapes(rule: Callable[..., _Result]) -> Callable[..., _Result]:
+    """Remembers a shape rule's latest results. The compiler's symbolic sizes have no hash, and go past the cache."""
+    cached = lru_cache(maxsize=1024)(rule)
+
+    @wraps(rule)
+    def wrapper(*shapes: Any, **attributes: Any) -> _Result:
+        try:
+            return cached(*shapes, **attributes)
+        except TypeError:
+            return rule(*shapes, **attributes)
+
+    return wrapper
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
@@ -58,6 +74,21 @@ def matmul_shape(a: Shape, b: Shape) -> Shape:
     if a[-1] != depth:
         raise Fail(f"cannot multiply shapes {list(a)} and {list(b)}: inner sizes {a[-1]} and {depth} differ")
     return broadcast_shapes(a[:-2], b[:-2]) + a[-2:-1] + columns
+
+
+def slice_bounds(part: slice, size: int) -> tuple[int, int, int]:
+    """The start, the count and the step. Unlike `range`, it also works on the compiler's symbols."""
+    step = 1 if part.step is None else part.step
+    if step == 0:
+        raise ValueError("a slice's step cannot be zero")
+    low, high = (0, size) if step > 0 else (-1, size - 1)
+
+    def within(given: int | None, default: int) -> int:
+        return default if given is None else max(given + size, low) if given < 0 else min(given, high)
+
+    start, stop = within(part.start, low if step > 0 else high), within(part.stop, high if step > 0 else low)
+    count = max(-((start - stop) // step), 0)
+    return start, count, step if step == 1 or count > 1 else 1
 
 
 def check_index_range(lowest: int, highest: int, size: int) -> None:

@@ -63,9 +63,10 @@ class Blueprint:
         self._first_results = [start.variable for start in draft.starts]
         fixed = set(draft.constants.values())
         self._constants = [facts if at in fixed else None for at, facts in enumerate(draft.variables)]
-        self._outputs = [(draft.variable_of[slot], draft.buffer_of[slot]) for slot in script.outputs]
+        self._output_variables = [draft.variable_of[slot] for slot in script.outputs]
+        self._outputs = _integers(draft.buffer_of[slot] for slot in script.outputs)
 
-        filled = [buffer for _, buffer in self._outputs if draft.bases[buffer] == ARENA]
+        filled = [buffer for buffer in self._outputs.tolist() if draft.bases[buffer] == ARENA]
         self._blocks = list(dict.fromkeys(filled))
         for base, buffer in enumerate(self._blocks, INPUTS + len(inputs)):
             draft.bases[buffer] = base
@@ -115,22 +116,30 @@ class Blueprint:
         table[self._pointers] = bases[self._pointed]
         table[self._pointers + 1] += places[self._pointed]
 
-        def result(facts: Facts | None, buffer: int) -> Result | Array:
+        unplaced: dict[int, Result] = {}  # By variable. Equal layers share one.
+
+        def result(variable: int, base: int, place: int) -> Result | Array:
+            facts = variables[variable]
             assert facts is not None
             if facts.array is not None:
                 return facts.array
-            return Result.of(facts.form, int(self._bases[buffer]), int(places[buffer]))
+            if variable not in unplaced:
+                unplaced[variable] = Result.of(facts.form)
+            _, offset, shape, strides, dtype = unplaced[variable]
+            return Result(base, place + offset, shape, strides, dtype)
 
         constants = [x.array for x in inputs if x.array is not None] + [c for f in fragments for c in f.constants]
         return Recording(
             table,
             self._stretches,
-            [result(variables[variable], buffer) for variable, buffer in self._outputs],
+            list(
+                map(result, self._output_variables, self._bases[self._outputs].tolist(), places[self._outputs].tolist())
+            ),
             block_sizes,
             input_count=len(inputs),
             arena_bytes=int(offsets[-1]),
             scratch_bytes=max(fragment.scratch_bytes for fragment in fragments),
-            is_parallel=any(fragment.is_parallel for fragment in fragments),
+            is_parallel=any(fragment.most_tasks > 1 for fragment in fragments),
             constants=constants + self._prepared,
             weights=self._weights,
             refusals=[fragment.refusals for fragment in fragments],

@@ -1,4 +1,4 @@
-"""A session's fragments and recordings, within a bound on their memory."""
+"""A session's fragments, templates and recordings, within a bound on their memory."""
 
 import threading
 from collections import OrderedDict
@@ -11,6 +11,7 @@ import numpy as np
 from arrayort.array.protocol import Array
 
 _CACHE_BYTES = 16 << 20
+_LASTING_SHARE = 0.5  # Of those bytes.
 _BOOKKEEPING_BYTES = 400  # Of Python objects, for each array that an entry holds.
 
 
@@ -22,12 +23,28 @@ def _memory_owner(array: Any) -> Array:
     return owner
 
 
+class _Queue:
+    """The sizes of some entries, the oldest first."""
+
+    def __init__(self) -> None:
+        self._sizes: OrderedDict[Hashable, int] = OrderedDict()
+        self.nbytes = 0
+
+    def add(self, key: Hashable, nbytes: int) -> None:
+        self.nbytes += nbytes - self._sizes.pop(key, 0)
+        self._sizes[key] = nbytes
+
+    def pop(self) -> Hashable:
+        key, nbytes = self._sizes.popitem(last=False)
+        self.nbytes -= nbytes
+        return key
+
+
 class Cache:
     def __init__(self) -> None:
-        self._entries: OrderedDict[Hashable, Any] = OrderedDict()  # The oldest first.
+        self._entries: dict[Hashable, Any] = {}
         self.get = self._entries.get
-        self._sizes: dict[Hashable, int] = {}
-        self._total = 0
+        self._passing, self._lasting = _Queue(), _Queue()
         self._weights: WeakValueDictionary[int, Array] = WeakValueDictionary()
         self._changing = threading.Lock()
 
@@ -38,17 +55,24 @@ class Cache:
     def is_weight(self, array: Array) -> bool:
         return id(_memory_owner(array)) in self._weights
 
-    def keep(self, key: Hashable, entry: object, arrays: Iterable[Array], extra_bytes: int = 0) -> None:
-        """`arrays` are all that the entry holds. When the cache is full, the oldest entries go."""
+    def keep(
+        self, key: Hashable, entry: object, arrays: Iterable[Array], extra_bytes: int = 0, *, lasts: bool = False
+    ) -> None:
+        """`arrays` are all that the entry holds. When the cache is full, the oldest entries go.
+
+        An entry that `lasts` goes only for others of its kind, so that a stream of recordings leaves templates alone.
+        """
         owners = {id(owner): owner.nbytes for owner in map(_memory_owner, arrays)}
         nbytes = sum([size for identity, size in owners.items() if identity not in self._weights])
         nbytes += extra_bytes + _BOOKKEEPING_BYTES * (len(owners) + 2)
         if not self._changing.acquire(blocking=False):  # Skipping costs one more recording; waiting could hang a fork.
             return
         try:
-            self._total += nbytes - self._sizes.get(key, 0)
-            self._entries[key], self._sizes[key] = entry, nbytes
-            while self._total > _CACHE_BYTES:
-                self._total -= self._sizes.pop(self._entries.popitem(last=False)[0])
+            (self._lasting if lasts else self._passing).add(key, nbytes)
+            self._entries[key] = entry
+            while self._lasting.nbytes > _CACHE_BYTES * _LASTING_SHARE:
+                del self._entries[self._lasting.pop()]
+            while self._lasting.nbytes + self._passing.nbytes > _CACHE_BYTES:
+                del self._entries[self._passing.pop()]
         finally:
             self._changing.release()

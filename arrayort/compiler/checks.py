@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 
@@ -14,14 +15,21 @@ from arrayort.compiler.terms import Leaf, Term, evaluated
 from arrayort.compiler.trace import Trace, can_fold
 
 
+def _refuse(error_class: type[Exception] | None, refuse: Callable[[int], None], refused: int) -> None:
+    with refusing_as(error_class) if error_class else nullcontext():
+        refuse(refused)
+
+
+def _check_index(size: int, index: int) -> None:
+    check_index_range(index, index, size)
+
+
+def _check_position(name: str, count: int, position: int) -> None:
+    check_position(name, position, count)
+
+
 def _require(trace: Trace, holds: Term, value: Term, refuse: Callable[[int], None]) -> None:
-    error_class = ERROR_CLASS.get()
-
-    def refusal(refused: int) -> None:
-        with refusing_as(error_class) if error_class else nullcontext():
-            refuse(refused)
-
-    writer = fused(trace.recorder, holds, value)
+    writer, refusal = fused(trace.recorder, holds, value), partial(_refuse, ERROR_CLASS.get(), refuse)
     trace.recorder.check(writer.ending_in("require", BOOL, *writer.values), refusal)
 
 
@@ -47,7 +55,7 @@ def _check_range(trace: Trace, indices: Term, low: int, size: int, refuse: Calla
     elif can_fold(indices):
         values = evaluated(indices)
         for extreme in (values.min(), values.max()):
-            refuse(int(extreme))
+            refuse(extreme.item())
     else:
         x = _distinct(trace, indices)
         x = apply(trace, "minimum", x, np.iinfo(INT64).max) if x.dtype == UINT64 else x
@@ -59,11 +67,11 @@ def _check_range(trace: Trace, indices: Term, low: int, size: int, refuse: Calla
 
 def check_indices(trace: Trace, indices: Term, size: int) -> None:
     if not any(term is indices and checked == size for term, checked in trace.checked):
-        _check_range(trace, indices, -size, size, lambda index: check_index_range(index, index, size))
+        _check_range(trace, indices, -size, size, partial(_check_index, size))
 
 
 def check_positions(trace: Trace, name: str, positions: Term, count: int) -> None:
-    _check_range(trace, positions, 0, count, lambda position: check_position(name, position, count))
+    _check_range(trace, positions, 0, count, partial(_check_position, name, count))
 
 
 def check_divisors(trace: Trace, divisors: Term) -> None:

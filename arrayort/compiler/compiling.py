@@ -69,6 +69,7 @@ class Compilation:
             definition.kind is Kind.VIEW,
             node.needs_exact_result,
             _may_be_rehearsed(node),
+            definition.is_custom,
         )
 
     def _argument(self, node: Node, position: int, is_static: bool) -> Argument:

@@ -1,14 +1,14 @@
 """A fragment: the launches of one group for one set of forms. It has no addresses, so equal layers share it."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from arrayort.array.checks import Shape
 from arrayort.array.protocol import Array
-from arrayort.compiler.recorder import Recorder
+from arrayort.compiler.recorder import Recorder, Refusal
 from arrayort.compiler.tensor import Buffer, Form, Tensor
 from arrayort.compiler.weights import Use
 
@@ -47,12 +47,21 @@ class Summary(NamedTuple):
     output_shapes: Sequence[Shape | None] = ()
 
 
+_NO_WORDS, _OF_SHAPES = np.zeros(0, np.int64), Summary("shape")
+
+
+@lru_cache
+def _known_structure(argument_count: int, result_count: int) -> Structure:
+    results = tuple(range(argument_count, argument_count + result_count))
+    return Structure(0, (), (CONSTANT,) * result_count, results, (), ())
+
+
 class Fragment:
     def __init__(
         self,
         recorder: Recorder,
         argument_count: int,
-        results: Sequence[Tensor | Array],
+        results: Sequence[Tensor],
         answers: Mapping[Use, Hashable],
         summary: Summary,
         address_of: Callable[[Array], int],
@@ -62,27 +71,66 @@ class Fragment:
         def number(buffer: Buffer) -> int:
             return own.setdefault(buffer, argument_count + len(own)) if buffer.argument is None else buffer.argument
 
-        tensors = [y if isinstance(y, Tensor) else recorder.constant(y) for y in results]
         pointers = tuple([(position, number(buffer), launch) for position, buffer, launch in recorder.pointers])
-        outputs = tuple([number(y.buffer) for y in tensors])
+        outputs = tuple([number(y.buffer) for y in results])
         buffers = tuple([CONSTANT if buffer.constant is not None else buffer.prepared or FILLED for buffer in own])
         self.structure = Structure(
             len(recorder.words), pointers, buffers, outputs, tuple(recorder.starts), tuple(answers.items())
         )
-        self._words, self._kernels = np.array(recorder.words, np.int64), recorder.kernels
+        self.bare_words, self.kernels = recorder.words, recorder.kernels  # The words lack the kernels' addresses.
         self.constants = [buffer.constant for buffer in own if buffer.constant is not None]
         # For each of its own buffers: a constant's address, or else the bytes to fill.
         self.numbers = [buffer.nbytes if buffer.constant is None else address_of(buffer.constant) for buffer in own]
-        self.results = [Facts(y.form) if isinstance(y, Tensor) else Facts.of(y) for y in results]
-        self.scratch_bytes, self.is_parallel = recorder.scratch_bytes, recorder.is_parallel
+        self.results = [Facts(y.form) for y in results]
+        self.scratch_bytes, self.most_tasks = recorder.scratch_bytes, recorder.most_tasks
         self.refusals, self.summary = recorder.refusals, summary
 
     @cached_property
     def words(self) -> Array:
         """Compiles the kernels."""
-        for position, address in self._kernels:
-            self._words[position] = address()
-        return self._words
+        words = np.array(self.bare_words, np.int64)
+        for position, address in self.kernels:
+            words[position] = address()
+        return words
+
+    @staticmethod
+    def known(argument_count: int, results: Sequence[Array], address_of: Callable[[Array], int]) -> "Fragment":
+        """Of a static group. Its results are constants, and it launches nothing."""
+        new = object.__new__(Fragment)
+        new.structure, new.words = _known_structure(argument_count, len(results)), _NO_WORDS
+        new.constants, new.numbers, new.results = [*results], [*map(address_of, results)], [*map(Facts.of, results)]
+        new.scratch_bytes, new.most_tasks, new.summary, new.refusals = 0, 0, _OF_SHAPES, {}
+        return new
+
+    @staticmethod
+    def from_parts(
+        structure: Structure,
+        words: Sequence[int],
+        constants: list[Array],
+        numbers: list[int],
+        results: list[Facts],
+        scratch_bytes: int,
+        most_tasks: int,
+        refusals: Sequence[tuple[int, int, Refusal]],
+        summary: Summary,
+    ) -> "Fragment":
+        """For a template, whose words have the kernels' addresses already."""
+        new = object.__new__(Fragment)
+        new.structure, new.words = structure, np.array(words, np.int64)
+        new.constants, new.numbers, new.results = constants, numbers, results
+        new.scratch_bytes, new.most_tasks, new.summary = scratch_bytes, most_tasks, summary
+        new.refusals = {position: (operation, refusal) for position, operation, refusal in refusals}
+        return new
+
+    def equals(self, other: "Fragment") -> bool:
+        """In all but the addresses of their constants."""
+
+        def compared(x: Fragment) -> tuple[object, ...]:
+            sizes = [size for size, kind in zip(x.numbers, x.structure.buffers, strict=True) if kind != CONSTANT]
+            constants = [(Form.of(array), array.tobytes()) for array in x.constants]
+            return x.structure, x.words.tolist(), sizes, constants, x.results, x.scratch_bytes, x.most_tasks, x.summary
+
+        return compared(self) == compared(other)
 
     @cached_property
     def replaced_arguments(self) -> set[int]:

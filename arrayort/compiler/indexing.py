@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arrayort.array.checks import Shape, broadcast_shapes
+from arrayort.array.checks import Shape, broadcast_shapes, slice_bounds
 from arrayort.array.dtypes import BOOL, INT32, INT64, is_integer
-from arrayort.array.protocol import Array
+from arrayort.array.protocol import Array, DType
 from arrayort.compiler.checks import check_indices, position_range
+from arrayort.compiler.symbols import repeated
 from arrayort.compiler.tensor import POSITIONS
 from arrayort.compiler.terms import Gathered, Known, Leaf, Term, broadcast, evaluated, reshaped
 from arrayort.compiler.trace import Trace, can_fold
@@ -24,21 +25,6 @@ class Index(NamedTuple):
     axes: Shape
     terms: list[Term]
     is_split: bool  # Slices stand between the terms, so the axes that they give come first.
-
-
-def _bounds(part: slice, size: int) -> tuple[int, int, int]:
-    """The start, the count and the step."""
-    step = 1 if part.step is None else part.step
-    if step == 0:
-        raise ValueError("a slice's step cannot be zero")
-    low, high = (0, size) if step > 0 else (-1, size - 1)
-
-    def within(given: int | None, default: int) -> int:
-        return default if given is None else max(given + size, low) if given < 0 else min(given, high)
-
-    start, stop = within(part.start, low if step > 0 else high), within(part.stop, high if step > 0 else low)
-    count = max(-((start - stop) // step), 0)
-    return start, count, step if step == 1 or count > 1 else 1
 
 
 def _without_masks(trace: Trace, items: Sequence[Any]) -> list[Any]:
@@ -79,7 +65,7 @@ def parsed(trace: Trace, shape: Shape, items: Sequence[Any]) -> Index:
         if isinstance(item, Term):
             terms[len(sizes)], item = item, slice(None)
         if type(item) is slice:
-            bounds.append((0, size, 1) if item.start is item.stop is item.step is None else _bounds(item, size))
+            bounds.append((0, size, 1) if item.start is item.stop is item.step is None else slice_bounds(item, size))
             sizes.append(bounds[-1][1])
         elif -size <= item < size:
             bounds.append((item + size if item < 0 else item, 1, 1))
@@ -93,6 +79,12 @@ def parsed(trace: Trace, shape: Shape, items: Sequence[Any]) -> Index:
     return Index(views, tuple(terms), list(terms.values()), is_split)
 
 
+@repeated
+def _from_front(indices: Array, size: int, dtype: DType) -> Array:
+    values = indices.astype(dtype)
+    return np.where(values < 0, values + size, values)
+
+
 def _usable(trace: Trace, index: Term, size: int) -> Term:
     """Checked. One that is known while recording is also counted from the front."""
     check_indices(trace, index, size)
@@ -102,8 +94,7 @@ def _usable(trace: Trace, index: Term, size: int) -> Term:
         if walked_axes < 2:
             return index
     if can_fold(index):
-        values: Array = evaluated(index).astype(INT32 if size < 2**31 else INT64)
-        return trace.constant(np.where(values < 0, values + size, values))
+        return trace.constant(_from_front(evaluated(index), size, INT32 if size < 2**31 else INT64))
     return Leaf(trace.stored(index)) if index.known is Known.WHEN_RECORDED else index
 
 
@@ -123,15 +114,18 @@ def gathered(trace: Trace, source: Term, index: Index) -> Gathered:
     return Gathered(source, shape, index.axes, aligned, walked)
 
 
+@repeated
+def _picked(source: Array, shape: Shape, walked: Sequence[int | None], axes: Shape, indices: Sequence[Array]) -> Array:
+    positions = dict(zip(walked, np.ix_(*map(range, shape)), strict=False)) | dict(zip(axes, indices, strict=True))
+    return np.asarray(source[tuple([positions[axis] for axis in range(source.ndim)])])
+
+
 def taken(trace: Trace, source: Term, index: Index) -> Term:
     term = gathered(trace, source, index)
     if not term.size or not source.size:  # If only the source is empty, the check of the indices ends the run.
         return broadcast(trace.constant(np.zeros((), source.dtype)), term.shape)
     if can_fold(source) and all(map(can_fold, term.operands)) and can_fold(broadcast(term.operands[0], term.shape)):
-        grid = iter(np.ix_(*map(range, term.shape)))
-        positions = dict(zip(term.walked, grid, strict=False)) | dict(
-            zip(index.axes, map(evaluated, term.operands), strict=True)
-        )
-        return trace.constant(np.asarray(evaluated(source)[tuple([positions[a] for a in range(len(source.shape))])]))
+        indices = list(map(evaluated, term.operands))
+        return trace.constant(_picked(evaluated(source), term.shape, term.walked, index.axes, indices))
     trace.kernels.append("gather")
     return trace.bounded(term)

@@ -9,6 +9,7 @@ import numpy as np
 from arrayort.array.checks import broadcast_shapes
 from arrayort.array.dtypes import BOOL, FLOAT64, FLOAT_TYPES, is_integer, limits
 from arrayort.array.protocol import DType
+from arrayort.compiler.symbols import array_of
 from arrayort.compiler.terms import Known, Mapped, Scalar, Term, broadcast, evaluated
 from arrayort.compiler.trace import Trace
 from arrayort.compiler.untraceable import Untraceable, check_dtype
@@ -60,7 +61,7 @@ def cast(trace: Trace, x: Operand, dtype: DType) -> Term:
     if isinstance(x, Term):
         return _mapped(trace, "cast", dtype, x)
     with np.errstate(all="ignore"):
-        return Scalar(np.asarray(x, dtype))
+        return Scalar(array_of(x, dtype))
 
 
 def apply(trace: Trace, function: str, *operands: Operand) -> Term:

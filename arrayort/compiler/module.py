@@ -15,6 +15,7 @@ from arrayort.compiler import checks, maps, products, reductions, stores
 from arrayort.compiler.formula import Formula
 from arrayort.compiler.fusion import epilogue_of, fused
 from arrayort.compiler.lazy import LazyArray
+from arrayort.compiler.symbols import array_of, greatest
 from arrayort.compiler.tensor import POSITIONS, Tensor
 from arrayort.compiler.terms import Deferred, Known, Leaf, Term, broadcast
 from arrayort.compiler.trace import Trace
@@ -85,7 +86,7 @@ class LazyModule:
         if isinstance(x, LazyArray):
             return x if dtype is None else x.astype(dtype, copy=False)
         with np.errstate(all="ignore"):
-            return LazyArray(self, self.trace.constant(np.array(x, dtype)))
+            return LazyArray(self, self.trace.constant(array_of(x, dtype)))
 
     def full(self, shape: Any, fill_value: Any, dtype: Any = None) -> LazyArray:
         value = self.asarray(fill_value)
@@ -113,7 +114,7 @@ class LazyModule:
         if any(isinstance(number, float | np.floating) for number in (start, stop, step)):
             check_size((max(int((stop - start) / step), 0),), FLOAT64.itemsize)
             return self.asarray(np.arange(start, stop, step, dtype=dtype))
-        count, dtype = max(-((start - stop) // step), 0), INT64 if dtype is None else np.dtype(dtype)
+        count, dtype = greatest(-((start - stop) // step), 0), INT64 if dtype is None else np.dtype(dtype)
         check_size((count,), dtype.itemsize)
         positions = Tensor(self.recorder, POSITIONS, INT32 if dtype == INT32 else INT64, (count,), (step,), start)
         return LazyArray(self, Leaf(positions, Known.WHEN_RECORDED)).astype(dtype, copy=False)

@@ -41,6 +41,7 @@ class Operation(NamedTuple):
     is_view: bool = False
     must_be_exact: bool = False  # Its result feeds a comparison, a rounding or a cast.
     may_be_rehearsed: bool = True
+    is_custom: bool = False  # A user's code, which is never shown symbols.
 
     @property
     def inputs(self) -> list[int]:
@@ -69,6 +70,7 @@ class Group:
     ) -> None:
         """`needed` has the slots that are read outside the group. Those that are `exported` are given in C order."""
         self.operations, self.is_static = operations, operations[0].is_static
+        self.is_custom = any(operation.is_custom for operation in operations)
         self.lead = min(operations, key=lambda operation: (operation.is_light, operation.is_view))
         results = [slot for operation in operations for slot in operation.outputs]
         self.arguments = list(dict.fromkeys(x for each in operations for x in each.arguments if x.slot not in results))

@@ -30,7 +30,7 @@ class Recorder(ABC):
         self.refusals: dict[int, tuple[int, Refusal]] = {}  # By the position of the launch, with its `operation`.
         self.operation = 0  # Which of the group's is being traced.
         self.scratch_bytes = 0  # For each thread.
-        self.is_parallel = False
+        self.most_tasks = 0  # Of any one launch.
 
     def write_pointer(self, x: Tensor) -> None:
         """Two words: linking fills in the number of a base address, and adds the buffer's place to the offset."""

@@ -30,10 +30,11 @@ class Result(NamedTuple):
     dtype: DType
 
     @staticmethod
-    def of(form: Form, base: int, place: int) -> "Result":
+    def of(form: Form) -> "Result":
+        """As if its buffer lay at address 0."""
         size = form.dtype.itemsize
-        offset = place + form.offset * size * all(form.shape)
-        return Result(base, offset, form.shape, tuple([stride * size for stride in form.strides]), form.dtype)
+        offset = form.offset * size * all(form.shape)
+        return Result(ABSOLUTE, offset, form.shape, tuple([stride * size for stride in form.strides]), form.dtype)
 
 
 class Recording(NamedTuple):

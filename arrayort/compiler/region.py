@@ -61,7 +61,12 @@ class Region:
         return latest[1]
 
     def _record(self, key: Hashable, inputs: Sequence[Array]) -> Replay:
-        tracer, facts = Tracer(self._compiler), [Facts(Form.of(x), None, isinstance(x, Overwritable)) for x in inputs]
+        layouts = [*map(_form, inputs)]  # A decoder's many caches have one.
+        distinct = {
+            layout: Facts(Form.of(x), None, isinstance(x, Overwritable))
+            for layout, x in dict(zip(layouts, inputs, strict=True)).items()
+        }
+        tracer, facts = Tracer(self._compiler), [distinct[layout] for layout in layouts]
         for position in self._by_value:
             facts[position] = Facts.of(inputs[position].copy())
         for blueprint in self._blueprints:

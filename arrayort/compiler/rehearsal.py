@@ -32,7 +32,7 @@ class _Unknown(Exception):
 
 def rehearsed(stages: Sequence[Stage], staging: Staging, types: Mapping[int, Type]) -> list[Stage]:
     """`types` has what load knows of each slot. Returns the stages, cut around what does not compile."""
-    tracer, known = Tracer(staging.compiler), dict[int, Facts]()
+    tracer, known = Tracer(staging.compiler, uses_templates=False), dict[int, Facts]()
     pending, done = list(reversed(stages)), []
 
     def facts_of(argument: Argument, size: int) -> Facts | None:

@@ -1,6 +1,7 @@
 """Writing into arrays. Terms never change, so a write gives an array's contents a new term, in memory of their own."""
 
 from collections.abc import Sequence
+from math import prod
 from weakref import ref
 
 import numpy as np
@@ -93,7 +94,7 @@ def _target(trace: Trace, contents: Contents, views: Sequence[View], guides: Seq
 def fitted(trace: Trace, value: Term, like: Shape, contents: Contents) -> Term:
     """The value of an assignment, in the target's type and shape."""
     extra = len(value.shape) - len(like)
-    value = reshaped(value, value.shape[extra:]) if extra > 0 and value.size == np.prod(value.shape[extra:]) else value
+    value = reshaped(value, value.shape[extra:]) if extra > 0 and value.size == prod(value.shape[extra:]) else value
     laid_out(value.shape).broadcast_to(like)
     return broadcast(cast(trace, value, contents.term.dtype), like)
 

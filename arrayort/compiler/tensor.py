@@ -8,7 +8,7 @@ from math import prod
 from operator import mul
 from typing import Any, NamedTuple
 
-from arrayort.array.checks import Shape, broadcasts_to
+from arrayort.array.checks import Shape, broadcasts_to, slice_bounds
 from arrayort.array.protocol import Array, DType
 from arrayort.errors import Fail
 from arrayort.limits import RANK
@@ -130,9 +130,8 @@ class Tensor:
         return self.restrided(shape, self.strides, start * self.strides[axis])
 
     def __getitem__(self, slices: tuple[slice, ...]) -> Tensor:
-        kept = [range(size)[part] for size, part in zip(self.shape, slices + _WHOLE, strict=False)]
-        steps = [part.step if len(part) > 1 else 1 for part in kept]
-        return self.sliced(tuple([part.start for part in kept]), tuple(map(len, kept)), tuple(steps))
+        bounds = list(map(slice_bounds, slices + _WHOLE, self.shape))
+        return self.sliced(*zip(*bounds, strict=True)) if bounds else self
 
     def distinct(self) -> Tensor:
         """Without what broadcasting repeats."""

@@ -15,6 +15,7 @@ from arrayort.array.checks import Shape
 from arrayort.array.host import HOST
 from arrayort.array.protocol import Array, DType
 from arrayort.compiler.formula import Formula, cost_of
+from arrayort.compiler.symbols import repeated
 from arrayort.compiler.tensor import POSITIONS, Buffer, Form, Tensor
 from arrayort.compiler.views import View
 
@@ -132,15 +133,28 @@ def broadcast(source: Term, shape: Shape) -> Term:
     return source if shape == source.shape else viewed(source, View("broadcast", shape))
 
 
+@repeated
+def computed(function: Callable[..., Any], *operands: Any) -> Array:
+    with np.errstate(all="ignore"):
+        return np.asarray(function(*operands))
+
+
+@repeated
 def array_at(memory: Array, form: Form) -> Array:
     """The elements of `form`, whose offset counts from the first element of `memory`."""
     size = form.dtype.itemsize
     if not all(form.shape):
         return np.empty(form.shape, form.dtype)
+    strides = [stride * size for stride in form.strides]
+    if memory.flags.c_contiguous:  # Ten times quicker.
+        view = np.ndarray(form.shape, form.dtype, memory, form.offset * size, strides)
+        view.setflags(write=False)
+        return view
     first = as_strided(memory, (2, 1), (form.offset * size, size))[1]
-    return as_strided(first, form.shape, [stride * size for stride in form.strides], writeable=False)
+    return as_strided(first, form.shape, strides, writeable=False)
 
 
+@repeated
 def _positions(form: Form) -> Array:
     total = np.array(form.offset, form.dtype)
     for size, stride in zip(form.shape, form.strides, strict=True):
@@ -152,9 +166,12 @@ def evaluated(term: Term, weights: Sequence[Any] = (), done: dict[Term, Array] |
     """On NumPy, for a term that is known before the run. `weights` has the arrays among the group's arguments."""
     done = {} if done is None else done
     if term not in done:
-        with np.errstate(all="ignore"):
-            done[term] = _evaluated(term, [evaluated(x, weights, done) for x in term.operands], weights)
+        done[term] = _evaluated(term, [evaluated(x, weights, done) for x in term.operands], weights)
     return done[term]
+
+
+def _cast(array: Array, dtype: DType) -> Array:
+    return array.astype(dtype)
 
 
 def _evaluated(term: Term, operands: Sequence[Array], weights: Sequence[Any]) -> Array:
@@ -162,9 +179,9 @@ def _evaluated(term: Term, operands: Sequence[Array], weights: Sequence[Any]) ->
         return term.value
     if isinstance(term, Mapped):
         if term.function == "cast":
-            return operands[0].astype(term.dtype)
+            return computed(_cast, operands[0], term.dtype)
         function = HOST.erf if term.function == "erf" else getattr(np, term.function)
-        return np.asarray(function(*operands))
+        return computed(function, *operands)
     if isinstance(term, Viewed):
         if term.view.kind == "reshape":
             return operands[0].reshape(term.shape)

@@ -10,7 +10,7 @@ from arrayort.array.protocol import Array
 from arrayort.compiler.fusion import MOST_FOLDED, stored
 from arrayort.compiler.recorder import Recorder
 from arrayort.compiler.tensor import Tensor
-from arrayort.compiler.terms import Known, Leaf, Scalar, Term, broadcast, evaluated
+from arrayort.compiler.terms import Known, Leaf, Scalar, Term, broadcast, computed, evaluated
 from arrayort.compiler.untraceable import Untraceable, check_dtype
 from arrayort.interruption import stop_if_terminated
 
@@ -69,7 +69,7 @@ class Trace:
         if not all(map(can_fold, terms)):
             return None
         with np.errstate(all="ignore"):
-            return self.constant(np.asarray(function(*map(evaluated, terms))))
+            return self.constant(computed(function, *map(evaluated, terms)))
 
 
 def can_fold(term: Term) -> bool:

@@ -12,6 +12,8 @@ from arrayort.compiler.lazy import LazyArray
 from arrayort.compiler.module import LazyModule
 from arrayort.compiler.operations import Group, Operation, Role
 from arrayort.compiler.session import Compiler
+from arrayort.compiler.symbols import repeated
+from arrayort.compiler.templates import fragment_of
 from arrayort.compiler.tensor import Buffer, Tensor
 from arrayort.compiler.terms import Known, Leaf
 from arrayort.compiler.trace import Trace
@@ -35,8 +37,9 @@ class Stuck(Exception):
 class Tracer:
     """For one recording. The session keeps fragments too, as many do not depend on what changed."""
 
-    def __init__(self, compiler: Compiler) -> None:
-        self.compiler = compiler
+    def __init__(self, compiler: Compiler, *, uses_templates: bool = True) -> None:
+        self.compiler, self._uses_templates = compiler, uses_templates
+        self._address_of = repeated(compiler.address_of)
         self._fragments: dict[Hashable, Fragment] = {}
         self._tables: dict[Hashable, Array] = {}
 
@@ -61,7 +64,7 @@ class Tracer:
                     break
             else:
                 return fragment
-        fragment = self._fragments[key] = (self._evaluated if group.is_static else self._traced)(group, arguments)
+        fragment = self._fragments[key] = (self._evaluated if group.is_static else self._made)(group, arguments)
         if not group.is_static:
             extra_bytes = _STRUCTURE_BYTES_PER_WORD * fragment.structure.length
             self.compiler.cache.keep(key, fragment, fragment.constants, extra_bytes)
@@ -82,19 +85,23 @@ class Tracer:
             operation.note.kernel = f"{self.compiler.name} {'view' if is_view else fragment.summary.kernel}"
         return prepared
 
+    def _made(self, group: Group, arguments: Sequence[Facts | None]) -> Fragment:
+        if self._uses_templates and not group.is_custom:
+            return fragment_of(group, arguments, self._tables, self.compiler.cache, self._traced)
+        return self._traced(group, arguments, self._tables)
+
     def _evaluated(self, group: Group, arguments: Sequence[Facts | None]) -> Fragment:
-        recorder = self.compiler.recorder(self._tables)
         given = [
-            x and (x.array if held.role is Role.VALUE else Tensor(recorder, Buffer(), *x.form))
+            x and (x.array if held.role is Role.VALUE else Tensor(None, Buffer(), *x.form))
             for x, held in zip(arguments, group.arguments, strict=True)
         ]
         results = group.lead.on_numpy(*[given[at] for at in group.wiring[0]])
         for result in results:
             result.setflags(write=False)  # Every later run gets this same array.
-        return Fragment(recorder, len(given), results, {}, Summary("shape"), self.compiler.address_of)
+        return Fragment.known(len(given), results, self.compiler.address_of)
 
-    def _traced(self, group: Group, arguments: Sequence[Facts | None]) -> Fragment:
-        trace, uses = Trace(self.compiler.recorder(self._tables)), WeightUses(self.compiler.weights, group.weights)
+    def _traced(self, group: Group, arguments: Sequence[Facts | None], tables: dict[Hashable, Array]) -> Fragment:
+        trace, uses = Trace(self.compiler.recorder(tables)), WeightUses(self.compiler.weights, group.weights)
         xp, operation, shapes = LazyModule(trace, self.compiler.overrides, uses), None, []
         try:
             values: list[Any] = [x and _argument(xp, group, at, x) for at, x in enumerate(arguments)]
@@ -116,7 +123,7 @@ class Tracer:
         except Exception as error:
             raise Stuck(group, operation, error) from error
         summary = Summary(trace.main_kernel(), *shapes)
-        fragment = Fragment(trace.recorder, len(arguments), results, uses.answers, summary, self.compiler.address_of)
+        fragment = Fragment(trace.recorder, len(arguments), results, uses.answers, summary, self._address_of)
         trace.close()
         return fragment
 

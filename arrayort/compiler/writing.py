@@ -10,6 +10,7 @@ from arrayort.array.dtypes import BOOL, FLOAT_TYPES, INT32, INT64, UINT32, UINT6
 from arrayort.array.protocol import Array, DType
 from arrayort.compiler.formula import Expression, Formula, Instruction
 from arrayort.compiler.recorder import Recorder
+from arrayort.compiler.symbols import repeated
 from arrayort.compiler.tensor import POSITIONS, Buffer, Tensor, dense_strides, reshaped_strides
 from arrayort.compiler.terms import Deferred, Gathered, Known, Mapped, Scalar, Term, Viewed
 from arrayort.compiler.views import View, inverse_order
@@ -113,8 +114,8 @@ class FormulaWriter:
 
     def _constant(self, value: Array) -> int:
         bits = value.view(f"i{value.itemsize}").item()
-        if value.dtype == BOOL or (value.dtype in FLOAT_TYPES and value.item() in _COMPILED_IN):
-            return self._append("constant", value.dtype, detail=bits)
+        if _is_compiled_in(value):
+            return self._append("constant", value.dtype, detail=int(bits))
         return self._number(bits, value.dtype)
 
     def _number(self, bits: int, dtype: DType) -> int:
@@ -159,6 +160,11 @@ class FormulaWriter:
         # As an unsigned number, a negative index is larger than its wrapped form.
         index = append("minimum", unsigned, index, append("cast", unsigned, wrapped))
         return append("cast", dtype, append("minimum", unsigned, index, self._number(size - 1, unsigned)))
+
+
+@repeated
+def _is_compiled_in(value: Array) -> bool:
+    return value.dtype == BOOL or (value.dtype in FLOAT_TYPES and value.item() in _COMPILED_IN)
 
 
 def _sunk(tensor: Tensor, path: _Path) -> Tensor:

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.concat import split_sizes
-from arrayort.ops.checks.slices import slice_plan
+from arrayort.ops.checks.slices import slice_index
 from arrayort.ops.checks.views import expanded, flattened, permutation, reshaped, squeezed, unsqueezed
 from arrayort.ops.registry import Kind, op
 
@@ -60,7 +60,7 @@ def slice_(
     axes: Sequence[int] | None = None,
     steps: Sequence[int] | None = None,
 ) -> Array:
-    index = slice_plan(x.shape, starts, ends, axes, steps).slices
+    index = slice_index(x.shape, starts, ends, axes, steps)
     return x[index] if index else x
 
 

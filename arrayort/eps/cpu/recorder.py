@@ -12,6 +12,7 @@ from arrayort.array.dtypes import INT64
 from arrayort.array.protocol import Array
 from arrayort.compiler.formula import Formula
 from arrayort.compiler.recorder import Fold, Recorder, Refusal
+from arrayort.compiler.symbols import greatest, least, repeated
 from arrayort.compiler.tensor import Tensor
 from arrayort.eps.cpu.primitives import maps, reductions, scans, selection
 from arrayort.eps.cpu.staging.functions import ELEMENTS
@@ -33,6 +34,16 @@ class Settings(NamedTuple):
     winograd: bool = True  # Whether convolutions may use that method.
 
 
+@repeated
+def _offsets(tables: dict[Hashable, Array], shape: Shape, strides: Shape) -> Array:
+    if (shape, strides) not in tables:
+        check_size(shape, INT64.itemsize)
+        axes = [(size, stride) for size, stride in zip(shape, strides, strict=True) if size != 1]
+        lines = [np.arange(size, dtype=INT64) * stride for size, stride in axes] or [np.zeros(1, INT64)]
+        tables[shape, strides] = reduce(np.add.outer, lines).reshape(-1)
+    return tables[shape, strides]
+
+
 class CpuRecorder(Recorder):
     def __init__(self, settings: Settings, tables: dict[Hashable, Array]) -> None:
         super().__init__()
@@ -40,17 +51,12 @@ class CpuRecorder(Recorder):
 
     def offsets(self, shape: Shape, strides: Shape) -> Tensor:
         """A table of every position's offset, in C order. It lets a kernel walk any number of axes as one."""
-        if (shape, strides) not in self._tables:
-            check_size(shape, INT64.itemsize)
-            axes = [(size, stride) for size, stride in zip(shape, strides, strict=True) if size != 1]
-            lines = [np.arange(size, dtype=INT64) * stride for size, stride in axes] or [np.zeros(1, INT64)]
-            self._tables[shape, strides] = reduce(np.add.outer, lines).reshape(-1)
-        return self.constant(self._tables[shape, strides])
+        return self.constant(_offsets(self._tables, shape, strides))
 
     def task_count(self, work: int) -> int:
         """Into how many tasks to cut that many multiply-adds."""
-        shared = 1 if self.threads == 1 else min(self.threads * _TASKS_PER_THREAD, work // _LEAST_TASK_WORK)
-        return max(1, shared, work // _MOST_TASK_WORK)
+        shared = 1 if self.threads == 1 else least(self.threads * _TASKS_PER_THREAD, work // _LEAST_TASK_WORK)
+        return greatest(1, shared, work // _MOST_TASK_WORK)
 
     def launch(
         self,
@@ -71,8 +77,8 @@ class CpuRecorder(Recorder):
         self.starts.append(start)
         if refusal is not None:
             self.refusals[start] = self.operation, refusal
-        self.scratch_bytes = max(self.scratch_bytes, scratch_bytes)
-        self.is_parallel |= tasks > 1
+        self.scratch_bytes = greatest(self.scratch_bytes, scratch_bytes)
+        self.most_tasks = greatest(self.most_tasks, tasks)
 
     def _write(self, arguments: tuple[Any, ...]) -> Hashable:
         """Appends their words and returns their structure."""

@@ -1,13 +1,12 @@
 """Shapes of attention."""
 
-from functools import lru_cache
-
+from arrayort.array.checks import cached_by_shapes
 from arrayort.errors import Fail
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.broadcast import broadcast_shapes
 
 
-@lru_cache(maxsize=1024)
+@cached_by_shapes
 def attention_scores_shape(query: Shape, key_t: Shape, value: Shape, bias: Shape | None, keep: Shape | None) -> Shape:
     """The scores' [..., L, S] after the masks, with the value's batch axes among its leading ones.
 

@@ -1,8 +1,8 @@
 """Einstein summation."""
 
 import re
-from functools import lru_cache
 
+from arrayort.array.checks import cached_by_shapes
 from arrayort.errors import InvalidArgument
 from arrayort.limits import check_size
 from arrayort.ops.checks import Shape
@@ -19,7 +19,7 @@ def checked_equation(equation: str, shapes: tuple[Shape, ...]) -> str:
     return equation
 
 
-@lru_cache(maxsize=1024)
+@cached_by_shapes
 def _analysed(equation: str, shapes: tuple[Shape, ...]) -> tuple[str, Shape]:
     equation = equation.replace(" ", "")
     operands, arrow, result = equation.partition("->")

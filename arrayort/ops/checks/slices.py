@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
+from arrayort.array.checks import slice_bounds
 from arrayort.errors import Fail, InvalidArgument
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.arguments import refusing_as, vector
@@ -40,6 +41,18 @@ def slice_plan(
     steps: Sequence[int] | None = None,
 ) -> SlicePlan:
     """Clamps bounds and steps of any size, such as the limits of int32 and int64, to the axis."""
+    index = slice_index(shape, starts, ends, axes, steps)
+    return SlicePlan(tuple(range(size)[part] for size, part in zip(shape, index, strict=False)), shape[len(index) :])
+
+
+def slice_index(
+    shape: Shape,
+    starts: Sequence[int],
+    ends: Sequence[int],
+    axes: Sequence[int] | None = None,
+    steps: Sequence[int] | None = None,
+) -> tuple[slice, ...]:
+    """The `slices` of that plan. It makes no `range`, which would tie a compiled template to one size."""
     count = len(vector("starts", starts))
     axes = list(range(count)) if axes is None else axes
     steps = [1] * count if steps is None else steps
@@ -50,11 +63,14 @@ def slice_plan(
         raise InvalidArgument(f"steps {list(steps)} has a step of 0")
     with refusing_as(InvalidArgument):
         axes = checked_axes(axes, len(shape))
-    taken = [range(size) for size in shape]
+    taken = [(0, size, 1) for size in shape]
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         # Unlike Python, ONNX moves a backward start that lies before the axis onto its first element.
-        kept = taken[axis][max(start, -shape[axis]) : end : step]
-        taken[axis] = kept if len(kept) > 1 else range(kept[0], kept[0] + 1) if kept else range(0)
-    while taken and taken[-1] == range(shape[len(taken) - 1]):
+        first, kept, stride = slice_bounds(slice(max(start, -shape[axis]), end, step), shape[axis])
+        taken[axis] = (first if kept else 0, kept, stride)
+    while taken and taken[-1] == (0, shape[len(taken) - 1], 1):
         taken.pop()
-    return SlicePlan(tuple(taken), shape[len(taken) :])
+    stops = [first + (kept - 1) * stride + (1 if stride > 0 else -1) for first, kept, stride in taken]
+    return tuple(
+        slice(first, stop if stop >= 0 else None, stride) for (first, _, stride), stop in zip(taken, stops, strict=True)
+    )

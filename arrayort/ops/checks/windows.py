@@ -1,8 +1,8 @@
 """Where the windows of convolutions and pools lie. Inputs are [batch, channels, *spatial]."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
+from arrayort.array.checks import cached_by_shapes
 from arrayort.errors import Fail, InvalidArgument
 from arrayort.ops.checks import Shape
 
@@ -29,7 +29,7 @@ class Windows:
         return (count - 1) * self.strides[axis] + (self.kernel[axis] - 1) * self.dilations[axis] + 1
 
 
-@lru_cache(maxsize=1024)
+@cached_by_shapes
 def conv_windows(
     x: Shape,
     w: Shape,
@@ -53,7 +53,7 @@ def conv_windows(
     return windows
 
 
-@lru_cache(maxsize=1024)
+@cached_by_shapes
 def conv_transpose_windows(
     x: Shape,
     w: Shape,
@@ -95,7 +95,7 @@ def conv_transpose_windows(
     return replace(windows, output=output)
 
 
-@lru_cache(maxsize=1024)
+@cached_by_shapes
 def pool_windows(
     x: Shape,
     *,

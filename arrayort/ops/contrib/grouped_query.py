@@ -151,7 +151,7 @@ def grouped_heads(query: Array, key: Array | None, value: Array | None, heads: i
 
 def query_positions(xp: ArrayModule, plan: CachePlan, length: int) -> Array:
     """The queries' rows in the cache, as [batch, length]."""
-    return xp.asarray([range(start, start + length) for start in plan.starts], INT64).reshape(len(plan.starts), length)
+    return xp.asarray(plan.starts, INT64)[:, None] + xp.arange(length, dtype=INT64)
 
 
 def _cache_bits(k_quant_type: str, v_quant_type: str, bits: int, query: Array, *pasts: Array | None) -> int:

@@ -6,6 +6,7 @@ The softmax is online: when a later block holds a higher score, what has been su
 from typing import Any, NamedTuple
 
 from arrayort.compiler.formula import Expression, Formula
+from arrayort.compiler.symbols import greatest, least
 from arrayort.compiler.tensor import Tensor
 from arrayort.eps.cpu.kernels import ceil_div, round_up
 from arrayort.eps.cpu.kernels.epilogue import Lines, Operands, Scalars, finish, is_same_in_columns
@@ -154,11 +155,11 @@ def attend(query: Tensor, key_t: Tensor, value: Tensor, out: Tensor, scoring: Fo
     tiles = tuple(recorder.target.tile_of_width(panels.shape[-1]) for panels in (key_panels, value_panels))
     # An odd number of cache lines a row spreads a tile's rows over the cache's sets.
     score_stride = (
-        round_up(min(key_panels.shape[-3] * key_panels.shape[-1], _BLOCK_KEYS), CACHE_LINE // 2) + CACHE_LINE // 4
+        round_up(least(key_panels.shape[-3] * key_panels.shape[-1], _BLOCK_KEYS), CACHE_LINE // 2) + CACHE_LINE // 4
     )
     tasks = recorder.task_count(heads * queries * keys * (depth + features + _SOFTMAX_WORK))
-    blocks = max(ceil_div(queries, _MOST_BLOCK_ROWS), ceil_div(tasks, heads))
-    block_rows = min(round_up(ceil_div(queries, blocks), tiles[0].rows), _MOST_BLOCK_ROWS)
+    blocks = greatest(ceil_div(queries, _MOST_BLOCK_ROWS), ceil_div(tasks, heads))
+    block_rows = least(round_up(ceil_div(queries, blocks), tiles[0].rows), _MOST_BLOCK_ROWS)
     blocks = ceil_div(queries, block_rows)
 
     masks = [kind(_Heads.of(mask, batch, 2), 0, mask.strides[-2]) for kind, mask in masks_of(scoring)]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from arrayort.array.dtypes import INT16
 from arrayort.compiler.formula import Expression, Formula
+from arrayort.compiler.symbols import repeated
 from arrayort.compiler.tensor import Tensor
 from arrayort.eps.cpu.kernels import ceil_div, round_up
 from arrayort.eps.cpu.kernels.arithmetic import BFLOAT16_WEIGHTS, FLOATS, Arithmetic
@@ -122,6 +123,7 @@ def _product(
                 ahead.add(ahead_per_tile)
 
 
+@repeated
 def _cut(
     tile: Tile, rows: int, panels: int, panel_bytes: int, row_bytes: int, tasks: int, threads: int
 ) -> tuple[int, int, int]:

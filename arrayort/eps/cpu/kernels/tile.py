@@ -5,6 +5,7 @@ It is compiled once for each tile shape, and matrix products, convolutions and a
 
 from collections.abc import Callable, Iterator, Sequence
 
+from arrayort.compiler.symbols import repeated
 from arrayort.eps.cpu.kernels import ceil_div
 from arrayort.eps.cpu.kernels.arithmetic import FLOATS, Arithmetic
 from arrayort.eps.cpu.staging.builder import Builder
@@ -21,6 +22,7 @@ def prefetches_per_turn(tile: Tile, lanes: int, arithmetic: Arithmetic) -> int:
     return max(1, arithmetic.unroll * tile.vectors * lanes * 4 // CACHE_LINE // 2)
 
 
+@repeated
 def prefetch_steps(tile: Tile, lanes: int, depth: int, rows: int, arithmetic: Arithmetic = FLOATS) -> tuple[int, int]:
     """Bytes between two prefetches, and for each tile, with which the tiles of `rows` fetch the next panel."""
     panel_bytes = depth * tile.vectors * lanes * (2 if arithmetic.narrow_weights else 4)

@@ -6,7 +6,9 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from arrayort.array.protocol import Array
 from arrayort.compiler.formula import Expression, Formula
+from arrayort.compiler.symbols import repeated
 from arrayort.compiler.tensor import Tensor
 from arrayort.eps.cpu.kernels import ceil_div
 from arrayort.eps.cpu.kernels.deep_tile import LONGEST_FLOAT_SUM
@@ -89,11 +91,18 @@ def _slide(
 
 
 def _axis_table(x: Tensor, windows: Windows, axis: int, weight_stride: int) -> Tensor:
-    size, stride, dilation = x.shape[axis + 1], x.strides[axis + 1], windows.dilations[axis]
-    starts = np.arange(windows.output[axis]) * windows.strides[axis] - windows.pads_begin[axis]
+    along = (windows.output, windows.strides, windows.pads_begin, windows.kernel, windows.dilations)
+    return x.recorder.constant(_taps(x.shape[axis + 1], x.strides[axis + 1], weight_stride, *[n[axis] for n in along]))
+
+
+@repeated
+def _taps(
+    size: int, stride: int, weight_stride: int, count: int, step: int, pad: int, taps: int, dilation: int
+) -> Array:
+    starts = np.arange(count) * step - pad
     first = np.maximum(-(starts // dilation), 0)
-    stop = np.minimum(-((starts - size) // dilation), windows.kernel[axis])
-    return x.recorder.constant(np.stack([(starts + first * dilation) * stride, first * weight_stride, stop - first], 1))
+    stop = np.minimum(-((starts - size) // dilation), taps)
+    return np.stack([(starts + first * dilation) * stride, first * weight_stride, stop - first], 1)
 
 
 def _launch(

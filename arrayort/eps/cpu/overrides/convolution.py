@@ -101,7 +101,7 @@ def _convolved(xp: LazyModule, image: LazyArray, w: LazyArray, windows: Windows,
     if image.dtype != FLOAT32:
         return NotImplemented
     x, recorder, is_weight = image.tensor(), xp.recorder, xp.is_weight(w)
-    shape, side = (len(image), len(w), *windows.output), 0
+    shape, side = (image.shape[0], len(w), *windows.output), 0
     if is_depthwise(w, groups):
         return _depthwise(xp, x, w, windows, shape)
     if (

@@ -4,11 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
 from arrayort.array.checks import Shape
 from arrayort.array.dtypes import INT64
 from arrayort.compiler.formula import Expression
+from arrayort.compiler.symbols import array_of, repeated
 from arrayort.compiler.tensor import POSITIONS, Tensor
 from arrayort.eps.cpu.kernels import ceil_div, round_up
 from arrayort.eps.cpu.staging.builder import Builder
@@ -60,6 +59,7 @@ def most_lanes(expression: Expression, target: Target) -> int:
     return target.lanes * 4 // min(max(sizes), 4)
 
 
+@repeated
 def lanes_along(axis: Axis, most: int, size: int) -> int:
     """`size` is that of the whole tensor."""
     if not all(-1 <= stride <= _SHUFFLED_STEPS[-1] for stride in axis.strides):
@@ -69,6 +69,7 @@ def lanes_along(axis: Axis, most: int, size: int) -> int:
     return max(1 << axis.size.bit_length() - 1, _FEWEST_LANES)
 
 
+@repeated
 def line_cost(axis: Axis, most: int, size: int, extra: int = 0) -> float:
     """For each element, if `axis` were the line. `extra` is what else a line costs."""
     if size < WORTH_TUNING:
@@ -86,6 +87,7 @@ def steps_along(axis: Axis, size: int) -> Steps:
     return tuple([stride if stride in compiled_in else None for stride in axis.strides])
 
 
+@repeated
 def piece_size(columns: int, lines: int, tasks: int, most: int | None = None) -> int:
     """Lines are cut into pieces if there are too few of them for the tasks."""
     return round_up(min(ceil_div(columns, ceil_div(tasks, lines)), most or columns), _PIECE_MULTIPLE)
@@ -121,7 +123,7 @@ class Walk(NamedTuple):
         rows.append([0, *[-back for back in behind]])  # An endless last axis leads back to the start.
         count = prod([axis.size for axis in axes])
         return Walk(
-            recorder.constant(np.array(rows, INT64)), len(axes), count, round_up(ceil_div(count, tasks), multiple)
+            recorder.constant(array_of(rows, INT64)), len(axes), count, round_up(ceil_div(count, tasks), multiple)
         )
 
     @property
