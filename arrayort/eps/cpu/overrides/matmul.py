@@ -62,7 +62,9 @@ def _matrix_product(xp: LazyModule, a: LazyArray, b: LazyArray) -> Any:
     if a.dtype == FLOAT64:
         xp.leave_to_numpy("NumPy's BLAS multiplies float64 quicker")
     shape, is_weight = matmul_shape(a.shape, b.shape), xp.is_weight(b)
-    is_thin_weight = (shape[-1] <= _MOST_THIN_COLUMNS or max(b.shape[-2:]) <= _LARGEST_TINY_SIDE) and not xp.recorder.bfloat16
+    is_thin_weight = (
+        shape[-1] <= _MOST_THIN_COLUMNS or max(b.shape[-2:]) <= _LARGEST_TINY_SIDE
+    ) and not xp.recorder.bfloat16
     if a.dtype != FLOAT32 or (is_thin_weight if is_weight else _is_thin(shape, a.shape[-1], b)):
         return NotImplemented
     panels, rows = xp.prepared(_panels, b, is_weight=is_weight), a.tensor()

@@ -165,7 +165,9 @@ def _reduce_into(out: Tensor, folding: Folding, formula: Formula, over: Shape, e
         partial = _partial_results(recorder, folding, formula, over, axis, parts, order)
         _reduce_into(out, folding, reading(partial), (axis,), epilogue)
         return
-    is_short = chain <= _LONGEST_CHAIN_IN_LINE if is_reduced else chain <= _LONGEST_CHAIN_OF_COLUMNS and size >= WORTH_TUNING
+    is_short = (
+        chain <= _LONGEST_CHAIN_IN_LINE if is_reduced else chain <= _LONGEST_CHAIN_OF_COLUMNS and size >= WORTH_TUNING
+    )
     if folding == ("add", FLOAT32) and not is_short:
         folding = Folding("add", FLOAT64)
 
