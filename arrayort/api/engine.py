@@ -143,6 +143,10 @@ class Engine:
                 if isinstance(active.provider, CpuProvider):
                     active.provider.release_memory()
 
+    def synchronize(self) -> None:
+        for active in self.providers:
+            self._lease.call(active.provider.synchronize)
+
     def checked_name(self, name: object) -> str:
         if not isinstance(name, str):
             raise TypeError(f"output_names must hold strings, not {name!r}")

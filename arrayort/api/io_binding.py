@@ -1,5 +1,6 @@
 """Feeds and results that are bound to their places ahead of a run."""
 
+import weakref
 from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
 from typing import Any
@@ -24,7 +25,7 @@ class IOBinding:
     """A bound input is read anew in each run. An output that is bound to a buffer is written into it."""
 
     def __init__(self, session: Any) -> None:
-        engine = session._engine
+        engine, self._session = session._engine, weakref.ref(session)
         self._input_names, self._value_names, self._devices = engine.feeds.names, engine.value_names, engine.devices
         self._inputs: dict[str, Any] = {}
         self._outputs: dict[str, OrtValue | Memory | None] = {}  # A buffer, or where to make one.
@@ -80,7 +81,9 @@ class IOBinding:
         self._outputs, self._results = {}, {}
 
     def synchronize_inputs(self) -> None:
-        """Nothing is left to wait for: a copy or a run has ended when it returns."""
+        """Waits for all work on the session's devices, such as a kernel on another stream that fills a buffer."""
+        if (session := self._session()) is not None:
+            session._engine.synchronize()
 
     synchronize_outputs = synchronize_inputs
 

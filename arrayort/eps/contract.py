@@ -93,6 +93,9 @@ class ExecutionProvider(ABC):
         """Entered around each run with its copies, and once around compiling and the copies of constants."""
         return nullcontext()
 
+    def synchronize(self) -> None:  # noqa: B027
+        """Waits for all work on the provider's devices, whoever queued it. `IOBinding.synchronize_inputs` calls it."""
+
     def close(self) -> None:  # noqa: B027
         """The session has ended."""
 

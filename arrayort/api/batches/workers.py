@@ -9,12 +9,14 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from uuid import uuid4
 from weakref import WeakKeyDictionary
 
 from distributed import Client, SchedulerPlugin, WorkerPlugin, get_worker
 
+from arrayort.api.batches.seats import Seats, seat_of, seated
 from arrayort.api.batches.splitting import Feeds
 from arrayort.api.session import InferenceSession
 from arrayort.eps.cpu.threads import usable_threads
@@ -31,14 +33,15 @@ class _Copy(WorkerPlugin):  # type: ignore[misc]
         share = worker.state.nthreads
         options["intra_op_num_threads"] = min(options["intra_op_num_threads"] or usable_threads(0), share)
         self._session: InferenceSession | None = None
-        self._turn = threading.Lock()
+        self._turn, self._seat_among = threading.Lock(), partial(seat_of, worker)
 
     def run(self, names: Sequence[str], feeds: Feeds) -> list[Any]:
         """One run takes all the worker's threads, so its tasks take turns. The first loads the model."""
         with self._turn:
             if self._session is None:
                 session = InferenceSession.__new__(InferenceSession)
-                session.__setstate__(self._state)
+                providers = [seated(provider, self._seat_among) for provider in self._state["providers"]]
+                session.__setstate__(self._state | {"providers": providers})
                 self._session, self._state = session, {}
             return self._session.run(names, feeds)
 
@@ -84,6 +87,7 @@ def lease(session: InferenceSession, client: Client) -> Any:
     if client.id not in leases or leases[client.id].cancelled():  # As by a restart of the cluster.
         token = uuid4().hex
         client.register_plugin(_Collector())
+        client.register_plugin(Seats())
         future = client.submit(RemoteRun, token, key=_PREFIX + token)
         client.register_plugin(_Copy(session.__getstate__()), name=future.key)
         leases[client.id] = future

@@ -6,11 +6,12 @@ CuPy's `matmul` cannot be captured in a graph, chooses TF32 for the whole proces
 import ctypes
 import weakref
 from ctypes import byref, c_double, c_float, c_int, c_longlong, c_size_t, c_void_p
-from functools import cache
+from functools import cache, partial
 from math import prod
 from typing import Any, NamedTuple
 
 from arrayort.array.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
+from arrayort.eps.cuda.captures import capture_guard
 from arrayort.errors import Fail
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.matmul import matmul_shape
@@ -132,7 +133,8 @@ class Blas:
         if not self._handle:
             self._library, in_use["workspace"] = library(), self._cupy.cuda.Memory(_WORKSPACE_BYTES)
             _check("cublasCreate_v2", self._library.cublasCreate_v2(byref(self._handle)))
-            weakref.finalize(self, _destroy, self._library, self._handle, in_use).atexit = False
+            destroy = partial(_destroy, self._library, self._handle, self._cupy.cuda.Device(), in_use)
+            weakref.finalize(self, capture_guard(self._cupy).when_free, destroy).atexit = False
             self._call("cublasSetMathMode", _DISALLOW_REDUCED_PRECISION_REDUCTION)
         self._call("cublasSetStream_v2", stream.ptr)
         self._call("cublasSetWorkspace_v2", in_use["workspace"].ptr, _WORKSPACE_BYTES)  # A new stream resets it.
@@ -142,9 +144,11 @@ class Blas:
         _check(name, getattr(self._library, name)(self._handle, *arguments))
 
 
-def _destroy(cublas: Any, handle: c_void_p, in_use: dict[str, Any]) -> None:
-    cublas.cublasDestroy_v2(handle)
-    in_use.clear()
+def _destroy(cublas: Any, handle: c_void_p, device: Any, in_use: dict[str, Any]) -> None:
+    """cuBLAS waits for the whole GPU here."""
+    with device:
+        cublas.cublasDestroy_v2(handle)
+        in_use.clear()
 
 
 def _check(name: str, status: int) -> None:

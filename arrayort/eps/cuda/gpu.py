@@ -8,6 +8,7 @@ from typing import Any, cast
 from arrayort.eps import ArrayModule, Kernel, Node, definition_kernel
 from arrayort.eps.cuda.arrays import CuPyModule
 from arrayort.eps.cuda.blas import Blas
+from arrayort.eps.cuda.captures import capture_guard
 from arrayort.eps.cuda.faults import Faults, Refusal, refuse_index
 from arrayort.eps.cuda.memory import Memory
 from arrayort.eps.cuda.options import Options
@@ -71,6 +72,11 @@ class Gpu:
                     self._is_running = False
                     self.memory.stream.synchronize()
                     self.raise_fault()  # Also in place of an error that the bad index led to.
+
+    def synchronize(self) -> None:
+        """Waits for all streams of this GPU, also those of other libraries."""
+        with self._device, capture_guard(self.cupy).held():
+            self._device.synchronize()
 
     def close(self) -> None:
         """Gives back to the driver all memory that no array holds, and from then on that of each array that goes."""

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from arrayort.array.protocol import Array
 from arrayort.eps.cuda.options import Options
 from arrayort.eps.cuda.pool import Pool
@@ -35,12 +37,19 @@ class Memory:
             yield
 
     def upload(self, values: Array) -> Any:
-        """Does not wait. A graph cannot upload, so it keeps the values on the GPU and copies them from there."""
+        """A graph cannot upload, so it keeps the values on the GPU and copies them from there."""
         if self._captured_uploads is None:
-            return self._cupy.asarray(values, order="C")
+            return self._from_host(values)
         with self.current():
-            self._captured_uploads.append(self._cupy.asarray(values, order="C"))
+            self._captured_uploads.append(self._from_host(values))
         return self._captured_uploads[-1].copy()
+
+    def _from_host(self, values: Array) -> Any:
+        """The driver stages the copy. `cupy.asarray` would stage it in CuPy's pinned pool, which never shrinks."""
+        values = np.asarray(values)
+        tensor = self._cupy.empty(values.shape, values.dtype)
+        tensor.set(values, self._cupy.cuda.get_current_stream())
+        return tensor
 
     @contextmanager
     def for_graph(self) -> Iterator[list[Any]]:

@@ -3,11 +3,15 @@
 import threading
 from typing import Any
 
+# Pools that are open or have lent memory. The collector would otherwise take a pool apart along with a cycle that holds
+# one of its arrays, before that array has given its memory back.
+_in_use: set["Pool"] = set()
+
 
 class Pool:
     """CuPy's pool never frees what it has cached when it is dropped, and weights and results outlive `close`.
 
-    So each array keeps this one alive, and after `close` its memory is freed with it.
+    So this pool lives until its last array goes, and after `close` each array's memory is freed with the array.
     """
 
     def __init__(self, cupy: Any, limit: int) -> None:
@@ -17,6 +21,7 @@ class Pool:
             self._pool.set_limit(size=limit)
         self._lent: dict[int, Any] = {}  # By address.
         self._is_closed, self._emptying = False, threading.Lock()
+        _in_use.add(self)
 
     def allocator(self) -> Any:
         """For `cupy.cuda.using_allocator`."""
@@ -37,6 +42,8 @@ class Pool:
         self._empty()
 
     def _empty(self) -> None:
+        if not self._lent:
+            _in_use.discard(self)
         # The collector may free an array in the middle of this, while CuPy holds a lock that it would take again.
         if self._emptying.acquire(blocking=False):
             try:

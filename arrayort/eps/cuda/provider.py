@@ -95,6 +95,10 @@ class CudaProvider(ExecutionProvider):
             return None
         return (tensor, self._devices[tensor.device.id]) if tensor.device.id in self._devices else None
 
+    def synchronize(self) -> None:
+        for gpu in list(self._gpus.values()):
+            gpu.synchronize()
+
     def close(self) -> None:
         while self._gpus:
             self._gpus.popitem()[1].close()

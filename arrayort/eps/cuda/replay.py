@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from arrayort.eps import Kernel
+from arrayort.eps.cuda.captures import capture_guard
 from arrayort.eps.cuda.gpu import Gpu
 from arrayort.errors import ERRORS
 
@@ -66,9 +67,10 @@ class Replayer:
         with self._gpu.memory.for_graph() as uploads, cupy.cuda.Stream(non_blocking=True) as stream:
             for at in self._on_gpu:
                 arguments[at] = cupy.empty(arguments[at].shape, arguments[at].dtype)
-            stream.begin_capture()
-            try:
-                outputs = self._kernel(*arguments)
-            finally:
-                graph = stream.end_capture()
+            with capture_guard(cupy).held():
+                stream.begin_capture()
+                try:
+                    outputs = self._kernel(*arguments)
+                finally:
+                    graph = stream.end_capture()
         return _Captured(graph, [arguments[at] for at in self._on_gpu], outputs, uploads)

@@ -74,11 +74,8 @@ def computed(function, *arguments, **keywords):
 
 
 def upload(values):
-    device.refuse_capture("an upload")
-    device.counts.update({"uploads": 1, "uploaded bytes": values.nbytes})
-    device.streams_used.add(device.get_current_stream().ptr)
     result = empty(values.shape, values.dtype)
-    result._values[...] = values
+    result.set(values)
     return result
 
 
@@ -208,6 +205,14 @@ class ndarray:
 
     def __dlpack__(self, **keywords):
         return self.viewing(self._values)
+
+    def set(self, arr, stream=None):
+        if not isinstance(arr, np.ndarray) or (arr.shape, arr.dtype) != (self.shape, self.dtype):
+            raise TypeError(f"cannot set {self.dtype}{list(self.shape)} to {arr!r}")
+        device.refuse_capture("an upload", stream)
+        device.counts.update({"uploads": 1, "uploaded bytes": arr.nbytes})
+        device.streams_used.add((stream or device.get_current_stream()).ptr)
+        self._values[...] = arr
 
     def get(self):
         device.wait()

@@ -16,6 +16,7 @@ _OPERAND = c_void_p, c_int, c_int, c_longlong  # Address, type, leading dimensio
 GEMM = CFUNCTYPE(c_int, c_void_p, *[c_int] * 5, c_void_p, *_OPERAND * 2, c_void_p, *_OPERAND, *[c_int] * 3)
 
 handles = {}  # The stream of each that is alive, and whether it has a workspace.
+destroyed_on = []  # The GPU that was current, for each handle that is gone.
 _numbers = count(1)
 
 
@@ -28,6 +29,7 @@ def cublasCreate_v2(result):
 
 @CFUNCTYPE(c_int, c_void_p)
 def cublasDestroy_v2(handle):
+    destroyed_on.append(device.runtime.getDevice())
     return SUCCESS if handles.pop(handle, None) else NOT_INITIALIZED
 
 

@@ -55,6 +55,9 @@ class Device:
     def __exit__(self, *error):
         _current.device = self._outer.pop()
 
+    def synchronize(self):
+        counts[f"waits for GPU {self.id}"] += 1
+
     compute_capability = "80"
 
 
