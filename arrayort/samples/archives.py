@@ -23,23 +23,24 @@ _SUFFIX = ".npy"
 
 
 @contextmanager
-def _reading(path: Path, kind: str) -> Iterator[None]:
+def reading(path: Path, kind: str, *failures: type[Exception]) -> Iterator[None]:
+    """`failures` are what the format's library raises for a damaged file, beside the usual ones."""
     try:
         yield
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror or error}") from error
-    except (BadZipFile, EOFError, RuntimeError, TokenError, ValueError, zlib.error) as error:
-        raise UsageError(f"cannot read {path} as an {kind} file: {error}") from error
+    except (BadZipFile, EOFError, RuntimeError, TokenError, ValueError, zlib.error, *failures) as error:
+        raise UsageError(f"cannot read {path} as {kind}: {error}") from error
 
 
 def read_array(path: Path) -> Array:
-    with _reading(path, ".npy"), path.open("rb") as file:
+    with reading(path, "an .npy file"), path.open("rb") as file:
         return np.lib.format.read_array(file, allow_pickle=False)
 
 
 def read_arrays(path: Path) -> dict[str, Array]:
     arrays = {}
-    with _reading(path, ".npz"), ZipFile(path) as archive:
+    with reading(path, "an .npz file"), ZipFile(path) as archive:
         for name in archive.namelist():
             with archive.open(name) as member:
                 arrays[name.removesuffix(_SUFFIX)] = np.lib.format.read_array(member, allow_pickle=False)

@@ -8,7 +8,8 @@ from typing import Any
 from arrayort.api.options import GraphOptimizationLevel, SessionOptions
 from arrayort.api.session import InferenceSession
 from arrayort.samples import UsageError
-from arrayort.samples.given import InputFile, listed, read_inputs
+from arrayort.samples.given import FORMATS, InputFile, listed, read_inputs
+from arrayort.samples.images import SCALINGS, Scaling
 from arrayort.samples.made_up import Recipe, Sizes
 from arrayort.tools import demo
 
@@ -58,9 +59,11 @@ def add_inputs(parser: ArgumentParser) -> None:
         "--inputs",
         action="append",
         type=InputFile.parsed,
-        metavar="FILE",
-        help="FILE.npz with arrays by input name, or [NAME=]FILE.npy (default: made up)",
+        metavar="[NAME=]FILE",
+        help=f"{FORMATS} (default: made up)",
     )
+    parser.add_argument("--scaling", type=_scaling, metavar="HOW", help=f"of images' pixels: {SCALINGS}")
+    parser.add_argument("--image-size", type=_image_size, metavar="HxW", help="where the model leaves it free")
     parser.add_argument(
         "--shape", action="append", default=[], type=_shape, metavar="INPUT=AxB", help="a made-up input's shape"
     )
@@ -83,15 +86,26 @@ def sizes_of(arguments: Namespace) -> Sizes:
     return dict([*arguments.dim, *arguments.shape])
 
 
+def input_files(arguments: Namespace) -> list[InputFile] | None:
+    """`--inputs`, with the options that say how to read images."""
+    if not arguments.inputs:
+        if arguments.scaling or arguments.image_size:
+            raise UsageError("--scaling and --image-size are for images that --inputs names")
+        return None
+    return [file._replace(scaling=arguments.scaling, image_size=arguments.image_size) for file in arguments.inputs]
+
+
 def files_read(arguments: Namespace) -> list[Path]:
-    return [model_of(arguments), *(file.path for file in arguments.inputs or ())]
+    paths = [file.path for file in arguments.inputs or ()]
+    within = (member for path in paths for pattern in ("*", "test_data_set*/*") for member in path.glob(pattern))
+    return [model_of(arguments), *paths, *within]
 
 
 def feeds_of(arguments: Namespace, session: InferenceSession) -> tuple[dict[str, Any], str]:
     """With where they are from."""
     sizes = sizes_of(arguments)
-    if arguments.inputs:
-        return read_inputs(arguments.inputs, session), f"from {listed(arguments.inputs)}"
+    if files := input_files(arguments):
+        return read_inputs(files, session), f"from {listed(files)}"
     if arguments.model is None and not sizes:
         return demo.feeds(), demo.ORIGIN
     origin = f"made up with seed {arguments.seed}; give your own with --inputs"
@@ -108,6 +122,18 @@ def _whole(text: str) -> int:
     if not text.strip().isdecimal():
         raise ArgumentTypeError(f"expected a whole number, not {text!r}")
     return int(text)
+
+
+def _scaling(text: str) -> Scaling:
+    try:
+        return Scaling.parsed(text)
+    except UsageError as error:
+        raise ArgumentTypeError(str(error)) from None
+
+
+def _image_size(text: str) -> tuple[int, int]:
+    sizes = list(map(positive, re.split("[xX]", text, maxsplit=1)))
+    return sizes[0], sizes[-1]
 
 
 def _setting(text: str) -> tuple[str, str]:

@@ -17,7 +17,7 @@ from arrayort.reports.text import printable
 from arrayort.samples import UsageError
 from arrayort.samples.archives import check_destination, writing
 from arrayort.tools import Exit, ProviderError
-from arrayort.tools.arguments import add_inputs, add_model, files_read, model_of, options_of, sizes_of
+from arrayort.tools.arguments import add_inputs, add_model, files_read, input_files, model_of, options_of, sizes_of
 from arrayort.tools.text import print_json, print_row
 
 _EXITS = {
@@ -79,7 +79,7 @@ def main(arguments: Namespace) -> int:
         if len(contestants) == 1 and arguments.junit is not None:
             raise UsageError("--junit needs a comparison, but one provider with --save-reference only saves")
         subject = Subject(model_of(arguments), options_of(arguments))
-        feeds = arguments.inputs, sizes_of(arguments), arguments.seed
+        feeds = input_files(arguments), sizes_of(arguments), arguments.seed
         _check_saved(write_reference(arguments.save_reference, subject, contestants[0], *feeds))
         if len(contestants) == 1:
             if arguments.json:
@@ -90,7 +90,7 @@ def main(arguments: Namespace) -> int:
     display = _Display(as_json=arguments.json)
     comparison = compare_providers(
         model_of(arguments),
-        arguments.inputs,
+        input_files(arguments),
         arguments.providers,
         reference=arguments.reference,
         rtol=arguments.rtol,

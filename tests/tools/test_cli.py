@@ -83,7 +83,7 @@ def test_any_output_name_and_type_is_written(run):
         ("gone.onnx", 1, "NoSuchFile: cannot load gone.onnx"),
         ("in.npz", 1, "InvalidProtobuf: cannot load in.npz"),
         ("m.onnx --inputs gone.npz", 2, "cannot read gone.npz"),
-        ("m.onnx --inputs m.onnx", 2, "cannot read m.onnx as an .npz file"),
+        ("m.onnx --inputs m.onnx", 2, "cannot read m.onnx: inputs may be .npz, .npy, .pb, .json, a .csv"),
         ("m.onnx --inputs pickled.npz", 2, "pickle"),
         ("m.onnx --inputs double.npz", 2, "double.npz does not fit the model: input 'x' expects tensor(float)"),
         ("m.onnx --inputs unnamed.npz", 2, "(['x']) are missing from input feed (['arr_0'])"),
