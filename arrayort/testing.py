@@ -1,4 +1,4 @@
-"""Checks for users' tests, that providers agree on a model: see docs/compare.md."""
+"""Checks for users' tests, that providers agree on a model, or two models with each other: see docs/compare.md."""
 
 import os
 from collections.abc import Sequence
@@ -8,13 +8,22 @@ from typing import Any
 from arrayort.api.options import SessionOptions
 from arrayort.comparison.comparing import compare_providers, write_reference
 from arrayort.comparison.contestants import Contestant, Named
+from arrayort.comparison.model_report import ModelComparison
+from arrayort.comparison.models import compare_models
 from arrayort.comparison.report import Comparison
 from arrayort.comparison.subject import Inputs, Subject
 from arrayort.errors import Fail
 from arrayort.graph.source import ModelSource
 from arrayort.samples.made_up import Sizes
 
-__all__ = ["Comparison", "assert_providers_agree", "compare_providers", "save_reference"]
+__all__ = [
+    "Comparison",
+    "ModelComparison",
+    "assert_providers_agree",
+    "compare_models",
+    "compare_providers",
+    "save_reference",
+]
 
 
 def assert_providers_agree(

@@ -14,6 +14,8 @@ from arrayort.graph.load import ModelMetadata
 from arrayort.partition.records import Records
 from arrayort.reports.explanation import Explanation
 from arrayort.reports.overview import Overview
+from arrayort.reports.profile import Profile
+from arrayort.reports.sizes import NodeSize
 
 _RECORD_ASSIGNMENT = "session.record_ep_graph_assignment_info"
 
@@ -29,6 +31,8 @@ class Description:
     _overridable: Sequence[Port]
     _outputs: Sequence[Port]
     _records: Records
+    _node_sizes: Sequence[NodeSize]
+    _latest_profile: Profile | None
     _provider_options: dict[str, dict[str, str]]
     _provider_devices: Mapping[str, Sequence[OrtEpDevice]]
 
@@ -74,8 +78,8 @@ class Description:
         return assigned_subgraphs(self._records)
 
     def explain(self) -> Explanation:
-        """Where each node of the model runs, or what became of it, and why."""
-        return Explanation(self._records, self._provider_devices)
+        """Where each node of the model runs, or what became of it, and why. After `profile`, with times."""
+        return Explanation(self._records, self._provider_devices, self._node_sizes, self._latest_profile)
 
     def __repr__(self) -> str:
         return self._overview().text() if hasattr(self, "_records") else super().__repr__()  # Its load may have failed.

@@ -158,8 +158,13 @@ class Engine:
     def close(self) -> None:
         self._lease.close()
 
-    def _guarded(self, executable: Executable) -> Execute:
-        run: Execute = executable.run
+    def observed(self, profiler: Profiler) -> Execute:
+        """As `execute`, but timed by `profiler` and not by the session's own."""
+        return self._guarded(self.executable, profiler)
+
+    def _guarded(self, executable: Executable, profiler: Profiler | None = None) -> Execute:
+        profiler = profiler or self._profiler
+        run: Execute = (executable.observed(profiler) if profiler else executable).run
         if self._arena_limit:
             run = partial(within, [partial(tensors_limited_to, self._arena_limit)], run)
         if self._options.use_deterministic_compute:
@@ -196,7 +201,7 @@ class Engine:
             executable = placed(graph, reload, self.providers, level, disabled, extras_in(self._options._config))
         if forbid_cpu:
             _refuse_cpu(executable.records.assignments)
-        executable.compile(self._profiler)
+        executable.compile()
         return executable
 
 

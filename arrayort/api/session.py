@@ -36,6 +36,8 @@ from arrayort.eps.devices import CPU
 from arrayort.errors import EPFail, message_of
 from arrayort.graph.load import Model, ModelMetadata
 from arrayort.graph.source import ModelSource
+from arrayort.reports.profile import Profile
+from arrayort.reports.sizes import node_sizes
 from arrayort.runtime.profiling import Profiler
 
 _CONTEXT_MODEL = "ep.context_enable"
@@ -88,10 +90,11 @@ class InferenceSession(Description):
             fallback=self._fallback,
             cpu_forbidden=options._config.get(NO_CPU_FALLBACK) == "1",
         )
+        sizes = node_sizes(model.graph)
         self._engine = Engine(stored, model, providers, options, self._disabled, self._profiler)
         # What is kept apart from the engine can still be asked of a closed session.
         self._requests, self._records = requests, self._engine.executable.records
-        self._assignments = self._records.assignments
+        self._assignments, self._node_sizes, self._latest_profile = self._records.assignments, sizes, None
         self._provider_options = {active.name: dict(active.options) for active in providers}
         self._provider_devices = {active.name: active.devices for active in providers}
         self._providers = self.get_providers()
@@ -200,6 +203,19 @@ class InferenceSession(Description):
         keywords = {name: state[name] for name in ("enable_fallback", "disabled_optimizers")}
         InferenceSession.__init__(self, state["model"], options, **keywords)
         vars(self).update(state["attributes"])
+
+    def profile(self, feeds: Mapping[str, Any], runs: int = 10) -> Profile:
+        """Times `runs` runs, after one that compiles the kernels. It needs no option, and writes no file."""
+        if runs < 1:
+            raise ValueError(f"runs must be 1 or more, not {runs}")
+        self.run(None, feeds)
+        engine, profiler = self._engine, Profiler()
+        execute, checked = engine.observed(profiler), engine.feeds.checked(feeds)
+        for _ in range(runs):
+            execute(engine.output_names, checked)
+        self._latest_profile = Profile(profiler.events())
+        self._latest_profile._members = self.explain()._members()
+        return self._latest_profile
 
     def end_profiling(self) -> str:
         """Writes the trace of the runs so far, and gives its file name: "" if profiling is off or has ended."""

@@ -15,7 +15,7 @@ from arrayort.samples import UsageError
 
 _RELATIVE = {"float64": 1e-9, "complex128": 1e-9, "float32": 1e-4, "complex64": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
 _CHUNK_SIZE = 1 << 16
-_MASKED = -9000  # Attention adds -10000 or less to hide a score. Such values say nothing of a tensor's scale.
+MASKED = -9000  # Attention adds -10000 or less to hide a score. Such values say nothing of a tensor's scale.
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Tolerance:
     def _of_arrays(self, name: str, actual: Array, expected: Array, slack: float) -> Difference:
         rtol, atol = self._bounds(expected)
         mismatched, max_error, candidates = 0, 0.0, []
-        for (start, a), (_, e) in zip(_chunks(actual), _chunks(expected), strict=True):
+        for (start, a), (_, e) in zip(chunks(actual), chunks(expected), strict=True):
             with np.errstate(all="ignore"):
                 unequal = np.flatnonzero((a != e) & ((a == a) | (e == e)))  # NaN equals NaN.
                 if not unequal.size:
@@ -101,14 +101,14 @@ def is_inexact(dtype: DType) -> bool:
 def magnitude(array: Array) -> float:
     """The mean, divided before it is summed so that it cannot overflow."""
     total, count = 0.0, 0
-    for _, chunk in _chunks(array):
+    for _, chunk in chunks(array):
         wide = _wide(chunk)
-        sizes = np.abs(wide[np.isfinite(wide) & (wide.real > _MASKED)])
+        sizes = np.abs(wide[np.isfinite(wide) & (wide.real > MASKED)])
         total, count = total + float((sizes / array.size).sum()), count + sizes.size
     return total * (array.size / max(count, 1))
 
 
-def _chunks(array: Array) -> Iterator[tuple[int, Array]]:
+def chunks(array: Array) -> Iterator[tuple[int, Array]]:
     """With their positions in the flattened array. Comparing takes over ten times the memory of what is compared."""
     flat = array.ravel()
     return ((start, flat[start : start + _CHUNK_SIZE]) for start in range(0, flat.size, _CHUNK_SIZE))

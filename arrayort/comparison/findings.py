@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from arrayort.comparison.differences import Difference
 
-_LISTED_NODES = 12
+LISTED_NODES = 4  # A longer list is counted, and its ends are named.
 
 
 class Status(StrEnum):
@@ -46,7 +46,7 @@ class Divergence:
                 if self.first_diverging != self.node:
                     story += f" The first node that diverges is '{self.first_diverging}'."
             case Cause.FUSED_KERNEL:
-                story = f"{node} is right alone, but wrong on {self.provider} in the group {_listed(self.nodes)}."
+                story = f"{node} is right alone, but wrong on {self.provider} in the group of {_listed(self.nodes)}."
             case Cause.ROUNDING:
                 story = f"{node} is the first to diverge, but given the reference's inputs, every node is right."
             case Cause.RANDOM:
@@ -75,5 +75,6 @@ class ProviderResult:
 
 
 def _listed(names: list[str]) -> str:
-    more = len(names) - _LISTED_NODES
-    return ", ".join(f"'{name}'" for name in names[:_LISTED_NODES]) + f" and {more} more" * (more > 0)
+    if len(names) > LISTED_NODES:
+        return f"{len(names):,} nodes from '{names[0]}' to '{names[-1]}'"
+    return ", ".join(f"'{name}'" for name in names)

@@ -1,18 +1,20 @@
 """A comparison as text, HTML, JSON and JUnit."""
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, fields
 from math import isfinite
 from typing import Any
-from xml.etree import ElementTree
 
 from arrayort.comparison.differences import Difference
-from arrayort.comparison.findings import Divergence, ProviderResult, Status
+from arrayort.comparison.findings import LISTED_NODES, Divergence, ProviderResult, Status
+from arrayort.comparison.junit import Case, junit
 from arrayort.reports import html, text
-from arrayort.reports.text import Bar, Cell, Figure, printable
+from arrayort.reports.frames import dataframe
+from arrayort.reports.text import Bar, Cell, FailedFigure, Failure, Figure, printable
 
 _FORMAT_VERSION = 1
-_SHOWN_OUTPUTS = 40
+_SHOWN_OUTPUTS, _SHOWN_NODES = 40, 500
 _JUNIT_TAGS = {Status.DIFFERS: "failure", Status.NOT_COMPARED: "skipped"}  # The others that do not pass are errors.
 
 
@@ -44,30 +46,41 @@ class Comparison:
 
     def _repr_html_(self) -> str:
         tables = [html.first_rows(*table, _SHOWN_OUTPUTS) for table in (self._providers(), self._outputs()) if table[1]]
-        return html.report(self.verdict, html.note(self._subject()), *tables, *map(html.note, self._remarks()))
+        remarks = map(html.remark, self._remarks())
+        return html.report(
+            self.verdict, html.note(self._subject()), *remarks, *tables, *self._node_lists(), passed=self.passed
+        )
+
+    def _node_lists(self) -> Iterator[str]:
+        """The nodes that a remark only counts."""
+        for found in (result.divergence for result in self.results):
+            if found and len(found.nodes) > LISTED_NODES:
+                nodes = html.first_rows(["node"], [[name] for name in found.nodes], _SHOWN_NODES, "divergence.nodes")
+                yield html.folded(f"{found.provider}: all {len(found.nodes):,} nodes", nodes)
+
+    def to_dataframe(self) -> Any:
+        """A pandas table with a row for each output of each provider, and one for a provider without outputs."""
+        rows = [
+            {"provider": result.provider, "status": str(result.status)} | entry
+            for result in self.results[self.results[0].passed :]
+            for entry in [asdict(output) | {"agrees": output.agrees} for output in result.outputs]
+            or [{"agrees": False, "detail": result.reason}]
+        ]
+        return dataframe(rows, ["provider", "status", "agrees", *(field.name for field in fields(Difference))])
 
     def to_dict(self) -> dict[str, Any]:
-        return {"version": _FORMAT_VERSION, "passed": self.passed} | asdict(self, dict_factory=_json_fields)
+        return {"version": _FORMAT_VERSION, "passed": self.passed} | asdict(self, dict_factory=json_fields)
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=2)
 
     def to_junit(self) -> str:
-        """A test case for each provider. XML cannot hold control characters, so they are escapes."""
-        model = printable(self.model)
-        suite = ElementTree.Element("testsuite", name=f"arrayort compare {model}", tests=str(len(self.results)))
-        for result in self.results:
-            case = ElementTree.SubElement(suite, "testcase", classname=model, name=printable(result.provider))
-            if not result.passed:
-                message = printable(f"{result.status}: {result.explanation}")
-                tag = _JUNIT_TAGS.get(result.status, "error")
-                ElementTree.SubElement(case, tag, message=message).text = str(self)
-        for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
-            suite.set(attribute, str(len(suite.findall(f"*/{tag}"))))
-        root = ElementTree.Element("testsuites")
-        root.append(suite)
-        ElementTree.indent(root)
-        return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+        """A test case for each provider."""
+        cases = [
+            Case(r.provider, "" if r.passed else _JUNIT_TAGS.get(r.status, "error"), f"{r.status}: {r.explanation}")
+            for r in self.results
+        ]
+        return junit(self.model, cases, str(self))
 
     def _subject(self) -> str:
         return f"{self.model}, on inputs {self.inputs}"
@@ -93,7 +106,10 @@ class Comparison:
         return [*remarks, *self.notes]
 
     def _providers(self) -> tuple[list[str], list[list[Cell]]]:
-        return ["provider", "result", "nodes taken"], [[r.provider, r.status, _share(r)] for r in self.results]
+        rows: list[list[Cell]] = [
+            [r.provider, r.status if r.passed else Failure(r.status), _share(r)] for r in self.results
+        ]
+        return ["provider", "result", "operations taken"], rows
 
     def _outputs(self) -> tuple[list[str], list[list[Cell]]]:
         pairs = [(result.provider, output) for result in self.results for output in result.outputs]
@@ -111,10 +127,17 @@ def _share(result: ProviderResult) -> Cell:
 def _figures(output: Difference) -> list[Cell]:
     used = output.tolerance_used
     label = f"{used:.0%}" if output.agrees else f"{used:,.1f} times" if used < 1e6 else "exceeded"
-    counts = Figure(f"{output.mismatched:,} of {output.size:,}")
-    return [output.name, counts, output.max_error, float(output.rtol), float(output.atol), Bar(used, label)]
+    counts = (Figure if output.agrees else FailedFigure)(f"{output.mismatched:,} of {output.size:,}")
+    return [
+        output.name,
+        counts,
+        output.max_error,
+        float(output.rtol),
+        float(output.atol),
+        Bar(used, label, not output.agrees),
+    ]
 
 
-def _json_fields(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+def json_fields(entries: list[tuple[str, Any]]) -> dict[str, Any]:
     """JSON has no infinity."""
-    return {name: None if isinstance(value, float) and not isfinite(value) else value for name, value in fields}
+    return {name: None if isinstance(value, float) and not isfinite(value) else value for name, value in entries}

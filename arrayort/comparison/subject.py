@@ -78,7 +78,7 @@ class Subject:
                     kernels = {origin.name: a.kernel for origin, a in session._records.principals().items()}
                 if reason := contestant.idle_reason(session):
                     return Attempt(replace(result, status=Status.IDLE, reason=reason))
-                return Attempt(result, *_first_telling(session, choices), kernels)
+                return Attempt(result, *first_telling(session, choices), kernels)
         except ERRORS as error:
             reason = f"{type(error).__name__}: {message_of(error)}"
             return Attempt(replace(result, status=Status.FAILED, reason=reason), kernels=kernels)
@@ -91,7 +91,7 @@ def unoptimised(options: SessionOptions | None) -> SessionOptions:
     return plain
 
 
-def _first_telling(session: Session, choices: Iterable[Values]) -> tuple[Values, Values]:
+def first_telling(session: Session, choices: Iterable[Values]) -> tuple[Values, Values]:
     """The first outputs without NaN, with their feeds; or else the last that there are."""
     found, failures = None, []
     for feeds in choices:

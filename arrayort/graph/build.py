@@ -153,7 +153,8 @@ class _Builder:
     def _origin(self, name: str, domain: str, proto: NodeProto, scope: Scope) -> Origin:
         if scope.owner is not None and scope.is_expansion:
             return scope.owner
-        self.origins.append(Origin(name, domain, proto.op_type, tuple(proto.output), scope.owner))
+        scopes = next((str(e.value) for e in proto.metadata_props if e.key == "pkg.torch.onnx.name_scopes"), "")
+        self.origins.append(Origin(name, domain, proto.op_type, tuple(proto.output), scope.owner, scopes))
         return self.origins[-1]
 
     def _body(self, attribute: Attribute, owner: Node) -> Graph:

@@ -34,6 +34,7 @@ class Origin:
     op_type: str
     outputs: tuple[str, ...] = ()
     owner: Origin | None = None  # The node whose body or function it is in.
+    scopes: str = ""  # The modules that it is in, if PyTorch's exporter has listed them.
     rewrites: dict[Rewrite, None] = field(default_factory=dict)  # An ordered set, of all the nodes that stand for it.
 
 

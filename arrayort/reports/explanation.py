@@ -1,36 +1,45 @@
 """What `session.explain()` gives."""
 
 import json
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, fields
-from typing import Any, NamedTuple
+from typing import Any
 
 from arrayort.eps.devices import HOST_MEMORY, OrtEpDevice
 from arrayort.graph.provenance import Fate
 from arrayort.partition.records import Records
 from arrayort.reports import html, text
 from arrayort.reports.fates import Account, ExplainedNode, Operation
+from arrayort.reports.frames import dataframe
+from arrayort.reports.modules import Member, ModuleTree, module_path
 from arrayort.reports.picture import partition_picture
-from arrayort.reports.text import Bar, Cell, counted
+from arrayort.reports.profile import Profile
+from arrayort.reports.sizes import NodeSize
+from arrayort.reports.summary import Section, headline, summaries, summary_text
+from arrayort.reports.text import Cell
 
 _FORMAT_VERSION = 1
-_NAMED_OPERATORS = 4
 _HOST = str(HOST_MEMORY)
-
-
-class _Section(NamedTuple):
-    title: str
-    headers: Sequence[str]
-    rows: list[list[Cell]]
+_COLUMNS = (
+    *("name", "domain", "op_type", "outputs", "within", "fate", "into", "rules", "runs_as", "provider", "device"),
+    *("kernel", "layout", "step", "declined", "kernel_note", "other_operations"),
+)
 
 
 class Explanation:
     """Where each node of a model runs, or what became of it, and why. docs/explain.md describes the fields."""
 
-    def __init__(self, records: Records, devices: Mapping[str, Sequence[OrtEpDevice]]) -> None:
-        """`devices` has each provider's, in the providers' order."""
-        self._providers, self._account = list(devices), Account(records, devices)
+    def __init__(
+        self,
+        records: Records,
+        devices: Mapping[str, Sequence[OrtEpDevice]],
+        sizes: Sequence[NodeSize] = (),
+        profile: Profile | None = None,
+    ) -> None:
+        """`devices` has each provider's, in the providers' order, and `sizes` each node's."""
+        self._providers, self._account, self._origins = list(devices), Account(records, devices), records.origins
+        self._sizes = sizes or [NodeSize()] * len(records.origins)
+        self._groups = profile.steps if profile else None
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -46,61 +55,53 @@ class Explanation:
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=2)
 
-    def __repr__(self) -> str:
-        """The summaries come last, where a terminal leaves them in view."""
+    def to_dataframe(self) -> Any:
+        """A pandas table with a row for each node of the model."""
+        rows = [
+            _node_entry(node) | {"module": "/".join(m.module), "shape": m.shape, "weight_bytes": m.weight_bytes}
+            for node, m in zip(self._account.nodes, self._members(), strict=True)
+        ]
+        return dataframe(rows, [*_COLUMNS, "module", "shape", "weight_bytes"]).astype(
+            {"step": "Int64", "within": "Int64"}
+        )
+
+    def details(self) -> str:
+        """Every node and copy, with nothing shortened. The summaries come last, where they stay in view."""
         sections = [section for section in (*self._details(), *self._summaries()) if section.rows]
         return "\n\n".join([*(f"{s.title}\n{text.table(s.headers, s.rows)}" for s in sections), self._headline()])
 
+    def __repr__(self) -> str:
+        """A summary that fits one screen."""
+        return summary_text(self._headline(), self._summaries())
+
     def _repr_html_(self) -> str:
-        parts = [html.note(self._headline()), partition_picture(self._account, self._providers)]
+        parts = [html.note(self._headline())]
         for title, headers, rows in (section for section in self._summaries() if section.rows):
-            parts += [html.heading(title), html.first_rows(headers, rows, 20)]
+            parts += [html.heading(title), html.first_rows(headers, rows, 20, "details()")]
+        parts += [html.heading("Running order"), partition_picture(self._account, self._providers)]
+        if self._account.operations:
+            parts += [html.heading("Modules"), ModuleTree(self._members(), self._groups).html()]
         for title, headers, rows in (section for section in self._details() if section.rows):
-            parts.append(html.folded(f"{title} ({len(rows):,})", html.first_rows(headers, rows, 1000)))
+            parts.append(html.folded(f"{title} ({len(rows):,})", html.first_rows(headers, rows, 1000, "details()")))
         return html.report("Where the model runs", *parts)
 
+    def _members(self) -> list[Member]:
+        members: list[Member] = []
+        for node, origin, size in zip(self._account.nodes, self._origins, self._sizes, strict=True):
+            module = module_path(node.name, node.outputs, origin.scopes)
+            if not module and node.within is not None:
+                module = (*members[node.within].module, members[node.within].name)
+            kernel = node.operation.kernel if node.operation else None
+            members.append(Member(node.name, node.op_type, module, kernel, *size))
+        return members
+
     def _headline(self) -> str:
-        account = self._account
-        fates = Counter(node.fate for node in account.nodes)
-        steps = len({operation.step for operation in account.operations})
-        transposes = sum(operation.op_type == "Transpose" for operation in account.added)
-        at_load = sum(copy.at_load for copy in account.copies)
-        ends = f"{counted(len(account.device_inputs), 'input')} and {counted(len(account.device_outputs), 'output')}"
-        return (
-            f"{counted(len(account.nodes), 'node')}"
-            f"{':' * bool(fates)}{','.join(f' {fates[fate]:,} {fate}' for fate in Fate if fates[fate])}. "
-            f"{counted(len(account.operations), 'operation')} in {counted(steps, 'step')}, "
-            f"with {counted(transposes, 'added transpose')}, "
-            f"{counted(len(account.copies) - at_load, 'copy', 'copies')} in a run and {at_load:,} at load."
-        ) + f" A run from the host also copies {ends}." * bool(account.device_inputs or account.device_outputs)
+        return headline(self._account)
 
-    def _summaries(self) -> list[_Section]:
-        operations = self._account.operations
-        kernels: dict[tuple[str, ...], list[Operation]] = defaultdict(list)
-        refusals: dict[tuple[str, ...], list[Operation]] = defaultdict(list)
-        untuned: dict[tuple[str, ...], list[Operation]] = defaultdict(list)
-        for operation in operations:
-            kernels[operation.provider, operation.device, operation.kernel].append(operation)
-            for refusal in operation.declined.items():
-                refusals[refusal].append(operation)
-            if operation.kernel_note:
-                untuned[operation.provider, operation.kernel_note].append(operation)
+    def _summaries(self) -> list[Section]:
+        return summaries(self._account, self._providers, self._groups or ())
 
-        def section(title: str, headers: list[str], groups: Mapping[tuple[str, ...], list[Operation]]) -> _Section:
-            ranked = sorted(groups.items(), key=lambda group: (self._providers.index(group[0][0]), -len(group[1])))
-            rows: list[list[Cell]] = [
-                [*key, Bar(len(members) / len(operations), f"{len(members):,}"), _commonest(members)]
-                for key, members in ranked
-            ]
-            return _Section(title, ["provider", *headers, "operations", "operators"], rows)
-
-        return [
-            section("Kernels", ["device", "kernel"], kernels),
-            section("Declined", ["reason"], refusals),
-            section("Without a tuned kernel", ["reason"], untuned),
-        ]
-
-    def _details(self) -> list[_Section]:
+    def _details(self) -> list[Section]:
         account, place = self._account, ["step", "provider", "device", "kernel"]
         nodes: list[list[Cell]] = [
             [node.name, node.op_type, *_place(node.operation), "; ".join(_remarks(node))] for node in account.nodes
@@ -115,9 +116,9 @@ class Explanation:
             for copy in sorted(account.copies, key=lambda copy: copy.at_load)
         ]
         return [
-            _Section("Nodes", ["node", "operator", *place, "remarks"], nodes),
-            _Section("Added for a layout", ["node", "operator", *place], added),
-            _Section("Copies", ["value", "from", "to", "when"], copies),
+            Section("Nodes", ["node", "operator", *place, "remarks"], nodes),
+            Section("Added for a layout", ["node", "operator", *place], added),
+            Section("Copies", ["value", "from", "to", "when"], copies),
         ]
 
 
@@ -154,9 +155,3 @@ def _remarks(node: ExplainedNode) -> Iterable[str]:
         yield from (f"{provider} declined: {reason}" for provider, reason in operation.declined.items())
         if operation.kernel_note:
             yield f"not tuned: {operation.kernel_note}"
-
-
-def _commonest(operations: Sequence[Operation]) -> str:
-    names = [name for name, _ in Counter(operation.op_type for operation in operations).most_common()]
-    more = len(names) - _NAMED_OPERATORS
-    return ", ".join(names[:_NAMED_OPERATORS]) + f" and {more} more" * (more > 0)

@@ -6,10 +6,11 @@ They have no script and load nothing. Text and background colours are the page's
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from arrayort.reports.text import Bar, Cell, cell_text, is_numeric, printable
+from arrayort.reports.text import Bar, Cell, Failure, cell_text, is_numeric, printable
 
 # Okabe and Ito's hues, which colour-blind readers can tell apart, and which show on white and on black.
 COLOURS = ("#3b93d1", "#e69f00", "#1fa67a", "#cc79a7", "#d55e00", "#9a86e0", "#b0a820", "#56b4e9")
+_FAILED = "#e5484d"
 _LONGEST_UNBROKEN = 28
 
 # Without `!important`, JupyterLab's own rules for tables win: they stripe the rows and push the bars out of line.
@@ -29,6 +30,23 @@ border-bottom:1px solid #8884;white-space:nowrap}
 .arrayort .meter{font-variant-numeric:tabular-nums}
 .arrayort .bar{display:inline-block;width:80px;height:10px;margin-right:8px;background:#8883}
 .arrayort .bar span{display:block;height:100%}
+.arrayort .title.passed,.arrayort .title.failed{padding:6px 10px;border-left:5px solid;margin-bottom:6px}
+.arrayort .title.passed{border-color:#1fa67a;background:#1fa67a22}
+.arrayort .title.failed{border-color:#e5484d;background:#e5484d30}
+.arrayort .bad{font-weight:700;background:#e5484d38;border-radius:3px;padding:0 4px;margin:0 -4px}
+.arrayort .remark{margin:6px 0;overflow-wrap:anywhere}
+.arrayort .faint{opacity:.7;font-weight:400}
+.arrayort .tree{min-width:720px;max-width:1100px}
+.arrayort .tree .row{display:flex;gap:12px;margin:0;padding:2px 0;font-weight:400;border-bottom:1px solid #8884}
+.arrayort .tree .head{font-weight:600;border-color:#888}
+.arrayort .tree .name{flex:1;min-width:0;overflow-wrap:anywhere}
+.arrayort .tree summary .name{font-weight:600}
+.arrayort .tree summary::-webkit-details-marker{display:none}
+.arrayort .tree summary .name::before{content:"\\25B8";display:inline-block;width:14px;margin-left:-14px}
+.arrayort .tree [open]>summary .name::before{content:"\\25BE"}
+.arrayort .tree .n{width:70px;text-align:right;font-variant-numeric:tabular-nums}
+.arrayort .tree .s{width:26%;overflow-wrap:anywhere}
+.arrayort .tree .m{width:140px;white-space:nowrap}
 """
 
 
@@ -48,9 +66,10 @@ def element(tag: str, *children: str, **attributes: object) -> Markup:
     return Markup(f"<{tag}{listed}>{''.join(map(escaped, children))}</{tag}>")
 
 
-def report(title: str, *parts: str) -> str:
+def report(title: str, *parts: str, passed: bool | None = None) -> str:
     """What `_repr_html_` returns. The other classes keep MathJax from taking a name with `$` for a formula."""
-    head = element("style", Markup(_STYLE)), element("div", title, class_="title")
+    sign, kind = {None: ("", "title"), True: ("\u2713 ", "title passed"), False: ("\u2717 ", "title failed")}[passed]
+    head = element("style", Markup(_STYLE)), element("div", sign, title, class_=kind)
     return str(element("div", *head, *parts, class_="arrayort tex2jax_ignore mathjax_ignore"))
 
 
@@ -62,6 +81,11 @@ def note(*parts: str) -> Markup:
     return element("div", *parts, class_="note")
 
 
+def remark(*parts: str) -> Markup:
+    """A finding, which is as plain to see as a table."""
+    return element("div", *parts, class_="remark")
+
+
 def folded(summary: str, *parts: str) -> Markup:
     return element("details", element("summary", summary), *parts)
 
@@ -71,20 +95,23 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> Markup:
     kinds = [{"class_": "number"} if any(is_numeric(row[at]) for row in body) else {} for at in range(len(headers))]
 
     def line(tag: str, row: Sequence[Cell]) -> Markup:
-        return element("tr", *(element(tag, _content(cell), **kind) for cell, kind in zip(row, kinds, strict=True)))
+        return element("tr", *(element(tag, content(cell), **kind) for cell, kind in zip(row, kinds, strict=True)))
 
     return element("table", element("thead", line("th", headers)), element("tbody", *(line("td", r) for r in body)))
 
 
-def first_rows(headers: Sequence[str], rows: Sequence[Sequence[Cell]], most: int) -> Markup:
+def first_rows(headers: Sequence[str], rows: Sequence[Sequence[Cell]], most: int, whole: str = "print()") -> Markup:
     """A table that keeps a notebook small, and says what it leaves out."""
-    rest = [note(f"The first {most:,} of {len(rows):,} rows. print() shows all.")] if len(rows) > most else []
+    rest = [note(f"The first {most:,} of {len(rows):,} rows. {whole} shows all.")] if len(rows) > most else []
     return element("div", table(headers, rows[:most]), *rest)
 
 
-def _content(cell: Cell) -> str:
+def content(cell: Cell) -> str:
     if not isinstance(cell, Bar):
         shown = cell_text(cell)
+        if isinstance(cell, Failure):
+            return element("span", shown, class_="bad")
         return element("div", shown, class_="long") if len(shown) > _LONGEST_UNBROKEN else shown
-    filled = element("span", style=f"width:{cell.length:.1%};background:{COLOURS[0]}")
-    return element("span", element("span", filled, class_="bar"), cell.label, class_="meter")
+    filled = element("span", style=f"width:{cell.length:.1%};background:{_FAILED if cell.failed else COLOURS[0]}")
+    label = element("span", cell.label, class_="bad") if cell.failed else cell.label
+    return element("span", element("span", filled, class_="bar"), label, class_="meter")

@@ -54,4 +54,4 @@ class Overview:
 
 
 def _shape(argument: Argument) -> str:
-    return f"[{', '.join('?' if size is None else str(size) for size in argument.shape)}]" if argument.shape else ""
+    return text.shape_text(argument.shape or None)  # An unknown rank is reported as [].

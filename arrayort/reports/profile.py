@@ -6,53 +6,37 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from arrayort.reports import html, text
-from arrayort.reports.text import Bar, Cell, Figure, counted, duration
+from arrayort.reports.frames import dataframe
+from arrayort.reports.groups import MICROSECOND, TimedGroup, timed_groups
+from arrayort.reports.modules import Member, ModuleTree, module_path
+from arrayort.reports.text import Bar, Cell, Figure, counted, duration, short_name
 
 _FORMAT_VERSION = 1
-_SUFFIX = "_kernel_time"
-_SHOWN_STEPS = 15
-_MICROSECOND = 1e-6
-_FIGURES = ("nodes", "time", "share", "GFLOP/s")  # A fused step has the operator of its first node only.
-
-
-@dataclass(frozen=True)
-class ProfiledStep:
-    """Its figures are means for one run."""
-
-    name: str
-    op_type: str
-    provider: str
-    kernel: str
-    nodes: list[str]  # The model's.
-    calls: float
-    seconds: float
-    share: float  # Of the time of all steps.
-    gflops: float | None  # None if its arithmetic is not counted.
+_SHOWN_GROUPS = 15
+_FIGURES = ("nodes", "time", "share", "GFLOP/s")
 
 
 class Profile:
-    """Time, kernel and GFLOP/s for each step, the slowest first. docs/explain.md describes the fields."""
+    """Time, kernel and GFLOP/s for each group of nodes, the slowest first. docs/explain.md describes the fields."""
 
     def __init__(self, events: Iterable[Mapping[str, Any]]) -> None:
         """From the events of a Chrome trace, arrayort's or ONNX Runtime's."""
-        runs, steps = [], defaultdict(list)
-        for event in events:
-            if (event.get("cat"), event.get("name")) == ("Session", "model_run"):
-                runs.append(event["dur"] * _MICROSECOND)
-            elif event.get("cat") == "Node" and event["name"].endswith(_SUFFIX):
-                steps[_identity(event)].append(event)
-        total = sum(event["dur"] for calls in steps.values() for event in calls)
+        events = list(events)
+        runs = [e["dur"] * MICROSECOND for e in events if (e.get("cat"), e.get("name")) == ("Session", "model_run")]
         self.runs = len(runs)
         self.run_seconds = float(np.median(runs)) if runs else None
-        self.steps = [_step(identity, calls, self.runs or 1, total) for identity, calls in steps.items()]
-        self.steps.sort(key=lambda step: -step.seconds)
+        groups = timed_groups(events, self.runs or 1)
+        self.steps = sorted(groups, key=lambda group: -group.seconds)  # Version 1 of the JSON calls the groups so.
+        # A trace has only the nodes' names. A session puts its fuller account here.
+        names = dict.fromkeys(node for group in groups for node in group.nodes)
+        self._members = [Member(name, "", module_path(name), "") for name in names]
 
     @staticmethod
     def load(trace_path: str | os.PathLike[str]) -> Profile:
@@ -70,66 +54,52 @@ class Profile:
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=2)
 
+    def to_dataframe(self) -> Any:
+        """A pandas table with a row for each group."""
+        return dataframe(map(asdict, self.steps), [field.name for field in fields(TimedGroup)])
+
     def __repr__(self) -> str:
-        tables = [text.table(*self._by_step()), text.table(*self._by_kernel())] if self.steps else []
+        tables = [text.table(*self._by_group()), text.table(*self._by_kernel())] if self.steps else []
         return "\n\n".join([*tables, self._headline()])
 
     def _repr_html_(self) -> str:
         if not self.steps:
             return html.report("Profile", html.note(self._headline()))
-        kernels = html.heading("By kernel"), html.first_rows(*self._by_kernel(), _SHOWN_STEPS)
-        steps = html.heading("By step"), html.first_rows(*self._by_step(), _SHOWN_STEPS)
-        return html.report("Profile", html.note(self._headline()), *kernels, *steps)
+        kernels = html.heading("By kernel"), html.first_rows(*self._by_kernel(), _SHOWN_GROUPS)
+        is_nested = any(member.module for member in self._members)
+        modules = (html.heading("By module"), ModuleTree(self._members, self.steps).html()) if is_nested else ()
+        groups = html.heading("By group"), html.first_rows(*self._by_group(), _SHOWN_GROUPS)
+        return html.report("Profile", html.note(self._headline()), *kernels, *modules, *groups)
 
     def _headline(self) -> str:
-        runs = f"{counted(self.runs, 'run')} of {counted(len(self.steps), 'step')}"
+        runs = f"{counted(self.runs, 'run')} of {counted(len(self.steps), 'group')}"
         if self.run_seconds is None:
             return f"{runs}."
-        return f"{runs}; the median run took {duration(self.run_seconds)}. The times of steps are means for one run."
+        return f"{runs}; the median run took {duration(self.run_seconds)}. The times of groups are means for one run."
 
-    def _by_step(self) -> tuple[list[str], list[list[Cell]]]:
+    def _by_group(self) -> tuple[list[str], list[list[Cell]]]:
         longest = self.steps[0].share
         rows: list[list[Cell]] = [
-            [s.name, s.op_type, _short(s.provider), s.kernel, *_figures([s], longest)] for s in self.steps
+            [g.name, g.label, short_name(g.provider), g.kernel, *_figures([g], longest)] for g in self.steps
         ]
-        return ["step", "operator", "provider", "kernel", *_FIGURES], rows
+        return ["group", "operators", "provider", "kernel", *_FIGURES], rows
 
     def _by_kernel(self) -> tuple[list[str], list[list[Cell]]]:
-        groups: dict[tuple[str, ...], list[ProfiledStep]] = defaultdict(list)
-        for step in self.steps:
-            groups[step.op_type, _short(step.provider), step.kernel].append(step)
-        shares = {key: sum(step.share for step in steps) for key, steps in groups.items()}
-        ranked = sorted(groups, key=lambda key: -shares[key])
-        rows: list[list[Cell]] = [[*key, len(groups[key]), *_figures(groups[key], shares[ranked[0]])] for key in ranked]
-        return ["operator", "provider", "kernel", "steps", *_FIGURES], rows
+        alike: dict[tuple[str, ...], list[TimedGroup]] = defaultdict(list)
+        for group in self.steps:
+            alike[group.label, short_name(group.provider), group.kernel].append(group)
+        shares = {key: sum(group.share for group in groups) for key, groups in alike.items()}
+        ranked = sorted(alike, key=lambda key: -shares[key])
+        rows: list[list[Cell]] = [[*key, len(alike[key]), *_figures(alike[key], shares[ranked[0]])] for key in ranked]
+        return ["operators", "provider", "kernel", "groups", *_FIGURES], rows
 
 
-def _short(provider: str) -> str:
-    return provider.removesuffix("ExecutionProvider")
-
-
-def _identity(event: Mapping[str, Any]) -> tuple[str, ...]:
-    details = event.get("args", {})
-    return event["name"].removesuffix(_SUFFIX), *(str(details.get(k, "")) for k in ("op_name", "provider", "kernel"))
-
-
-def _step(identity: Sequence[str], calls: Sequence[Mapping[str, Any]], runs: int, total: float) -> ProfiledStep:
-    name, op_type, provider, kernel = identity
-    details = [call.get("args", {}) for call in calls]
-    micros, flops = sum(call["dur"] for call in calls), sum(int(each.get("flops", 0)) for each in details)
-    nodes = list(dict.fromkeys(str(node) for each in details for node in each.get("nodes", [name])))
-    seconds, share = micros * _MICROSECOND, micros / total if total else 0.0
-    gflops = flops / seconds / 1e9 if flops and seconds else None
-    return ProfiledStep(name, op_type, provider, kernel, nodes, len(calls) / runs, seconds / runs, share, gflops)
-
-
-def _figures(steps: Sequence[ProfiledStep], longest_bar: float) -> list[Cell]:
-    seconds, share = sum(step.seconds for step in steps), sum(step.share for step in steps)
-    work = sum(step.seconds * (step.gflops or 0) for step in steps)
-    speed = Figure(f"{work / seconds:,.1f}" if work else "")
+def _figures(groups: Sequence[TimedGroup], longest_bar: float) -> list[Cell]:
+    seconds, share = sum(group.seconds for group in groups), sum(group.share for group in groups)
+    work = sum(group.seconds * (group.gflops or 0) for group in groups)
     return [
-        sum(len(step.nodes) for step in steps),
+        len({node for group in groups for node in group.nodes}),
         duration(seconds),
         Bar(share / (longest_bar or 1), f"{share:.1%}"),
-        speed,
+        Figure(f"{work / seconds:,.1f}" if work else ""),
     ]

@@ -1,8 +1,10 @@
 """Tables for a terminal. `html.table` takes the same cells."""
 
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
+SCREEN_WIDTH = 120
 _BAR_WIDTH = 12
 _WIDEST_PADDING = 60  # A longer cell pushes the rest of its own row, and not every row.
 
@@ -12,6 +14,7 @@ class Bar(NamedTuple):
 
     fraction: float
     label: str = ""
+    failed: bool = False
 
     @property
     def length(self) -> float:
@@ -20,6 +23,14 @@ class Bar(NamedTuple):
 
 class Figure(str):
     """A formatted number. Like an int or a float, it is aligned to the right."""
+
+
+class Failure(str):
+    """Words that a page shows in the colour of failure."""
+
+
+class FailedFigure(Figure, Failure):
+    """A number that is past its limit."""
 
 
 Cell: TypeAlias = str | int | float | Bar
@@ -46,6 +57,26 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
+def short_name(provider: str) -> str:
+    return provider.removesuffix("ExecutionProvider")
+
+
+def shape_text(shape: Sequence[int | str | None] | None) -> str:
+    return "" if shape is None else f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
+
+
+def wrapped(line: str, most_lines: int, indent: str = "") -> str:
+    """Within the screen's width."""
+    return textwrap.fill(
+        printable(line),
+        SCREEN_WIDTH,
+        max_lines=most_lines,
+        placeholder=" ...",
+        initial_indent=indent,
+        subsequent_indent=indent * 2,
+    )
+
+
 def is_numeric(cell: Cell) -> bool:
     return isinstance(cell, int | float | Figure)
 
@@ -58,17 +89,30 @@ def cell_text(cell: Cell) -> str:
     return f"{cell:,}" if isinstance(cell, int) else f"{cell:.3g}"
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> str:
-    """In ASCII but for the cells' own characters, so that any terminal can show it."""
+def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]], *, fitted: bool = False) -> str:
+    """In ASCII but for the cells' own characters, so that any terminal can show it.
+
+    If it is `fitted`, the longest cells lose their middles until it is within the screen's width.
+    """
     body = list(rows)
     lines = [list(map(_drawn, row)) for row in (headers, *body)]
-    widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in zip(*lines, strict=True)]
+    widest = SCREEN_WIDTH if fitted else _WIDEST_PADDING
+    widths = [min(max(map(len, column)), widest) for column in zip(*lines, strict=True)]
+    if fitted:
+        while sum(widths) + 2 * (len(widths) - 1) > SCREEN_WIDTH:
+            widths[widths.index(max(widths))] -= 1
+        lines = [list(map(clipped, line, widths)) for line in lines]
     aligns = [str.rjust if any(is_numeric(row[at]) for row in body) else str.ljust for at in range(len(widths))]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join(
         "  ".join(align(text, width) for align, text, width in zip(aligns, line, widths, strict=True)).rstrip()
         for line in lines
     )
+
+
+def clipped(text: str, width: int) -> str:
+    head = (width - 3) // 2
+    return text if len(text) <= width else f"{text[:head]}...{text[head + 3 - width :]}"
 
 
 def _drawn(cell: Cell) -> str:

@@ -33,8 +33,12 @@ _COUNTS: dict[str, Count] = {
 }
 
 
+def _uncounted(inputs: Sequence[Any], outputs: Sequence[Any]) -> int:
+    return 0
+
+
 def operation_counter(op_type: str, attributes: Mapping[str, Any]) -> Callable[[Sequence[Any], Sequence[Any]], int]:
     """A function of the shapes of a node's inputs and outputs."""
     if (count := _COUNTS.get(op_type)) is None:
-        return lambda inputs, outputs: 0
+        return _uncounted
     return lambda inputs, outputs: 2 * count(attributes, inputs, outputs[0]) if inputs and outputs else 0

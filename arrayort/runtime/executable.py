@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from copy import copy
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -54,14 +55,19 @@ class Executable:
         self._pending = [schedule]
         self._plan: Plan | None = None
 
-    def compile(self, profiler: Profiler | None = None) -> None:
+    def compile(self) -> None:
         """Uses the graph up."""
         schedule = self._pending.pop()
         if self._virtual is None:
-            self._plan = within(self._scopes, Plan, schedule, Uploads(self._copier), profiler)
+            self._plan = within(self._scopes, Plan, schedule, Uploads(self._copier))
         schedule.graph.dismantle()  # Frees each weight that a kernel has repacked.
-        if profiler:
-            self._scopes.insert(0, partial(profiler.timing, "model_run"))
+
+    def observed(self, profiler: Profiler) -> "Executable":
+        """Once compiled: the same kernels and weights, timed by `profiler`."""
+        timed = copy(self)
+        timed._plan = self._plan and self._plan.observed(profiler)
+        timed._scopes = [partial(profiler.timing, "model_run"), *self._scopes]
+        return timed
 
     def discard(self) -> None:
         """Instead of `compile`: frees the graph at once, and keeps the records."""

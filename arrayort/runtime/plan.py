@@ -1,6 +1,7 @@
 """A flat list of steps over numbered slots, with all lookups and lifetimes settled at load."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 from arrayort.array.protocol import Array
@@ -13,7 +14,7 @@ from arrayort.ops.registry import Kernel
 from arrayort.partition.copies import Copier, shape_only
 from arrayort.partition.schedule import Copy, Held, Schedule
 from arrayort.runtime.closure import Closure, Signature
-from arrayort.runtime.profiling import Profiler
+from arrayort.runtime.profiling import Profiler, Work
 
 _OMITTED = 0  # The slot of inputs that are left out.
 _SEQUENCES = (list, tuple)
@@ -44,7 +45,7 @@ class Uploads:
 class Plan:
     """Keeps no reference to the graph, so a weight that kernels have repacked is freed with it."""
 
-    def __init__(self, schedule: Schedule, upload: Uploads, profiler: Profiler | None) -> None:
+    def __init__(self, schedule: Schedule, upload: Uploads) -> None:
         slots: dict[Held, int] = {}
         graph, initial = schedule.graph, dict[int, Any]()
 
@@ -59,19 +60,19 @@ class Plan:
         self._parameters = list(map(slot, schedule.parameters))
         self._inputs = dict(zip(graph.inputs, self._parameters, strict=False))
         self._outputs = {name: slot(held) for name, held in schedule.outputs.items()}
-        self._steps = []
+        self._steps: list[Step] = []
+        self._works: list[Work] = []  # For each step.
         for task in schedule.tasks:
             work = task.work
             if isinstance(work, Copy) and work.value.constant is not None and work.target is not None:
                 initial[slot(task.outputs[0])] = upload(work.value.constant, work.target)
                 continue
             kernel = _kernel(work, upload.copier)
-            if task.bodies:  # The steps within them are what a profile shows.
+            if task.bodies:
                 assert isinstance(work, Claim)
-                plans = {name: Plan(body, upload, profiler) for name, body in task.bodies.items()}
-                kernel = _with_bodies(kernel, work.nodes[0], plans)
-            elif profiler:
-                kernel = profiler.observing(kernel, work, task.provider)
+                plans = {name: Plan(body, upload) for name, body in task.bodies.items()}
+                kernel = _WithBodies(kernel, work.nodes[0], plans)
+            self._works.append(Work.of(work, task.provider))
             inputs, outputs = list(map(slot, task.inputs)), list(map(slot, task.outputs))
             self._steps.append(Step(kernel, inputs, outputs, [], _label(work)))
         last_use = {index: step for step in self._steps for index in (*step.inputs, *step.outputs)}
@@ -80,6 +81,16 @@ class Plan:
         for name, default in graph.defaults.items():
             initial[self._inputs[name]] = upload(default, schedule.home(graph.inputs[name]))
         self._initial: list[Any] = [initial.get(number) for number in range(_OMITTED + 1 + len(slots))]
+
+    def observed(self, profiler: Profiler) -> "Plan":
+        """The same kernels and weights, timed. Of a node with bodies, the steps within are what a profile shows."""
+
+        def timed(kernel: Kernel, work: Work) -> Kernel:
+            return kernel.observed(profiler) if isinstance(kernel, _WithBodies) else profiler.observing(kernel, work)
+
+        plan = copy(self)
+        plan._steps = [s._replace(kernel=timed(s.kernel, w)) for s, w in zip(self._steps, self._works, strict=True)]
+        return plan
 
     def run(self, output_names: Sequence[str], feeds: Mapping[str, Any]) -> list[Any]:
         """`feeds` and the names are already checked, and each value is on its own device."""
@@ -135,15 +146,20 @@ def _kernel(work: Claim | Copy, copier: Copier) -> Kernel:
         raise attributed(error, f"compiling {_label(work)}") from error
 
 
-def _with_bodies(kernel: Kernel, node: Node, plans: Mapping[str, Plan]) -> Kernel:
+class _WithBodies:
     """From a kernel that takes bodies as keywords, one that takes all the node's inputs."""
-    operand_count = len(node.operands)
-    bodies = {
-        name: (plans[name].call, Signature(body), node.capture_positions(body)) for name, body in node.bodies.items()
-    }
 
-    def run(*inputs: Any) -> Sequence[Any]:
-        closures = {name: Closure(call, signature, inputs[at]) for name, (call, signature, at) in bodies.items()}
-        return kernel(*inputs[:operand_count], **closures)
+    def __init__(self, kernel: Kernel, node: Node, plans: Mapping[str, Plan]) -> None:
+        self._kernel, self._operand_count = kernel, len(node.operands)
+        self._bodies = {
+            name: (plans[name], Signature(body), node.capture_positions(body)) for name, body in node.bodies.items()
+        }
 
-    return run
+    def __call__(self, *inputs: Any) -> Sequence[Any]:
+        closures = {name: Closure(plan.call, form, inputs[at]) for name, (plan, form, at) in self._bodies.items()}
+        return self._kernel(*inputs[: self._operand_count], **closures)
+
+    def observed(self, profiler: Profiler) -> "_WithBodies":
+        timed = copy(self)
+        timed._bodies = {name: (plan.observed(profiler), form, at) for name, (plan, form, at) in self._bodies.items()}
+        return timed

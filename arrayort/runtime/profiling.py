@@ -1,4 +1,4 @@
-"""Times each step of each run, and writes a trace that Chrome and Perfetto open."""
+"""Times each kernel of each run, and writes a trace that Chrome and Perfetto open."""
 
 import json
 import os
@@ -12,25 +12,48 @@ from typing import Any, NamedTuple
 
 from arrayort.compiler.reporting import Note
 from arrayort.eps.contract import Claim, Span
+from arrayort.eps.devices import CPU
 from arrayort.files import atomic_write
+from arrayort.graph.provenance import Origin
 from arrayort.ops.registry import Kernel
 from arrayort.partition.schedule import Copy
 from arrayort.runtime.arithmetic import operation_counter
 
+GROUP = "Group"  # The operator of several nodes that a provider times as one.
 _MOST_EVENTS = 1_000_000  # A profile that is never ended must not take all memory.
 
 
-class _Part(NamedTuple):
+class Part(NamedTuple):
     """A node of a claim, without the graph."""
 
     op_type: str
     note: Note
-    origins: Sequence[str]
+    origins: Sequence[Origin]
     operations: Callable[[Sequence[Any], Sequence[Any]], int]
 
 
+class Work(NamedTuple):
+    """What a profile says of a claim or a copy."""
+
+    provider: str
+    parts: list[Part]
+    is_plain: bool  # Whether its kernel takes exactly one node's inputs.
+    copied: str = ""  # The value, if it is a copy.
+
+    @staticmethod
+    def of(work: Claim | Copy, provider: str) -> "Work":
+        if isinstance(work, Copy):
+            note = Note(f"to {work.target.memory}" if work.target else "shape only")
+            return Work(provider, [Part("Memcpy", note, (), operation_counter("Memcpy", {}))], False, work.value.name)
+        parts = [
+            Part(node.op_type, work.note_of(node), node.origins, operation_counter(node.op_type, node.attributes))
+            for node in work.nodes
+        ]
+        return Work(provider, parts, len(work.nodes) == 1 and list(work.inputs) == work.nodes[0].inputs)
+
+
 class Profiler:
-    def __init__(self, prefix: str) -> None:
+    def __init__(self, prefix: str = "") -> None:
         self.start_time_ns = time.time_ns()
         self._prefix, self._origin = prefix, time.perf_counter_ns()
         self._events: list[dict[str, Any]] | None = []
@@ -41,27 +64,22 @@ class Profiler:
         yield
         self._add("Session", name, start, time.perf_counter_ns(), {})
 
-    def observing(self, kernel: Kernel, work: Claim | Copy, provider: str) -> Kernel:
-        parts, timed = _parts(work), getattr(kernel, "timed", None) or _as_one_span(kernel, work)
+    def observing(self, kernel: Kernel, work: Work) -> Kernel:
+        timed = getattr(kernel, "timed", None) or _as_one_span(kernel, work)
 
         def observed(*inputs: Any) -> Sequence[Any]:
             if self._events is None:
                 return kernel(*inputs)
             results, spans = timed(*inputs)
             for span in spans:
-                covered = parts[span.nodes.start : span.nodes.stop]
-                names = list(dict.fromkeys(name for part in covered for name in part.origins))
-                details = {
-                    "op_name": covered[0].op_type,
-                    "provider": provider,
-                    "kernel": covered[0].note.kernel,
-                    "nodes": names,
-                    "flops": covered[0].operations(span.input_shapes, span.output_shapes),
-                }
-                self._add("Node", f"{names[0]}_kernel_time", span.start_ns, span.end_ns, details)
+                name, details = _described(work, span)
+                self._add("Node", f"{name}_kernel_time", span.start_ns, span.end_ns, details)
             return results
 
         return observed
+
+    def events(self) -> list[dict[str, Any]]:
+        return list(self._events or ())
 
     def end(self) -> str:
         """Gives the trace's file name, or "" if it has ended already. If writing fails, it can be tried again."""
@@ -82,28 +100,26 @@ class Profiler:
             events.append({"cat": category, "name": name, "ph": "X", **thread, **times, "args": details})
 
 
-def _parts(work: Claim | Copy) -> list[_Part]:
-    if isinstance(work, Copy):
-        kernel = f"to {work.target.memory}" if work.target else "shape only"
-        return [_Part("Memcpy", Note(kernel), [work.value.name], operation_counter("Memcpy", {}))]
-    return [
-        _Part(
-            node.op_type,
-            work.note_of(node),
-            [origin.name for origin in node.origins],
-            operation_counter(node.op_type, node.attributes),
-        )
-        for node in work.nodes
-    ]
+def _described(work: Work, span: Span) -> tuple[str, dict[str, Any]]:
+    """An event's name and details. The CPU's kernels are led by their first operation; others' need not be."""
+    covered = work.parts[span.nodes.start : span.nodes.stop]
+    names = list(dict.fromkeys(origin.name for part in covered for origin in part.origins))
+    is_group = len(covered) > 1 and work.provider != CPU
+    details = {
+        "op_name": GROUP if is_group else covered[0].op_type,
+        "provider": work.provider,
+        "kernel": covered[0].note.kernel,
+        "nodes": names,
+        "operators": list(dict.fromkeys(part.op_type for part in covered)),
+        "flops": covered[0].operations(span.input_shapes, span.output_shapes),
+    }
+    return f"group from {names[0]}" if is_group else names[0] if names else work.copied, details
 
 
-def _as_one_span(kernel: Kernel, work: Claim | Copy) -> Callable[..., tuple[Sequence[Any], list[Span]]]:
-    nodes = range(1 if isinstance(work, Copy) else len(work.nodes))
-    is_plain = isinstance(work, Claim) and len(work.nodes) == 1 and list(work.inputs) == work.nodes[0].inputs
-
+def _as_one_span(kernel: Kernel, work: Work) -> Callable[..., tuple[Sequence[Any], list[Span]]]:
     def timed(*inputs: Any) -> tuple[Sequence[Any], list[Span]]:
         start, results, end = time.perf_counter_ns(), kernel(*inputs), time.perf_counter_ns()
-        read, written = ([getattr(x, "shape", None) for x in side if is_plain] for side in (inputs, results))
-        return results, [Span(nodes, start, end, read, written)]
+        read, written = ([getattr(x, "shape", None) for x in side if work.is_plain] for side in (inputs, results))
+        return results, [Span(range(len(work.parts)), start, end, read, written)]
 
     return timed

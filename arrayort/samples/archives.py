@@ -25,11 +25,12 @@ _SUFFIX = ".npy"
 @contextmanager
 def reading(path: Path, kind: str, *failures: type[Exception]) -> Iterator[None]:
     """`failures` are what the format's library raises for a damaged file, beside the usual ones."""
+    damage = (BadZipFile, EOFError, RuntimeError, TokenError, ValueError, zlib.error, *failures)
     try:
         yield
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror or error}") from error
-    except (BadZipFile, EOFError, RuntimeError, TokenError, ValueError, zlib.error, *failures) as error:
+    except damage as error:
         raise UsageError(f"cannot read {path} as {kind}: {error}") from error
 
 

@@ -10,7 +10,15 @@ import numpy as np
 from arrayort.array.protocol import Array, DType
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
-_WORDS = {"true": "1", "false": "0", "inf": "inf", "+inf": "inf", "-inf": "-inf", "infinity": "inf", "-infinity": "-inf"}
+_WORDS = {
+    "true": "1",
+    "false": "0",
+    "inf": "inf",
+    "+inf": "inf",
+    "-inf": "-inf",
+    "infinity": "inf",
+    "-infinity": "-inf",
+}
 _SPACES = " '\u2019\u00a0\u202f"  # Each of these only ever groups thousands.
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
@@ -21,9 +29,7 @@ def _number(mark: str, grouping: str) -> re.Pattern[str]:
 
 
 _NUMBERS = {".": _number(".", ","), ",": _number(",", ".")}  # By their decimal mark.
-_PLAIN = {
-    mark: str.maketrans({**dict.fromkeys(_SPACES + ".,"), "\u2212": "-", mark: "."}) for mark in _NUMBERS
-}
+_PLAIN = {mark: str.maketrans({**dict.fromkeys(_SPACES + ".,"), "\u2212": "-", mark: "."}) for mark in _NUMBERS}
 
 
 class Cell(NamedTuple):

@@ -25,9 +25,9 @@ def read_document(path: Path, ports: Sequence[Port], only: Port | None) -> list[
         by_name = {port.name: port for port in ports}
         entries = document if isinstance(document, list) else [document]
         is_named = bool(entries) and all(isinstance(entry, dict) for entry in entries)
-        if only and not (is_named and only.name in entries[0]):
-            if not is_named or isinstance(content(only.type), Container):
-                return [_feed({only.name: document}, by_name)]
+        # An object is also how a map is written.
+        if only and (not is_named or (isinstance(content(only.type), Container) and only.name not in entries[0])):
+            return [_feed({only.name: document}, by_name)]
         if not is_named:
             raise ValueError(f"it must be an object with the inputs {list(by_name)}, or be given as NAME={path}")
         if isinstance(document, list) and _are_records(entries, by_name):
@@ -75,7 +75,7 @@ def _value(given: Any, wanted: ValueType) -> Any:
         return None if given is None else _value(given, wanted.element)
     if not isinstance(given, list if wanted.kind == "seq" else dict):
         raise ValueError(f"it must be {'a list' if wanted.kind == 'seq' else 'an object'}")
-    if wanted.kind == "seq":
+    if isinstance(given, list):
         return [_value(item, wanted.element) for item in given]
     keys = given if np.dtype(wanted.key).hasobject else map(int, given)
     return dict(zip(keys, _value(list(given.values()), wanted.element).tolist(), strict=True))

@@ -23,6 +23,7 @@ from arrayort.samples.tables import TABLE_SUFFIXES, read_table
 
 FORMATS = ".npz, .npy, .pb, .json, a .csv or .tsv table, an image, a test_data_set folder, or a folder of these"
 _SUFFIXES = (".npz", ".npy", ".pb", ".json", *TABLE_SUFFIXES, *IMAGE_SUFFIXES)
+_LISTED_FILES = 4
 _UNNAMED = "arr_0"  # What `numpy.savez` calls its first positional array.
 
 
@@ -165,6 +166,16 @@ def _port(file: InputFile, session: InferenceSession) -> Port:
     if (name := names[0] if file.name is None else file.name) not in ports:
         raise UsageError(f"there is no input {name!r}.{did_you_mean(name, ports)} The model has {names}")
     return ports[name]
+
+
+def described(inputs: ManyInputs) -> str:
+    """Where they are from. An iterator is not looked into."""
+    items = inputs if isinstance(inputs, list) or type(inputs) is tuple else [inputs]
+    files = [each.path if isinstance(each, InputFile) else each for each in items]
+    paths = [os.fspath(file) for file in files if isinstance(file, str | os.PathLike)]
+    if len(paths) > _LISTED_FILES:
+        return f"from {len(paths):,} files"
+    return f"from {', '.join(paths) or 'the caller'}"
 
 
 def listed(files: Sequence[InputFile]) -> str:

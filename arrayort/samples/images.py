@@ -93,7 +93,10 @@ def _pixels(path: Path, layout: _Layout, size: tuple[int, int] | None) -> Array:
         from PIL import Image, ImageOps
     except ImportError:
         raise UsageError(f"reading {path} needs Pillow: pip install 'arrayort[image]'") from None
-    with reading(path, "an image", SyntaxError, Image.DecompressionBombError), Image.open(path, formats=_FORMATS) as raw:
+    with (
+        reading(path, "an image", SyntaxError, Image.DecompressionBombError),
+        Image.open(path, formats=_FORMATS) as raw,
+    ):
         image = ImageOps.exif_transpose(raw)
         if image.mode in ("I", "F"):
             raise ValueError("its 32-bit pixels have no known range; save them as an .npy file")

@@ -140,8 +140,8 @@ def _whole(rows: list[_Row], ports: Sequence[Port]) -> _Table:
     positions = list(range(min(used, default=0), max(used, default=-1) + 1))
     if header and header[0] in _INDEX_HEADERS and 0 in positions:
         positions.remove(0)
-    if body and len(body[0].texts) == _width(port) > len(positions) and not header:
-        positions = list(range(len(body[0].texts)))  # The outer columns hold only missing values.
+    if body and len(body[0].texts) == _width(port) and not header:
+        positions = list(range(len(body[0].texts)))  # The outer columns may hold only missing values.
     is_one_vector = len(body) == 1 and len(port.shape or ()) == 1
     if body and _width(port) not in (len(positions), None) and not is_one_vector:
         named = f" {_listed([header[at] for at in positions if at < len(header)])}" if header else ""
@@ -168,13 +168,15 @@ def _cells(table: _Table, positions: list[int]) -> list[Cell]:
     for line, texts in table.rows:
         if len(texts) < width or any(texts[width:]):
             raise ValueError(f"line {line} has {len(texts)} cell(s), but the table has {width} column(s)")
-    return [Cell(texts[at], line, name) for line, texts in table.rows for at, name in zip(positions, names, strict=True)]
+    return [
+        Cell(texts[at], line, name) for line, texts in table.rows for at, name in zip(positions, names, strict=True)
+    ]
 
 
 def _shaped(array: Array, rows: int, port: Port) -> Array:
     if port.shape and len(port.shape) == 1:
         return array
-    return array.reshape(rows, *(port.shape[1:] if port.shape and _width(port) else [-1]))  # type: ignore[arg-type]
+    return array.reshape(rows, *(port.shape[1:] if port.shape and _width(port) else [-1]))
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -20,7 +20,7 @@ _COMMANDS = {
     "info": (info, "show a model's inputs, outputs, operators and metadata"),
     "explain": (explain, "show where each node runs, and why"),
     "profile": (profile, "show where the time of a run goes"),
-    "compare": (compare, "check that providers agree, and name the node where they do not"),
+    "compare": (compare, "check that providers, or two models, agree, and name the node where they do not"),
     "bench": (bench, "time a model on one provider, or on several side by side"),
     "exec": (execute, "run a Python program with arrayort in the place of onnxruntime"),
     "doctor": (doctor, "report the CPU, threads, memory, kernel cache and providers"),

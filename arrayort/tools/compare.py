@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from time import monotonic
 
-from arrayort.api.providers import default_provider_names
+from arrayort.api.providers import PEER, default_provider_names
 from arrayort.comparison.comparing import compare_providers, write_reference
 from arrayort.comparison.contestants import contestants_named
 from arrayort.comparison.findings import ProviderResult, Status
+from arrayort.comparison.models import MAX_ERROR, compare_models
 from arrayort.comparison.report import Comparison
 from arrayort.comparison.subject import NUMPY, Subject
 from arrayort.errors import Fail
@@ -18,6 +19,7 @@ from arrayort.samples import UsageError
 from arrayort.samples.archives import check_destination, writing
 from arrayort.tools import Exit, ProviderError
 from arrayort.tools.arguments import add_inputs, add_model, files_read, input_files, model_of, options_of, sizes_of
+from arrayort.tools.providers import session_providers
 from arrayort.tools.text import print_json, print_row
 
 _EXITS = {
@@ -65,15 +67,21 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--atol", type=float, metavar="X", help="the absolute tolerance (default: by dtype and scale)")
     parser.add_argument("--junit", type=Path, metavar="FILE.xml", help="where to write a JUnit report")
     saved = parser.add_mutually_exclusive_group()
+    saved.add_argument("--against", type=Path, metavar="OTHER.onnx", help="a second model, to measure against MODEL")
+    parser.add_argument("--max-error", type=float, metavar="X", help=f"with --against (default: {MAX_ERROR})")
     saved.add_argument("--reference", type=Path, metavar="FILE.npz", help="check against these inputs and outputs")
     saved.add_argument("--save-reference", type=Path, metavar="FILE.npz", help="save the first provider's outputs")
 
 
 def main(arguments: Namespace) -> int:
-    read = [*files_read(arguments), *filter(None, [arguments.reference])]
+    read = [*files_read(arguments), *filter(None, [arguments.reference, arguments.against])]
     for destination in filter(None, (arguments.junit, arguments.save_reference)):
         check_destination(destination, read)
         read.append(destination)
+    if arguments.against is not None:
+        return _compare_models(arguments)
+    if arguments.max_error is not None:
+        raise UsageError("--max-error goes with --against; providers are held to --rtol and --atol")
     if arguments.save_reference is not None:
         contestants = contestants_named(arguments.providers or default_provider_names()) or [NUMPY]
         if len(contestants) == 1 and arguments.junit is not None:
@@ -106,6 +114,29 @@ def main(arguments: Namespace) -> int:
             file.write(comparison.to_junit().encode())
     display.end(comparison)
     return _exit_code(comparison.results)
+
+
+def _compare_models(arguments: Namespace) -> Exit:
+    if arguments.rtol is not None or arguments.atol is not None:
+        raise UsageError("--rtol and --atol are for providers; two models are held to --max-error")
+    if any(contestant.is_peer for contestant in contestants_named(arguments.providers)):
+        raise UsageError(f"--against runs both models on arrayort's own providers, so it cannot use {PEER}")
+    comparison = compare_models(
+        model_of(arguments),
+        arguments.against,
+        input_files(arguments),
+        max_error=MAX_ERROR if arguments.max_error is None else arguments.max_error,
+        providers=session_providers(arguments),
+        sizes=sizes_of(arguments),
+        seed=arguments.seed,
+        sess_options=options_of(arguments),
+        progress=_Display(as_json=arguments.json).progress,
+    )
+    if arguments.junit is not None:
+        with writing(arguments.junit) as file:
+            file.write(comparison.to_junit().encode())
+    print(comparison.to_json() if arguments.json else comparison)
+    return Exit.SUCCESS if comparison else Exit.MISMATCH
 
 
 def _check_saved(result: ProviderResult) -> None:

@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from itertools import count
 
 from arrayort.api.options import SessionOptions
-from arrayort.api.providers import PEER, request_named
+from arrayort.api.providers import PEER, ProviderList, request_named
 from arrayort.api.session import InferenceSession
 from arrayort.comparison.contestants import Contestant, contestants_named
 from arrayort.eps.libraries import ALLOW_VIRTUAL
@@ -58,15 +58,19 @@ def require(contestants: Sequence[Contestant], *, to_run: bool = True) -> None:
 
 
 def open_session(arguments: Namespace, options: SessionOptions, *, to_run: bool = True) -> InferenceSession:
-    """On the providers named, or else those of the libraries that were loaded, or else the default ones."""
+    providers = session_providers(arguments, to_run=to_run)
+    return InferenceSession(model_of(arguments), options, providers, enable_fallback=not providers)
+
+
+def session_providers(arguments: Namespace, *, to_run: bool = True) -> ProviderList:
+    """The providers named, or else those of the libraries that were loaded, or else none, for the default ones."""
     wanted = contestants_named(arguments.providers or arguments.loaded)
     if any(contestant.is_peer for contestant in wanted):
         raise UsageError(f"only `compare` and `bench` can use {PEER}")
     if len({contestant.request.name for contestant in wanted}) < len(wanted):
         raise UsageError("a session has each provider once; `compare` and `bench` run several side by side")
     require(wanted, to_run=to_run)
-    providers = [contestant.request[:2] for contestant in wanted]
-    return InferenceSession(model_of(arguments), options, providers, enable_fallback=not wanted)
+    return [contestant.request[:2] for contestant in wanted]
 
 
 def planned_session(arguments: Namespace) -> InferenceSession:

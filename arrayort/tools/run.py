@@ -74,8 +74,8 @@ def _placement(session: InferenceSession) -> list[dict[str, Any]]:
 
 def _share(provider: dict[str, Any]) -> str:
     line = (
-        "{name}: {native_nodes} of {nodes} nodes on native kernels"
+        "{name}: {native_nodes} of {nodes} operations on native kernels"
         if provider["name"] == CPU
-        else "{name}: {nodes} nodes"
+        else "{name}: {nodes} operations"
     )
     return line.format_map(provider)

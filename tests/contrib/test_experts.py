@@ -112,7 +112,7 @@ def test_a_prompt_and_then_a_token_are_compiled(op_type):
     for tokens in (20, 1):
         feeds = {"x0": floats(tokens, 64), "x1": floats(tokens, 3)}
         assert_same(ours.run(None, feeds), theirs.run(None, feeds), 1e-4, 2e-5)
-    assert "numpy" not in str(ours.explain()).lower()
+    assert "numpy" not in ours.explain().details().lower()
 
 
 @pytest.mark.parametrize("tokens", [3, 50])

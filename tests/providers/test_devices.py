@@ -178,7 +178,7 @@ def test_an_array_module_with_arrays_of_its_own_needs_nothing_more():
     assert type(results[0]) is np.ndarray
     explained = opened.explain().to_dict()
     assert (explained["device_inputs"], explained["device_outputs"]) == ({"x": "lab:0"}, {"y": "lab:0"})
-    assert str(opened.explain()).endswith("A run from the host also copies 1 input and 1 output.")
+    assert opened.explain().details().endswith("A run from the host also copies 1 input and 1 output.")
     assert opened.get_input_memory_infos()[0].device_vendor_id == 0x1234
 
 

@@ -88,7 +88,7 @@ def test_the_picture_of_6000_nodes_is_small_and_still_shows_a_single_one():
     marks = [attributes for tag, attributes in page.elements if tag == "rect" and "x" in attributes]
     assert len(marks) < 600
     assert min(float(mark[side]) for mark in marks for side in ("width", "height")) >= 4
-    assert {"Rare on rare:0: 1 operation", "Cos", "The first 1,000 of 6,000 rows. print() shows all."} <= set(
+    assert {"Rare on rare:0: 1 operation", "Cos", "The first 1,000 of 6,000 rows. details() shows all."} <= set(
         page.texts
     )
     assert len(explanation._repr_html_()) < 500_000
@@ -114,6 +114,7 @@ def test_a_profile_averages_each_step_over_the_runs():
         "seconds": pytest.approx(0.003),
         "share": 0.75,
         "gflops": pytest.approx(100 / 3),
+        "operators": ["MatMul"],
     }
     assert (fast["calls"], fast["gflops"]) == (2, None)
     assert (
@@ -144,8 +145,8 @@ def test_a_file_that_is_no_trace_is_named(content, tmp_path):
 
 
 def test_a_profile_of_nothing():
-    assert str(Profile([])) == "0 runs of 0 steps."
-    assert "0 runs of 0 steps." in Page(Profile([])).texts
+    assert str(Profile([])) == "0 runs of 0 groups."
+    assert "0 runs of 0 groups." in Page(Profile([])).texts
     assert "0.0%" in Page(Profile([event("instant", 0)])).texts
     with pytest.raises(ValueError, match="enable_profiling"):
         Profile.load("")

@@ -88,7 +88,9 @@ def test_the_json_has_the_documented_fields():
 def test_the_table_says_the_same_in_words():
     with open_session(MODEL, Lab(taking("Abs")), optimize=True) as opened:
         pass
-    rows = {line.split()[0]: " ".join(line.split()) for line in reversed(str(opened.explain()).splitlines()) if line}
+    rows = {
+        line.split()[0]: " ".join(line.split()) for line in reversed(opened.explain().details().splitlines()) if line
+    }
     assert rows["again"] == "again Abs 0 Lab lab:0 lab merged into Abs 'first' by CommonSubexpressionElimination"
     assert rows["rows"].endswith("fused into Reshape 'rows' by reshape_of_reshape; Lab declined: it was not claimed")
     assert rows["15"].startswith("15 nodes: 5 kept, 2 fused, 1 merged, 2 folded, 2 inlined, 1 removed, 2 unused.")
@@ -121,7 +123,7 @@ def test_a_node_that_becomes_several_is_listed_once_with_all_its_operations():
     assert (entry["fate"], entry["runs_as"], entry["provider"]) == ("rewritten", "MatMul", "Lab")
     assert {other["provider"] for other in entry["other_operations"]} == {CPU}
     assert [subgraph.ep_name for subgraph in opened.get_provider_graph_assignment_info()] == ["Lab"]
-    assert f"partly on {CPU}" in str(opened.explain())
+    assert f"partly on {CPU}" in opened.explain().details()
 
 
 def test_the_nodes_of_a_schemas_function_are_not_the_models():

@@ -50,7 +50,7 @@ def test_inputs_and_outputs(run):
     code, text = run("m.onnx", "--inputs", "in.npz", "--outputs", "result")
     assert code == 0
     assert re.search(
-        r"y: float32 \[3, 2\].*CPUExecutionProvider: \d of 1 nodes on native kernels.* m?s for", text, re.S
+        r"y: float32 \[3, 2\].*CPUExecutionProvider: \d of 1 operations on native kernels.* m?s for", text, re.S
     )
     assert sorted(os.listdir()) == ["in.npz", "m.onnx", "result"]
     assert_same([np.load("result")["y"]], [np.maximum(X, 0)])
