@@ -25,7 +25,15 @@ _SUFFIX = ".npy"
 @contextmanager
 def reading(path: Path, kind: str, *failures: type[Exception]) -> Iterator[None]:
     """`failures` are what the format's library raises for a damaged file, beside the usual ones."""
-    damage = (BadZipFile, EOFError, RuntimeError, TokenError, ValueError, zlib.error, *failures)
+    damage: tuple[type[Exception], ...] = (
+        BadZipFile,
+        EOFError,
+        RuntimeError,
+        TokenError,
+        ValueError,
+        zlib.error,
+        *failures,
+    )
     try:
         yield
     except OSError as error:
