@@ -12,6 +12,20 @@ class Overwritable(np.ndarray[Any, Any]):
     """A feed that the caller has bound as an output too. Only the node that computes that output reads its values."""
 
 
+class OverwritableTensor:
+    """The same for a feed in a device's memory. Only a provider that tells its tensors' `byte_bounds` is given one."""
+
+    __slots__ = ("dtype", "shape", "strides", "tensor")
+
+    def __init__(self, tensor: Any) -> None:
+        self.tensor, self.dtype, self.shape, self.strides = tensor, tensor.dtype, tensor.shape, tensor.strides
+
+    itemsize = property(lambda self: self.dtype.itemsize)
+
+
+OVERWRITABLE = (Overwritable, OverwritableTensor)
+
+
 @overridable
 def for_overwriting(xp: ArrayModule, x: Array) -> Array | None:
     """`x` as an array that may be written, if the caller has allowed that. Only for an input that `appends` names."""

@@ -78,7 +78,7 @@ class Blueprint:
         np.maximum.at(self._last_uses, self._cells, _integers(last for _, last in arena.values()))
         self._first_uses = [draft.lifetimes.get(buffer, [0])[0] for buffer in self._blocks]
         self._bases, self._sources, self._addresses = map(_integers, (draft.bases, draft.sources, draft.addresses))
-        self._words = _integers(draft.words)
+        self._words, self._starts = _integers(draft.words), _integers(draft.launches)
         self._pointers, self._pointed = _integers(draft.pointers), _integers(draft.pointers.values())
 
     def recording(self, inputs: Sequence[Facts], tracer: Tracer) -> Recording | None:
@@ -114,7 +114,8 @@ class Blueprint:
 
         table = np.concatenate([fragment.words for fragment in fragments])[self._words]
         table[self._pointers] = bases[self._pointed]
-        table[self._pointers + 1] += places[self._pointed]
+        pointer_places, result_places = places[self._pointed], places[self._outputs].tolist()
+        table[self._pointers + 1] += pointer_places
 
         unplaced: dict[int, Result] = {}  # By variable. Equal layers share one.
 
@@ -132,9 +133,7 @@ class Blueprint:
         return Recording(
             table,
             self._stretches,
-            list(
-                map(result, self._output_variables, self._bases[self._outputs].tolist(), places[self._outputs].tolist())
-            ),
+            list(map(result, self._output_variables, self._bases[self._outputs].tolist(), result_places)),
             block_sizes,
             input_count=len(inputs),
             arena_bytes=int(offsets[-1]),
@@ -144,6 +143,10 @@ class Blueprint:
             weights=self._weights,
             refusals=[fragment.refusals for fragment in fragments],
             summaries=[fragment.summary for fragment in fragments],
+            starts=self._starts,
+            pointers=self._pointers,
+            pointer_places=pointer_places,
+            result_places=result_places,
         )
 
 
@@ -179,7 +182,7 @@ class _Draft:
         self.words: list[int] = []  # For each word of the table, its position in the joined words.
         self.pointers: dict[int, int] = {}  # Buffers by position in the table.
         self.stretches: list[Stretch] = []
-        self._launches = 0
+        self.launches: list[int] = []  # The position of each in the table.
         for group in script.groups:
             self._add(group)
 
@@ -233,8 +236,9 @@ class _Draft:
         for word, buffer, launch in structure.pointers:
             assert buffers[buffer] != self.buffer_of[OMITTED], "a kernel reads a weight that was dropped"
             self.pointers[position + word] = buffers[buffer]
-            self.lifetimes.setdefault(buffers[buffer], [self._launches + launch] * 2)[1] = self._launches + launch
-        self._launches += len(structure.starts)
+            moment = len(self.launches) + launch
+            self.lifetimes.setdefault(buffers[buffer], [moment] * 2)[1] = moment
+        self.launches += [position + word for word in structure.starts]
         for variable, (slot, buffer) in enumerate(zip(group.outputs, structure.results, strict=False), start.variable):
             self.variable_of[slot], self.buffer_of[slot] = variable, buffers[buffer]
         self.stretches.append(Stretch(position, len(self.words), number, [each.label for each in group.operations]))

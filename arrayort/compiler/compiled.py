@@ -10,7 +10,7 @@ from arrayort.compiler.operations import Operation
 from arrayort.compiler.region import Region
 from arrayort.compiler.reporting import Span
 from arrayort.compiler.slots import Step, in_turn
-from arrayort.compiler.stages import Stage, Staging, explain_cut
+from arrayort.compiler.stages import Stage, Staging
 from arrayort.compiler.tracer import Stuck
 from arrayort.errors import attributed
 
@@ -30,17 +30,16 @@ class _Plan:
         self.parts: list[Region | Operation] = [
             kept.get(tuple(x.groups)) or Region(x, staging.compiler) if isinstance(x, Script) else x for x in joined
         ]
-        first = self.parts[0]
-        self.run = first if len(joined) == 1 and isinstance(first, Region) else self.calling(_function)
+        first, self._eagerly = self.parts[0], staging.compiler.eagerly
+        self.run = first if len(joined) == 1 and isinstance(first, Region) else self.calling(self.function_of)
 
     def calling(self, function_of: Callable[[Any], Callable[..., Sequence[Any]]]) -> Callable[..., list[Array]]:
         slots = [part.script if isinstance(part, Region) else part for part in self.parts]
         steps = [Step(function_of(part), own.inputs, own.outputs) for part, own in zip(self.parts, slots, strict=True)]
         return in_turn(steps, self._inputs, self._outputs, {})
 
-
-def _function(part: Region | Operation) -> Callable[..., Sequence[Any]]:
-    return part if isinstance(part, Region) else part.on_numpy
+    def function_of(self, part: Region | Operation) -> Callable[..., Sequence[Any]]:
+        return part if isinstance(part, Region) else self._eagerly(part)
 
 
 class CompiledKernel:
@@ -69,7 +68,7 @@ class CompiledKernel:
                 continue
             self._plan = plan
             for cut in cuts:
-                explain_cut(*cut)
+                self._staging.explain_cut(*cut)
             return results
         raise attributed(stuck.cause, (stuck.operation or stuck.group.lead).label) from stuck.cause
 
@@ -82,7 +81,7 @@ class CompiledKernel:
                     results, own = part.timed(*given)
                     spans.extend(own)
                     return results
-                start, outputs = perf_counter_ns(), part.on_numpy(*given)
+                start, outputs = perf_counter_ns(), self._plan.function_of(part)(*given)
                 shapes = ([getattr(x, "shape", None) for x in side] for side in (given, outputs))
                 spans.append(Span(range(part.position, part.position + 1), start, perf_counter_ns(), *shapes))
                 return outputs

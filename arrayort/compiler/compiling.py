@@ -29,7 +29,7 @@ class Compilation:
         self, compiler: Compiler, nodes: Sequence[Node], selection: Selection, outputs: Sequence[Value]
     ) -> None:
         self._compiler, self._selection, self._outputs = compiler, selection, outputs
-        self._groups = groups_of(nodes, selection.static, outputs)
+        self._groups = groups_of(nodes, selection.static, outputs, compiler.takes_epilogue)
         self.nodes = [node for group in self._groups for node in sorted(group, key=_place_in_group)]
         self.notes = {node: Note(f"{compiler.name} (not traced yet)") for node in self.nodes}
         self._slots: dict[Value, int] = {}

@@ -1,6 +1,6 @@
 """Decides which nodes are traced, which of them are traced together, and which share a call."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from math import prod
 
 from arrayort.compiler.untraceable import Untraceable, check_dtype
@@ -79,7 +79,9 @@ def _counts_positions(node: Node) -> bool:
     return all(map(is_small, (*node.present_inputs, *node.outputs)))
 
 
-def groups_of(nodes: Sequence[Node], static: Collection[Node], outputs: Iterable[Value]) -> list[list[Node]]:
+def groups_of(
+    nodes: Sequence[Node], static: Collection[Node], outputs: Iterable[Value], takes_epilogue: Callable[[Node], bool]
+) -> list[list[Node]]:
     """`nodes` are one region's, in order. A group has at most one node that is not light.
 
     Light nodes join the node that they follow, as its epilogue. The rest then join the node that they lead to.
@@ -96,6 +98,8 @@ def groups_of(nodes: Sequence[Node], static: Collection[Node], outputs: Iterable
             other = group_of[last]
             is_heavy = not all(map(is_light, other))
             if last in static or other[-1] is not last or (is_heavy and has_heavy):
+                continue
+            if follows_only and not all(map(takes_epilogue, other)):
                 continue
             if len(group) + len(other) > _LARGEST_GROUP or not _is_private(last, group, needed):
                 continue

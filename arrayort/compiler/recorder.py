@@ -22,6 +22,9 @@ Fold: TypeAlias = Literal["add", "multiply", "maximum", "minimum", "argmax", "ar
 class Recorder(ABC):
     """The launches of one group, as a table of 64-bit words whose meaning is the provider's own."""
 
+    # A kernel that would cost more, in additions, is cut. This bounds the time to compile it, and its operands.
+    most_extent = 400
+
     def __init__(self) -> None:
         self.words: list[int] = []
         self.starts: list[int] = []  # The position of each launch.

@@ -50,3 +50,8 @@ class Recording(NamedTuple):
     weights: Sequence[Array]
     refusals: Sequence[Mapping[int, tuple[int, Refusal]]]  # As each fragment has them.
     summaries: Sequence[Summary]  # By fragment.
+    # For a device whose launches cannot follow the table by themselves.
+    starts: Array  # The position of each launch.
+    pointers: Array  # The position of each pointer.
+    pointer_places: Array  # Of the buffer of each pointer, from its base.
+    result_places: Sequence[int]  # Likewise for each result.

@@ -6,7 +6,7 @@ from math import inf
 from operator import attrgetter
 from typing import Any
 
-from arrayort.array.overwriting import Overwritable
+from arrayort.array.overwriting import OVERWRITABLE
 from arrayort.array.protocol import Array
 from arrayort.compiler.blueprint import Blueprint, Script
 from arrayort.compiler.fragment import Facts, content_key
@@ -53,7 +53,7 @@ class Region:
     def _replay(self, inputs: Sequence[Array]) -> Replay:
         signature: list[Hashable] = [*map(_form, inputs)]
         for position in self._by_value:
-            signature[position] = content_key(inputs[position], most_elements=inf)
+            signature[position] = content_key(self._compiler.to_host(inputs[position]), most_elements=inf)
         latest = self._latest
         if latest is None or latest[0] != signature:
             key = (self._identity, *signature)
@@ -63,12 +63,12 @@ class Region:
     def _record(self, key: Hashable, inputs: Sequence[Array]) -> Replay:
         layouts = [*map(_form, inputs)]  # A decoder's many caches have one.
         distinct = {
-            layout: Facts(Form.of(x), None, isinstance(x, Overwritable))
+            layout: Facts(Form.of(x), None, isinstance(x, OVERWRITABLE))
             for layout, x in dict(zip(layouts, inputs, strict=True)).items()
         }
         tracer, facts = Tracer(self._compiler), [distinct[layout] for layout in layouts]
         for position in self._by_value:
-            facts[position] = Facts.of(inputs[position].copy())
+            facts[position] = Facts.of(self._compiler.to_host(inputs[position]).copy())
         for blueprint in self._blueprints:
             if recording := blueprint.recording(facts, tracer):
                 break
@@ -78,7 +78,7 @@ class Region:
             assert recording is not None
         self._blueprints = list(dict.fromkeys([blueprint, *self._blueprints]))[:_MOST_BLUEPRINTS]
         replay, keyed = self._compiler.replay(recording), sum([inputs[at].nbytes for at in self._by_value])
-        extra_bytes = keyed + _FACTS_BYTES * len(facts) + _SUMMARY_BYTES * len(recording.summaries)
+        extra_bytes = keyed + replay.held_bytes + _FACTS_BYTES * len(facts) + _SUMMARY_BYTES * len(recording.summaries)
         self._compiler.cache.keep(key, replay, [recording.table, *recording.constants], extra_bytes)
         return replay
 

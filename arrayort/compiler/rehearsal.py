@@ -12,7 +12,7 @@ import numpy as np
 from arrayort.compiler.blueprint import constant_facts
 from arrayort.compiler.fragment import Facts
 from arrayort.compiler.operations import OMITTED, Argument, Group, Role
-from arrayort.compiler.stages import Stage, Staging, explain_cut
+from arrayort.compiler.stages import Stage, Staging
 from arrayort.compiler.tensor import Form, dense_strides
 from arrayort.compiler.tracer import Stuck, Tracer
 from arrayort.compiler.untraceable import Untraceable
@@ -65,7 +65,7 @@ def rehearsed(stages: Sequence[Stage], staging: Staging, types: Mapping[int, Typ
                 rehearse(stage)
             except Stuck as stuck:
                 if isinstance(stuck.cause, _CERTAIN_CAUSES) and (parts := staging.cut(stuck)):
-                    explain_cut(parts, stuck)
+                    staging.explain_cut(parts, stuck)
                     done.pop()
                     pending += reversed(parts)
     return done

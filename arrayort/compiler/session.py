@@ -8,16 +8,18 @@ from weakref import WeakKeyDictionary, proxy
 
 from arrayort.array.protocol import Array
 from arrayort.compiler.cache import Cache
+from arrayort.compiler.operations import Operation
 from arrayort.compiler.recorder import Recorder
 from arrayort.compiler.recording import Recording
 from arrayort.compiler.weights import WeightStore
-from arrayort.graph.ir import Value
+from arrayort.graph.ir import Node, Value
 
 
 class Replay(Protocol):
     """Runs one recording, from any number of threads at once."""
 
     recording: Recording
+    held_bytes: int  # Beside the recording's own, as for copies of its constants.
 
     def __call__(self, inputs: Sequence[Array], clock: list[int] | None = None) -> list[Array]:
         """The inputs have the forms that were recorded. `clock` gets the time before and after each stretch."""
@@ -27,12 +29,13 @@ class Compiler(ABC):
     """A provider's subclass brings the kernels. A graph and the bodies within it share one."""
 
     name: str  # The first word of its kernels in explanations.
+    fallback = "numpy"  # In explanations: what runs a node that does not compile.
     overrides: Mapping[Any, Callable[..., Any]]
 
     def __init__(self) -> None:
         self.cache = Cache()
         weak: Compiler = proxy(self)  # A cycle would keep the weights until the next garbage collection.
-        self.weights = WeightStore(lambda *call: weak._evaluate(*call), self.cache.add_weights)
+        self.weights = WeightStore(lambda *call: weak.prepare(*call), self.cache.add_weights)
         self._numbers: dict[Hashable, int] = {}
         self._identities: WeakKeyDictionary[Value, int] = WeakKeyDictionary()
         self._serials = count()
@@ -44,9 +47,21 @@ class Compiler(ABC):
     def identity(self, constant: Value) -> int:
         return self._identities.setdefault(constant, next(self._serials))
 
-    def _evaluate(
+    def takes_epilogue(self, node: Node) -> bool:
+        """If the node's kernel does not, the light nodes that follow it join the node that they lead to."""
+        return True
+
+    def eagerly(self, operation: Operation) -> Callable[..., Sequence[Any]]:
+        """What runs an operation that does not compile."""
+        return operation.on_numpy
+
+    def to_host(self, value: Any) -> Array:
+        return value
+
+    def prepare(
         self, function: Callable[..., Any], arrays: Sequence[Array | None], settings: Mapping[str, Hashable]
     ) -> Array:
+        """Runs an override's preparation of weights."""
         from arrayort.compiler.region import evaluate  # Preparing weights is itself a region's work.
 
         return evaluate(self, function, arrays, settings)

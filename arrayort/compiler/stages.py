@@ -62,11 +62,10 @@ class Staging:
         outputs = [slot for slot in written if self._readers[slot] > inside[slot]]
         return Script(groups, [slot for slot in read if slot != OMITTED], outputs)
 
-
-def explain_cut(stages: Sequence[Stage], stuck: Stuck) -> None:
-    """Tells users of the operation that a cut has left to NumPy."""
-    cause = stuck.cause
-    reason = str(cause) if isinstance(cause, Untraceable) else f"tracing it raised {type(cause).__name__}: {cause}"
-    for stage in stages:
-        if not isinstance(stage, Group):
-            stage.note.kernel, stage.note.reason = "numpy", reason
+    def explain_cut(self, stages: Sequence[Stage], stuck: Stuck) -> None:
+        """Tells users of the operation that a cut has left uncompiled."""
+        cause = stuck.cause
+        reason = str(cause) if isinstance(cause, Untraceable) else f"tracing it raised {type(cause).__name__}: {cause}"
+        for stage in stages:
+            if not isinstance(stage, Group):
+                stage.note.kernel, stage.note.reason = self.compiler.fallback, reason

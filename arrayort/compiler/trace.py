@@ -14,8 +14,6 @@ from arrayort.compiler.terms import Known, Leaf, Scalar, Term, broadcast, comput
 from arrayort.compiler.untraceable import Untraceable, check_dtype
 from arrayort.interruption import stop_if_terminated
 
-# A kernel that would cost more, in additions, is cut. This bounds the time to compile it.
-_MOST_EXTENT = 400
 # A Python loop over taps or time steps unrolls. Beyond this, NumPy has run it before it would be recorded.
 _MOST_OPERATIONS = 4000
 _PRIMITIVES = ("selection", "scan", "scatter", "reduction", "gather", "copy")
@@ -53,7 +51,7 @@ class Trace:
     def bounded(self, term: Term) -> Term:
         """Each new term that computes passes through here."""
         self.count_operation()
-        if term.extent > _MOST_EXTENT:
+        if term.extent > self.recorder.most_extent:
             return self.constant(evaluated(term)) if can_fold(term) else Leaf(self.stored(term))
         return term
 

@@ -35,6 +35,8 @@ class _ViewOf:
 
 
 class CpuReplay:
+    held_bytes = 0
+
     def __init__(self, recording: Recording, threads: int, policy: ThreadPolicy, workspaces: Workspaces) -> None:
         self.recording, self._policy, self._workspaces = recording, policy, workspaces
         self._results, self._block_sizes = recording.results, recording.block_sizes
