@@ -10,7 +10,7 @@ from importlib.metadata import version
 from typing import Any
 
 from arrayort.eps.cpu.staging.builder import Builder
-from arrayort.eps.cpu.staging.kernel import routine_address
+from arrayort.eps.cpu.staging.kernel import routine
 from arrayort.eps.cpu.staging.target import host_target
 from arrayort.eps.cpu.staging.values import Variable
 
@@ -35,7 +35,7 @@ def peak_gflops() -> float:
     """In float32 on all cores at once: the best of a few attempts."""
     target = host_target()
     chains = target.tiles[0].rows * target.tiles[0].vectors
-    loop = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(routine_address(_multiply_add, target, chains=chains))
+    loop = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(routine(_multiply_add, target, chains=chains)())
     blocks, times = [(ctypes.c_float * (chains * target.lanes))() for _ in range(CORES)], []
     with ThreadPoolExecutor(CORES) as threads:
         for _ in range(_ATTEMPTS):

@@ -112,6 +112,7 @@ class Blueprint:
         offsets = capacities.cumsum()
         places[self._arena], places[self._blocks] = offsets[self._cells] * (bases[self._arena] == ARENA), 0
 
+        tracer.compiler.load_kernels([kernel for fragment in fragments for kernel in fragment.pending_kernels])
         table = np.concatenate([fragment.words for fragment in fragments])[self._words]
         table[self._pointers] = bases[self._pointed]
         pointer_places, result_places = places[self._pointed], places[self._outputs].tolist()

@@ -93,6 +93,11 @@ class Fragment:
             words[position] = address()
         return words
 
+    @property
+    def pending_kernels(self) -> list[Callable[[], int]]:
+        """Those whose addresses `words` has yet to ask for."""
+        return [] if "words" in vars(self) else [kernel for _, kernel in self.kernels]
+
     @staticmethod
     def known(argument_count: int, results: Sequence[Array], address_of: Callable[[Array], int]) -> "Fragment":
         """Of a static group. Its results are constants, and it launches nothing."""

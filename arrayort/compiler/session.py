@@ -70,6 +70,9 @@ class Compiler(ABC):
     def recorder(self, tables: dict[Hashable, Array]) -> Recorder:
         """The recorders of one recording may keep constants for each other in `tables`."""
 
+    def load_kernels(self, kernels: Sequence[Any]) -> None:  # noqa: B027
+        """A chance to compile a recording's new kernels together, before each is asked for its address."""
+
     @abstractmethod
     def replay(self, recording: Recording) -> Replay: ...
 

@@ -69,9 +69,8 @@ def eager(monkeypatch):
 def uncompiled(monkeypatch):
     """Kernels get numbers in place of addresses."""
     numbers = {}
-    monkeypatch.setattr(
-        recorder, "kernel_address", lambda *kernel, **fixed: numbers.setdefault((*kernel, *fixed.items()), len(numbers))
-    )
+    monkeypatch.setattr(recorder.Kernel, "__call__", lambda kernel: numbers.setdefault(kernel, len(numbers)))
+    monkeypatch.setattr(NativeCompiler, "load_kernels", lambda compiler, kernels: None)
 
 
 def fragments_of(function, argument_count, result_count=1, threads=2):

@@ -8,7 +8,7 @@ import pytest
 from arrayort import InferenceSession, errors
 from arrayort.eps.cpu import native, pool
 from arrayort.eps.cpu.staging import jit
-from arrayort.eps.cpu.staging.builder import Builder
+from arrayort.eps.cpu.staging.kernel import routine
 from arrayort.eps.cpu.staging.target import baseline
 from tests.native.harness import model_of
 from tests.native.test_bounds import integer_product, model_and_feeds, per_channel, product, winograd
@@ -64,12 +64,12 @@ def model_of_sequences_and_trees():
 def test_every_kernel_compiles(name, triple, elf_machine, dot_products, monkeypatch):
     target, objects = baseline(name, triple), []
 
-    def compile_only(function):
-        objects.append(jit.compile_object(function.source(), function.target))
+    def compile_only(code, target):
+        objects.append(code.object_file)
         return 0
 
     monkeypatch.setattr(native, "host_target", lambda: target)
-    monkeypatch.setattr(jit, "load", compile_only)
+    monkeypatch.setattr(jit, "link", compile_only)
     monkeypatch.setattr(pool.POOL, "run", lambda *arguments: None)
     for model, feeds in (model_with_every_kernel(), model_of_sequences_and_trees()):
         session(model).run(None, feeds)
@@ -81,9 +81,7 @@ def test_every_kernel_compiles(name, triple, elf_machine, dot_products, monkeypa
         model, feeds = model_and_feeds(family, np.random.default_rng(0))
         InferenceSession(model, providers=[("CPUExecutionProvider", {"precision": "bfloat16"})]).run(None, feeds)
     for stage in (pool.stage_leader, pool.stage_worker):
-        function = Builder(target)
-        stage(function)
-        compile_only(function)
+        routine(stage, target)()
     assert len(objects) >= 15
     assert {int.from_bytes(code[18:20], "little") for code in objects} == {elf_machine}
 

@@ -1,6 +1,6 @@
 """The compiler of a session's CPU provider, and its claims."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import partial
 
 from arrayort.array.protocol import Array
@@ -15,6 +15,7 @@ from arrayort.eps.cpu.overrides import OVERRIDES
 from arrayort.eps.cpu.pool import POOL
 from arrayort.eps.cpu.recorder import CpuRecorder, Settings
 from arrayort.eps.cpu.replay import CpuReplay
+from arrayort.eps.cpu.staging.kernel import Kernel, load_together
 from arrayort.eps.cpu.staging.target import host_target
 from arrayort.eps.cpu.workspaces import Workspaces
 
@@ -30,6 +31,9 @@ class NativeCompiler(Compiler):
 
     def recorder(self, tables: dict[Hashable, Array]) -> CpuRecorder:
         return CpuRecorder(self._settings, tables)
+
+    def load_kernels(self, kernels: Sequence[Kernel]) -> None:
+        load_together(kernels, self._settings.threads)
 
     def replay(self, recording: Recording) -> CpuReplay:
         return CpuReplay(recording, self._settings.threads, self._policy, self._workspaces)

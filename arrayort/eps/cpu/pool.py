@@ -20,6 +20,7 @@ from arrayort.eps.cpu.options import ThreadPolicy
 from arrayort.eps.cpu.staging import jit
 from arrayort.eps.cpu.staging.builder import Builder
 from arrayort.eps.cpu.staging.float_mode import float_mode, flush_bits, set_float_mode
+from arrayort.eps.cpu.staging.kernel import routine
 from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.target import runnable
 from arrayort.eps.cpu.staging.values import Operand, Staged, Variable
@@ -160,9 +161,7 @@ def stage_worker(k: Builder) -> None:
 
 @cache
 def _native(stage: Callable[[Builder], None], parameters: int) -> Callable[..., None]:
-    k = Builder(next(iter(runnable().values())))
-    stage(k)
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * parameters)(jit.load(k))
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * parameters)(routine(stage, next(iter(runnable().values())))())
 
 
 def prepare() -> None:

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Hashable
-from functools import partial, reduce
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from arrayort.compiler.symbols import greatest, least, repeated
 from arrayort.compiler.tensor import Tensor
 from arrayort.eps.cpu.primitives import maps, reductions, scans, selection
 from arrayort.eps.cpu.staging.functions import ELEMENTS
-from arrayort.eps.cpu.staging.kernel import Stage, kernel_address
+from arrayort.eps.cpu.staging.kernel import Kernel, Stage
 from arrayort.eps.cpu.staging.target import Target
 from arrayort.limits import check_size
 
@@ -72,7 +72,8 @@ class CpuRecorder(Recorder):
             return
         start = len(self.words)
         self.words += (0, tasks, 0)
-        self.kernels.append((start, partial(kernel_address, stage, self.target, self._write(arguments), **fixed)))
+        kernel = Kernel(stage, self.target, self._write(arguments), tuple(fixed.items()))
+        self.kernels.append((start, kernel))
         self.words[start + 2] = len(self.words) - start
         self.starts.append(start)
         if refusal is not None:
@@ -90,6 +91,10 @@ class CpuRecorder(Recorder):
             elif isinstance(argument, Tensor):
                 self.write_pointer(argument)
                 structure.append(ELEMENTS[argument.dtype])
+            elif isinstance(argument, Kernel):
+                self.kernels.append((len(self.words), argument))
+                self.words.append(0)
+                structure.append(int)
             elif isinstance(argument, float):
                 self.words += struct.unpack("i", struct.pack("f", argument))
                 structure.append(float)

@@ -3,7 +3,7 @@
 from arrayort.eps.cpu.kernels.arithmetic import Arithmetic
 from arrayort.eps.cpu.kernels.tile import prefetches_per_turn
 from arrayort.eps.cpu.staging.builder import Builder
-from arrayort.eps.cpu.staging.kernel import routine_address
+from arrayort.eps.cpu.staging.kernel import Kernel, routine
 from arrayort.eps.cpu.staging.target import Target, Tile
 
 LONGEST_FLOAT_SUM = 4608  # Terms, as 3x3 filters of 512 channels have. Even equal terms are then within some 5e-5.
@@ -37,8 +37,8 @@ def _multiply_deep_tile(k: Builder, *, tile: Tile, arithmetic: Arithmetic) -> No
             out.store(row * out_stride + at, totals.load(row * width + at).convert("fptrunc", "float"))
 
 
-def deep_tile_routine(target: Target, tile: Tile, arithmetic: Arithmetic, depth: int) -> int:
-    """The routine's address, or 0 for a product whose sums are short or exact."""
+def deep_tile_routine(target: Target, tile: Tile, arithmetic: Arithmetic, depth: int) -> Kernel | int:
+    """0 for a product whose sums are short or exact."""
     if depth <= LONGEST_FLOAT_SUM or arithmetic.sums != "float":
         return 0
-    return routine_address(_multiply_deep_tile, target, tile=tile, arithmetic=arithmetic)
+    return routine(_multiply_deep_tile, target, tile=tile, arithmetic=arithmetic)

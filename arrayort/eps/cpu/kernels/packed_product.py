@@ -10,7 +10,7 @@ from arrayort.eps.cpu.kernels import ceil_div, round_up, task_range
 from arrayort.eps.cpu.kernels.epilogue import Lines, Operands, finish
 from arrayort.eps.cpu.kernels.padding import padded
 from arrayort.eps.cpu.staging.builder import Builder
-from arrayort.eps.cpu.staging.kernel import TaskBuilder, routine_address
+from arrayort.eps.cpu.staging.kernel import TaskBuilder, routine
 from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.values import Staged, Variable
 
@@ -177,7 +177,7 @@ def multiply_packed(a: Tensor, panels: Tensor, packing: Packing, out: Tensor, ep
     recorder.launch(
         _packed_product,
         bands * groups,
-        routine_address(_multiply_tile, recorder.target, packing=packing, vectors=vectors),
+        routine(_multiply_tile, recorder.target, packing=packing, vectors=vectors),
         Lines(a, 0, a.strides[0]),
         panels,
         Lines(out, 0, out.strides[1]),

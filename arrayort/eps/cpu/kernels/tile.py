@@ -9,7 +9,7 @@ from arrayort.compiler.symbols import repeated
 from arrayort.eps.cpu.kernels import ceil_div
 from arrayort.eps.cpu.kernels.arithmetic import FLOATS, Arithmetic
 from arrayort.eps.cpu.staging.builder import Builder
-from arrayort.eps.cpu.staging.kernel import routine_address
+from arrayort.eps.cpu.staging.kernel import Kernel, routine
 from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.target import Target, Tile
 from arrayort.eps.cpu.staging.values import Staged, Variable
@@ -87,8 +87,8 @@ def _multiply_tile(k: Builder, *, tile: Tile, arithmetic: Arithmetic) -> None:
                     out.store(out_stride * r + v * k.lanes, total.get())
 
 
-def tile_routine(target: Target, tile: Tile, arithmetic: Arithmetic = FLOATS) -> int:
-    return routine_address(_multiply_tile, target, tile=tile, arithmetic=arithmetic)
+def tile_routine(target: Target, tile: Tile, arithmetic: Arithmetic = FLOATS) -> Kernel:
+    return routine(_multiply_tile, target, tile=tile, arithmetic=arithmetic)
 
 
 def row_tiles(k: Builder, tile: Tile, start: Staged, stop: Staged) -> Iterator[tuple[Staged, Staged]]:

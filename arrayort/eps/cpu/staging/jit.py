@@ -4,19 +4,33 @@ import ctypes
 import hashlib
 import os
 import threading
+from collections import defaultdict
+from contextlib import AbstractContextManager, suppress
 from functools import cache
+from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
 from arrayort.eps.cpu.staging import cache as disk
-from arrayort.eps.cpu.staging.builder import ENTRY_POINT, Builder
+from arrayort.eps.cpu.staging.builder import ENTRY_POINT
 from arrayort.eps.cpu.staging.target import Target
 
-_lock = threading.Lock()
+LLVM_VERSION = llvm.llvm_version_info
+# Kernels are vectorised and unrolled as they are staged. A standard pipeline takes five times as long as these.
+_PASSES = ("sroa", "simplify_cfg", "instruction_combine", "loop_rotate", "simplify_cfg")
+
+LOCK = threading.Lock()  # Held around all compiling and linking, so that a fork never finds LLVM at work.
 _addresses: dict[str, int] = {}
+_idle_machines: defaultdict[Target, list[llvm.TargetMachine]] = defaultdict(list)
+_this_thread = threading.local()
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+    os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+
+
+class Code(NamedTuple):
+    key: str  # A hash of the source and of how it was compiled.
+    object_file: bytes
 
 
 def immortal(thing: object) -> None:
@@ -29,17 +43,39 @@ def check() -> None:
     llvm.check_jit_execution()
 
 
-def _new_machine(target: Target) -> llvm.TargetMachine:
-    if target.triple == llvm.get_process_triple():  # The others' code then stays on disk.
+class _LockForOthers:
+    """llvmlite lets one thread at a time into LLVM. A compile that has its own context and machine needs no lock."""
+
+    def __init__(self, lock: AbstractContextManager[object]) -> None:
+        self._lock = lock
+
+    def __enter__(self) -> None:
+        if not getattr(_this_thread, "is_compiling", False):
+            self._lock.__enter__()
+
+    def __exit__(self, *exception: None) -> None:
+        if not getattr(_this_thread, "is_compiling", False):
+            self._lock.__exit__(None, None, None)
+
+
+with suppress(AttributeError):  # With an llvmlite that is built otherwise, compiles only take turns.
+    for _call in (llvm.ffi.lib.LLVMPY_RunNewModulePassManager, llvm.ffi.lib.LLVMPY_TargetMachineEmitToMemory):
+        _call._lock = _LockForOthers(_call._lock)
+
+
+@cache
+def _llvm_target(triple: str) -> llvm.Target:
+    if triple == llvm.get_process_triple():  # The others' code then stays on disk.
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
     else:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
-    return llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, opt=2, jit=True)
+    return llvm.Target.from_triple(triple)
 
 
-_machine = cache(_new_machine)
+def _new_machine(target: Target) -> llvm.TargetMachine:
+    return _llvm_target(target.triple).create_target_machine(target.cpu, target.features, opt=2, jit=True)
 
 
 @cache
@@ -50,31 +86,52 @@ def _engine(target: Target) -> llvm.ExecutionEngine:
 
 
 def compile_object(source: str, target: Target) -> bytes:
-    machine = _machine(target)
-    module = llvm.parse_assembly(source)
-    module.triple, module.data_layout = target.triple, str(machine.target_data)
-    module.verify()
-    # Kernels are vectorised and unrolled as they are staged, so a light pipeline does as well as a slow one.
-    tuning = llvm.create_pipeline_tuning_options(speed_level=1)
-    tuning.loop_unrolling = tuning.loop_vectorization = tuning.loop_interleaving = False
-    passes = llvm.create_pass_builder(machine, tuning)
-    passes.getModulePassManager().run(module, passes)
-    return machine.emit_object(module)
+    """Several threads may do this at once."""
+    try:
+        machine = _idle_machines[target].pop()
+    except IndexError:
+        machine = _new_machine(target)
+    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+        module.triple, module.data_layout = target.triple, str(machine.target_data)
+        module.verify()
+        _this_thread.is_compiling = True
+        try:
+            _optimize(module, machine)
+            object_file = machine.emit_object(module)
+        finally:
+            _this_thread.is_compiling = False
+    _idle_machines[target].append(machine)
+    return object_file
 
 
-def load(function: Builder) -> int:
-    """Loads the function into this process, from the disk cache if it is there, and gives its address."""
-    source, target = function.source(), function.target
-    key = hashlib.sha256(f"{llvm.llvm_version_info} {target}\n{source}".encode()).hexdigest()
-    with _lock:
-        if key not in _addresses:
-            symbol, code = f"kernel_{key}", disk.read(key)
-            if code is None:
-                code = compile_object(source.replace(ENTRY_POINT, symbol), target)
-                disk.write(key, code)
-            immortal(code)  # LLVM reads it in place.
-            engine = _engine(target)
-            engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-            engine.finalize_object()
-            _addresses[key] = engine.get_function_address(symbol)
-        return _addresses[key]
+def _optimize(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
+    passes = llvm.create_new_module_pass_manager()
+    for name in _PASSES:
+        getattr(passes, f"add_{name}_pass")()
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1))
+    (builder.getModulePassManager() if os.environ.get("FULL_PASSES") else passes).run(module, builder)
+
+
+def stored(key: str) -> Code | None:
+    object_file = disk.read(key)
+    return None if object_file is None else Code(key, object_file)
+
+
+def built(source: str, target: Target) -> Code:
+    """From the disk cache if it is there."""
+    key = hashlib.sha256(f"{LLVM_VERSION} {_PASSES} {target}\n{source}".encode()).hexdigest()
+    if (code := stored(key)) is None:
+        code = Code(key, compile_object(source.replace(ENTRY_POINT, f"kernel_{key}"), target))
+        disk.write(*code)
+    return code
+
+
+def link(code: Code, target: Target) -> int:
+    """Loads the code into this process, and gives its address."""
+    if code.key not in _addresses:
+        immortal(code.object_file)  # LLVM reads it in place.
+        engine = _engine(target)
+        engine.add_object_file(llvm.ObjectFileRef.from_data(code.object_file))
+        engine.finalize_object()
+        _addresses[code.key] = engine.get_function_address(f"kernel_{code.key}")
+    return _addresses[code.key]

@@ -1,20 +1,25 @@
 """Kernels as plain functions: positional parameters are run-time arguments, keyword-only ones are compiled in.
 
-An argument is an int, a float, a tensor (which arrives as a Pointer), None, or a tuple of these. The kernel is staged
-once for each structure of arguments and each set of keywords, never for a size.
+An argument is an int, a float, a tensor (which arrives as a Pointer), a routine, None, or a tuple of these. The kernel is
+staged once for each structure of arguments and each set of keywords, never for a size.
 """
 
-from collections.abc import Callable, Hashable, Iterator
-from functools import cache
+import threading
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import suppress
 from itertools import count
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+from arrayort.eps.cpu.staging import cache as disk
 from arrayort.eps.cpu.staging import jit
 from arrayort.eps.cpu.staging.builder import Builder
+from arrayort.eps.cpu.staging.descriptions import description_key
 from arrayort.eps.cpu.staging.target import Target
 from arrayort.eps.cpu.staging.values import Staged
 
 Stage: TypeAlias = Callable[..., None]
+_MOST_COMPILERS = 8  # Each holds several MiB, and staging, which needs the GIL, would keep more of them waiting.
 
 
 class TaskBuilder(Builder):
@@ -47,16 +52,80 @@ class TaskBuilder(Builder):
         return self.pointer_at(self._bases[word] + self._words[next(positions)], structure)
 
 
-@cache
-def kernel_address(stage: Stage, target: Target, structure: Hashable, **fixed: Hashable) -> int:
-    k = TaskBuilder(target)
-    stage(k, *k.argument(structure, count()), **fixed)
-    return jit.load(k)
+class Kernel(NamedTuple):
+    """Names one function's machine code. Calling it gives the address, and compiles the code if need be."""
+
+    stage: Stage
+    target: Target
+    structure: Hashable  # Of a launch's arguments. None for a routine.
+    fixed: tuple[tuple[str, Hashable], ...]
+
+    def __call__(self) -> int:
+        if self not in _addresses:
+            with jit.LOCK:
+                _addresses[self] = jit.link(_stored(self) or _built(self), self.target)
+        return _addresses[self]
+
+    def source(self) -> str:
+        if self.structure is None:
+            self.stage(routine := Builder(self.target), **dict(self.fixed))
+            return routine.source()
+        k = TaskBuilder(self.target)
+        self.stage(k, *k.argument(self.structure, count()), **dict(self.fixed))
+        return k.source()
 
 
-@cache
-def routine_address(stage: Stage, target: Target, **fixed: Hashable) -> int:
-    """A function that kernels call, and that declares its own parameters."""
-    k = Builder(target)
-    stage(k, **fixed)
-    return jit.load(k)
+_addresses: dict[Kernel, int] = {}
+
+
+def routine(stage: Stage, target: Target, **fixed: Hashable) -> Kernel:
+    """A function that kernels call, and that declares its own parameters. As an argument, it arrives as its address."""
+    return Kernel(stage, target, None, tuple(fixed.items()))
+
+
+def _stored(kernel: Kernel) -> jit.Code | None:
+    """Staging costs a tenth of compiling, so the cache also finds a kernel by its description."""
+    alias = description_key(kernel)
+    key = alias and disk.read(alias)
+    return jit.stored(key.decode()) if key else None
+
+
+def _built(kernel: Kernel) -> jit.Code:
+    code = jit.built(kernel.source(), kernel.target)
+    if alias := description_key(kernel):
+        disk.write(alias, code.key.encode())
+    return code
+
+
+def load_together(kernels: Iterable[Kernel], threads: int) -> None:
+    """Compiles those that are in no cache on several threads. A kernel that fails raises when it is called."""
+    if not (missing := [kernel for kernel in dict.fromkeys(kernels) if kernel not in _addresses]):
+        return
+    with jit.LOCK:
+        codes = {kernel: _stored(kernel) for kernel in missing}
+        # Routines are the largest, so they go first.
+        unbuilt = sorted([kernel for kernel in missing if not codes[kernel]], key=lambda k: k.structure is not None)
+        codes |= _on_threads(_built, deque(unbuilt), min(threads, len(unbuilt), _MOST_COMPILERS))
+        _addresses.update({kernel: jit.link(code, kernel.target) for kernel, code in codes.items() if code})
+
+
+def _on_threads(build: Callable[[Kernel], jit.Code], queue: deque[Kernel], threads: int) -> dict[Kernel, jit.Code]:
+    codes = {}
+
+    def work() -> None:
+        with suppress(Exception):  # The queue is empty, or calling the kernel will raise again.
+            while kernel := queue.popleft():
+                codes[kernel] = build(kernel)
+
+    helpers = []
+    try:
+        with suppress(RuntimeError):  # No more threads can start.
+            for _ in range(threads - 1):
+                (helper := threading.Thread(target=work, name="arrayort-compiler")).start()
+                helpers.append(helper)
+        work()
+    finally:
+        queue.clear()  # After Ctrl-C, each helper ends with its present kernel.
+        for helper in helpers:
+            helper.join()
+    return codes
