@@ -34,6 +34,7 @@ from arrayort.api.selection import selected_devices
 from arrayort.api.stored import StoredModel, open_model
 from arrayort.eps.devices import CPU
 from arrayort.errors import EPFail, message_of
+from arrayort.garbage import collection_paused
 from arrayort.graph.load import Model, ModelMetadata
 from arrayort.graph.source import ModelSource
 from arrayort.reports.profile import Profile
@@ -49,6 +50,7 @@ class InferenceSession(Description):
     `providers` lists names or (name, options) pairs in order of priority. Other keywords are accepted and ignored.
     """
 
+    @collection_paused()
     def __init__(
         self,
         path_or_bytes: ModelSource,

@@ -10,6 +10,7 @@ import numpy as np
 
 from arrayort.array.checks import check_divisor, check_index_range, check_position, matmul_shape
 from arrayort.array.dtypes import FLOAT32, accumulator
+from arrayort.array.error_function import erf
 from arrayort.array.protocol import Array, ArrayModule, DType
 from arrayort.array.sizes import size_checked
 from arrayort.array.sums import accurate_einsum, accurate_matmul, accurate_scatter_add
@@ -32,9 +33,7 @@ class NumPyModule:
                 setattr(self, name, size_checked(name, getattr(library, name)))
 
     def erf(self, x: Array) -> Array:
-        from scipy.special import erf  # Slow to import, and the native path has its own.
-
-        return erf(x.astype(accumulator(x.dtype), copy=False)).astype(x.dtype, copy=False)
+        return erf(np.asarray(x, accumulator(x.dtype))).astype(x.dtype, copy=False)
 
     def matmul(self, a: Array, b: Array) -> Array:
         wide = accumulator(a.dtype)

@@ -1,4 +1,4 @@
-"""Operators, each written once against the array-module protocol. Importing this package registers them all."""
+"""Operators, each written once against the array-module protocol. Importing this package registers ONNX's own."""
 
 import importlib
 import pkgutil

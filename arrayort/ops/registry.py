@@ -6,7 +6,9 @@ for several outputs. It never writes to an input, and may return an input or a v
 A string tensor is an object array of str, a sequence a list, a map a dict, and an optional its content or None.
 """
 
+import importlib
 import inspect
+import pkgutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -151,8 +153,8 @@ def op(
     """
 
     def register(function: F) -> F:
-        inputs = list(inspect.signature(function).parameters)[1:]
-        if since in versions_of(domain, op_type):
+        inputs = list(_parameters(function))[1:]
+        if since in _DEFINITIONS.get((domain, op_type), {}):
             raise ValueError(f"{op_type} is already defined for opset {since}")
         host_inputs, keywords = frozenset(map(inputs.index, host)), _keywords(function)[0]
         advice = frozenset(map(inputs.index, reads)), tuple(weights), light, varies, tuple(appends)
@@ -165,17 +167,32 @@ def op(
 
 def define(domain: str, op_type: str, definition: Definition) -> None:
     """Replaces any that starts at the same opset."""
-    _DEFINITIONS[domain, op_type] = {**versions_of(domain, op_type), definition.since: definition}
+    _DEFINITIONS[domain, op_type] = {**_DEFINITIONS.get((domain, op_type), {}), definition.since: definition}
 
 
 def versions_of(domain: str, op_type: str) -> Mapping[int, Definition]:
+    _register_other_domains()
     return _DEFINITIONS.get((domain, op_type), {})
+
+
+@cache
+def _register_other_domains() -> None:
+    """Most models need none of these, and importing them takes as long as loading a small model."""
+    for name in ("contrib", "ml"):
+        package = importlib.import_module(f"arrayort.ops.{name}")
+        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+            importlib.import_module(module.name)
+
+
+@cache
+def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(function).parameters
 
 
 @cache
 def _keywords(function: Callable[..., Any]) -> tuple[frozenset[str], bool]:
     """The names that `function` takes as attributes, and whether it takes any other too."""
-    parameters = inspect.signature(function).parameters.values()
+    parameters = _parameters(function).values()
     # Only a definition, whose first parameter is the array module, has inputs.
     has_inputs = any(p.name == "xp" for p in parameters)
     names = frozenset(p.name for p in parameters if p.kind is p.KEYWORD_ONLY or not has_inputs)
@@ -184,10 +201,14 @@ def _keywords(function: Callable[..., Any]) -> tuple[frozenset[str], bool]:
 
 def find(domain: str, op_type: str, opset: int) -> Definition | None:
     """The newest definition that is not above `opset`."""
-    versions = versions_of(domain, op_type)
+    return _newest(_DEFINITIONS.get((domain, op_type), {}), opset) or _newest(versions_of(domain, op_type), opset)
+
+
+def _newest(versions: Mapping[int, Definition], opset: int) -> Definition | None:
     return versions.get(max((since for since in versions if since <= opset), default=0))
 
 
 def registered() -> dict[tuple[str, str], list[int]]:
     """The opsets at which each (domain, operator) has a definition."""
+    _register_other_domains()
     return {key: sorted(versions) for key, versions in sorted(_DEFINITIONS.items())}

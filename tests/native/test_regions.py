@@ -64,7 +64,7 @@ def test_inputs_and_sizes_that_were_equal_may_then_differ():
 def test_new_sizes_compile_nothing(monkeypatch):
     native = session(layers())
     native.run(None, {"x0": floats(5, 40)})
-    monkeypatch.setattr(jit, "load", lambda function: pytest.fail("a kernel was staged"))
+    monkeypatch.setattr(jit, "link", lambda *code: pytest.fail("a new kernel was needed"))
     assert [native.run(None, {"x0": floats(n, 40)})[0].shape for n in (1, 2, 777)] == [(1, 40), (2, 40), (777, 40)]
 
 
@@ -78,7 +78,7 @@ def test_new_lengths_of_both_operands_compile_nothing(between, monkeypatch):
     ]
     native = session(build(nodes, {"x": floats(1, 8)}))
     native.run(None, {"x": floats(64, 8)})
-    monkeypatch.setattr(jit, "load", lambda function: pytest.fail("a kernel was staged"))
+    monkeypatch.setattr(jit, "link", lambda *code: pytest.fail("a new kernel was needed"))
     assert all(native.run(None, {"x": floats(n, 8)})[0].shape == (n, 8) for n in range(1, 70))
 
 
@@ -222,6 +222,6 @@ def test_layers_that_differ_in_a_constant_share_their_kernels(monkeypatch):
         return session(build(nodes, {"x": x}, {"w": np.eye(5, dtype=np.float32), "factor": factor})).run(None, {"x": x})
 
     scaled(np.float32(0.3))
-    monkeypatch.setattr(jit, "load", None)
+    monkeypatch.setattr(jit, "link", None)
     for factor in np.float32([0.7, -1e-40, 3e30]):
         assert_same(scaled(factor), [x * factor], 0, 0)

@@ -26,10 +26,19 @@ def _sources_digest() -> str:
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest() if files else ""
 
 
+@cache
+def _described_target(target: Target) -> str:
+    return hashlib.sha256(repr(target).encode()).hexdigest()
+
+
 def _described(part: object) -> str:
     """The same in every process, and different for parts that could stage differently."""
-    if part is None or isinstance(part, int | float | str | np.dtype | Enum | Target):
+    if part is None or isinstance(part, int | float | str | Enum):
         return repr(part)
+    if isinstance(part, np.dtype):
+        return f"{part.type.__name__}{part.str}"
+    if isinstance(part, Target):
+        return _described_target(part)
     if isinstance(part, tuple):
         return f"{_described(type(part))}({','.join(map(_described, part))})"
     if isinstance(part, type | FunctionType):
