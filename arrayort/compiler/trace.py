@@ -31,8 +31,8 @@ class Trace:
         return stored(self.recorder, term, in_c_order)
 
     def main_kernel(self) -> str:
-        """For people. An override counts for more than any primitive."""
-        ranked = [*[name for name in self.kernels if name not in _PRIMITIVES], *_PRIMITIVES]
+        """For people. The last override counts for more than earlier ones, and than any primitive."""
+        ranked = [*[name for name in self.kernels[::-1] if name not in _PRIMITIVES], *_PRIMITIVES]
         return next(
             (name for name in ranked if name in self.kernels), "elementwise" if self.recorder.starts else "view"
         )

@@ -101,8 +101,9 @@ def per_channel(rng):
         node("MaxPool", ["x"], ["most"], kernel_shape=[3, 3], **window(rng)),
         node("AveragePool", ["x"], ["mean"], kernel_shape=[2, 3], **window(rng)),
         node("GlobalMaxPool", ["x"], ["peak"]),
+        node("Conv", ["x", "fed"], ["blurred"], group=channels, **window(rng)),  # Its window is not compiled in.
     ]
-    return nodes, image(rng, channels), {"w": floats(channels, 1, 3, 3)}
+    return nodes, image(rng, channels) | {"fed": floats(channels, 1, 2, 3)}, {"w": floats(channels, 1, 3, 3)}
 
 
 def attention(rng):

@@ -84,7 +84,9 @@ def test_powers_are_native(exponent):
     weights = {"e": np.float32(exponent) if isinstance(exponent, float) else exponent}
     model = build([node("Pow", ["x", "e"], ["y"])], {"x": LINE}, weights)
     assert kernels_of(session(model)) == {"native elementwise"}
-    assert_same(session(model).run(None, {"x": LINE}), session(model, native=False).run(None, {"x": LINE}))
+    with np.errstate(all="ignore"):  # Given one exponent of 0.5, NumPy takes the root, which is NaN at -inf.
+        expected = np.power(LINE, np.full_like(LINE, exponent))
+    assert_same(session(model).run(None, {"x": LINE}), [expected])
 
 
 def test_a_very_long_chain_is_cut_into_kernels():

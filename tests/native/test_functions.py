@@ -82,7 +82,9 @@ def run(target, dtype, jobs, lanes, a, b):
     size = -(-a.size // MOST_LANES) * MOST_LANES
     arrays = [np.resize(a, size), np.resize(b, size), *(np.zeros(size, result_type(job, dtype)) for job in jobs)]
     signature = ctypes.CFUNCTYPE(None, ctypes.c_int64, *[ctypes.c_void_p] * len(arrays))
-    signature(jit.link(jit.built(staged(target, dtype, jobs, lanes).source(), target), target))(size, *(array.ctypes.data for array in arrays))
+    signature(jit.link(jit.built(staged(target, dtype, jobs, lanes).source(), target), target))(
+        size, *(array.ctypes.data for array in arrays)
+    )
     return [array[: a.size] for array in arrays[2:]]
 
 

@@ -108,11 +108,45 @@ run(); print(len(compiles))
 """
 
 
+def aliases_and_kernels(cache):
+    files = sorted(cache.iterdir())
+    return [[file for file in files if (file.stat().st_size < 100) == is_alias] for is_alias in (True, False)]
+
+
+def test_a_filled_cache_spares_staging_and_a_change_of_source_does_not(tmp_path):
+    count = """
+from arrayort.eps.cpu.staging import descriptions, kernel
+staged, source = [], kernel.Kernel.source
+kernel.Kernel.source = lambda self: staged.append(1) or source(self)
+"""
+    report = COUNT_COMPILES + "print(len(staged))"
+    compiled, staged = python(count + report, ARRAYORT_CACHE_DIR=str(tmp_path))
+    assert python(count + report, ARRAYORT_CACHE_DIR=str(tmp_path)) == ["0", "0"]
+    edited = count + "descriptions._sources_digest = lambda: 'edited'"
+    assert python(edited + report, ARRAYORT_CACHE_DIR=str(tmp_path)) == ["0", staged] != ["0", "0"]
+    assert compiled == staged
+
+
+def test_compile_fills_a_cache_that_later_runs_only_read(tmp_path):
+    cache, saved = tmp_path / "cache", tmp_path / "model.onnx"
+    fill = f"""
+import onnx
+from arrayort.tools.cli import main
+onnx.save(model, {str(saved)!r})
+print(main(["compile", {str(saved)!r}, "--share", "--shape", "a=300x200"]))
+"""
+    assert python(fill, ARRAYORT_CACHE_DIR=str(cache))[-1] == "0"
+    assert {file.stat().st_mode & 0o777 for file in (cache, *cache.iterdir())} == {0o755, 0o644}
+    assert python(COUNT_COMPILES, ARRAYORT_CACHE_DIR=str(cache)) == ["0"]
+    assert python(fill, ARRAYORT_CACHE_DIR=str(saved / "not a folder")) == ["1"]
+
+
 def test_kernels_are_cached_on_disk_and_damage_costs_only_time(tmp_path):
     cache = tmp_path / "cache"
     (cold,) = python(COUNT_COMPILES, ARRAYORT_CACHE_DIR=str(cache))
-    files = sorted(cache.iterdir())
-    assert int(cold) == len(files) > 2
+    aliases, files = aliases_and_kernels(cache)
+    assert int(cold) == len(files) == len(aliases) > 2
+    aliases[0].write_bytes(aliases[1].read_bytes())
     assert cache.stat().st_mode & 0o077 == 0
     files[0].write_bytes(files[0].read_bytes()[:100])
     files[1].write_bytes(files[2].read_bytes())
@@ -123,12 +157,12 @@ def test_kernels_are_cached_on_disk_and_damage_costs_only_time(tmp_path):
 def test_a_kernel_that_others_could_have_written_is_not_run(tmp_path):
     python(COUNT_COMPILES, ARRAYORT_CACHE_DIR=str(tmp_path))
     assert {file.stat().st_mode & 0o777 for file in tmp_path.iterdir()} == {0o600}
-    next(tmp_path.iterdir()).chmod(0o666)
+    aliases_and_kernels(tmp_path)[1][0].chmod(0o666)
     assert python(COUNT_COMPILES, ARRAYORT_CACHE_DIR=str(tmp_path)) == ["1"]
 
 
 def test_a_full_disk_leaves_nothing_half_written(tmp_path):
-    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (50, 50))"
     assert int(python(limit + COUNT_COMPILES, ARRAYORT_CACHE_DIR=str(tmp_path))[0]) > 2
     assert list(tmp_path.iterdir()) == []
 

@@ -38,7 +38,8 @@ def split(constant, feeds, weights):
 @pytest.mark.parametrize(("a", "b"), SHAPES)
 def test_matmul(a, b, constant):
     inputs = split(constant, {"a": floats(*a)}, {"b": floats(*b, seed=1)})
-    assert_native_matches([node("MatMul", ["a", "b"], ["y"])], *inputs, kernel="product")
+    is_thin_weight = constant and (len(b) == 1 or b[-1] == 1 or 0 in b)  # A reduction or a map serves those.
+    assert_native_matches([node("MatMul", ["a", "b"], ["y"])], *inputs, kernel=None if is_thin_weight else "product")
 
 
 @pytest.mark.parametrize("rows", range(1, 20))
@@ -83,7 +84,8 @@ def test_an_epilogue_reaches_every_vector_of_every_tile(columns, function):
 @pytest.mark.parametrize(("depth", "columns"), [(16, 1), (32, 64), (37, 17), (70, 131)])
 def test_a_transposed_right_operand(depth, columns, constant):
     inputs = split(constant, {"a": floats(5, depth)}, {"b": floats(columns, depth, seed=1)})
-    assert_native_matches([node("Gemm", ["a", "b"], ["y"], transB=1)], *inputs, kernel="product")
+    kernel = "reduction" if constant and columns == 1 else "product"
+    assert_native_matches([node("Gemm", ["a", "b"], ["y"], transB=1)], *inputs, kernel=kernel)
 
 
 def test_an_epilogue_may_give_bool():

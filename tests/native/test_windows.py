@@ -103,7 +103,8 @@ def test_conv_transpose(x, w, attributes, bias):
     ],
 )
 def test_pool(x, attributes, op_type, extra):
-    assert_native_matches([node(op_type, ["x"], ["y"], **attributes, **extra)], {"x": floats(*x)}, kernel="pool")
+    kernel = "pool" if x[1] > 1 else None  # One channel would not fill the hand kernel's vectors.
+    assert_native_matches([node(op_type, ["x"], ["y"], **attributes, **extra)], {"x": floats(*x)}, kernel=kernel)
 
 
 @pytest.mark.parametrize("op_type", ["GlobalAveragePool", "GlobalMaxPool"])

@@ -196,7 +196,12 @@ def _angles(
     xp: ArrayModule, plan: CachePlan, positions: Array, position_ids: Array | None, cos: Array, sin: Array
 ) -> tuple[Array, Array]:
     """The tables' rows for the queries. A decoder is traced anew for each token, and a slice traces quickest."""
-    if position_ids is None and len(set(plan.starts)) == 1 and not any(plan.dropped):
+    if (
+        position_ids is None
+        and plan.starts
+        and all(start == plan.starts[0] for start in plan.starts[1:])
+        and not any(plan.dropped)
+    ):
         rows = slice(plan.starts[0], plan.starts[0] + positions.shape[1])
         if rows.stop <= len(cos):
             return cos[rows], sin[rows]

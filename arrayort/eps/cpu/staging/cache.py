@@ -7,7 +7,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-_CHECKSUM_BYTES = 32
+_CHECKSUM_BYTES, _KEY_DIGITS = 32, 64
 
 
 def folder() -> Path:
@@ -21,8 +21,10 @@ def _checksum(key: str, code: bytes) -> bytes:
 
 
 def _is_private(status: os.stat_result) -> bool:
-    """Whoever else could write a kernel could run any code as this user."""
-    return os.name == "nt" or (status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH))
+    """Whoever else could write a kernel could run any code as this user, which root can anyway."""
+    if os.name == "nt":
+        return True
+    return status.st_uid in (0, os.geteuid()) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
 def read(key: str) -> bytes | None:
@@ -43,3 +45,19 @@ def write(key: str, code: bytes) -> None:
             draft.touch(0o600)
             draft.write_bytes(_checksum(key, code) + code)
             draft.replace(folder() / key)
+
+
+def _entries() -> list[Path]:
+    """The folder may be one that holds other files too."""
+    return list(folder().glob("[0-9a-f]" * _KEY_DIGITS))
+
+
+def nbytes() -> int:
+    return sum(entry.stat().st_size for entry in _entries())
+
+
+def share() -> None:
+    """Lets every user read the entries."""
+    folder().chmod(folder().stat().st_mode | 0o055)
+    for entry in _entries():
+        entry.chmod(0o644)

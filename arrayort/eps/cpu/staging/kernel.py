@@ -1,7 +1,7 @@
 """Kernels as plain functions: positional parameters are run-time arguments, keyword-only ones are compiled in.
 
-An argument is an int, a float, a tensor (which arrives as a Pointer), a routine, None, or a tuple of these. The kernel is
-staged once for each structure of arguments and each set of keywords, never for a size.
+An argument is an int, a float, a tensor (which arrives as a Pointer), a routine, None, or a tuple of these. The kernel
+is staged once for each structure of arguments and each set of keywords, never for a size.
 """
 
 import threading
