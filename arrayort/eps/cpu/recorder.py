@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Hashable
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -72,7 +72,7 @@ class CpuRecorder(Recorder):
             return
         start = len(self.words)
         self.words += (0, tasks, 0)
-        kernel = Kernel(stage, self.target, self._write(arguments), tuple(fixed.items()))
+        kernel: Any = Kernel(stage, self.target, self._write(arguments), tuple(fixed.items()))
         self.kernels.append((start, kernel))
         self.words[start + 2] = len(self.words) - start
         self.starts.append(start)
@@ -92,7 +92,7 @@ class CpuRecorder(Recorder):
                 self.write_pointer(argument)
                 structure.append(ELEMENTS[argument.dtype])
             elif isinstance(argument, Kernel):
-                self.kernels.append((len(self.words), argument))
+                self.kernels.append((len(self.words), cast(Any, argument)))
                 self.words.append(0)
                 structure.append(int)
             elif isinstance(argument, float):
