@@ -16,9 +16,8 @@ from arrayort.api.options import RunOptions, SessionOptions, shrinks_cpu_memory,
 from arrayort.api.process import arena_limit
 from arrayort.api.providers import NO_CPU_FALLBACK
 from arrayort.api.stored import StoredModel
-from arrayort.eps.cpu.provider import CpuProvider
 from arrayort.eps.cpu.threads import blas_limited_to
-from arrayort.eps.devices import CPU, HOST_MEMORY
+from arrayort.eps.devices import HOST_MEMORY
 from arrayort.eps.registry import ActiveProvider
 from arrayort.errors import Fail, InvalidArgument
 from arrayort.graph.ir import Graph
@@ -28,7 +27,7 @@ from arrayort.optimize.editor import Editor
 from arrayort.optimize.pipeline import remove_dead_code
 from arrayort.partition.records import Assignment
 from arrayort.runtime.executable import Executable, within
-from arrayort.runtime.placement import placed
+from arrayort.runtime.stages import Settings, build_executable
 from arrayort.runtime.profiling import Profiler
 
 Execute: TypeAlias = Callable[..., list[Any]]  # As `Executable.run`.
@@ -45,7 +44,7 @@ class ProviderLease:
     """Closes providers when their engine is closed or dropped, but never under a run."""
 
     def __init__(self, providers: Sequence[ActiveProvider]) -> None:
-        self._has_devices = any(active.name != CPU for active in providers)
+        self._has_devices = not all(active.provider.is_fallback for active in providers)
         self._close_providers = weakref.finalize(self, _close_all, providers)
         self._close_providers.atexit = False  # A daemon thread may still be running.
         self._lock, self._users, self._is_closed = threading.Lock(), 0, False
@@ -140,8 +139,7 @@ class Engine:
             return execute(names, feeds, terminated, *targets)
         finally:
             for active in self.providers if shrinks else ():
-                if isinstance(active.provider, CpuProvider):
-                    active.provider.release_memory()
+                active.provider.release_memory()
 
     def synchronize(self) -> None:
         for active in self.providers:
@@ -193,16 +191,10 @@ class Engine:
         return model.graph
 
     def _compiled(self, graph: Graph, reload: Callable[[], Graph], *, forbid_cpu: bool = False) -> Executable:
-        disabled = [*self._disabled, *self.providers[0].provider.unwanted_rewrites]
-        level = self._options.graph_optimization_level.value
-        cpu = next(active.provider for active in self.providers if active.name == CPU)
-        blas_scope = _one_blas_thread() if self._options.use_deterministic_compute else nullcontext()
-        with cpu.run_scope(), blas_scope:  # Constant folding runs on NumPy, within the session's threads.
-            executable = placed(graph, reload, self.providers, level, disabled, extras_in(self._options._config))
-        if forbid_cpu:
-            _refuse_cpu(executable.records.assignments)
-        executable.compile()
-        return executable
+        level, extras = self._options.graph_optimization_level.value, extras_in(self._options._config)
+        folding_scope = _one_blas_thread if self._options.use_deterministic_compute else nullcontext
+        settings = Settings(level, self._disabled, extras, folding_scope)
+        return build_executable(graph, reload, self.providers, settings, _refuse_fallback if forbid_cpu else None)
 
 
 class ClosedEngine:
@@ -217,8 +209,8 @@ def _one_blas_thread() -> AbstractContextManager[None]:
     return blas_limited_to(1)
 
 
-def _refuse_cpu(assignments: Sequence[Assignment]) -> None:
-    if on_cpu := [a for a in assignments if a.provider == CPU and not a.is_shape_arithmetic]:
-        reasons = "".join(f"; {name}: {reason}" for name, reason in on_cpu[0].declined.items() if name != CPU)
-        first = on_cpu[0].origins[0].name
-        raise Fail(f"{len(on_cpu)} nodes, from '{first}' on, need {CPU}, but {NO_CPU_FALLBACK} forbids it{reasons}")
+def _refuse_fallback(assignments: Sequence[Assignment]) -> None:
+    if left := [a for a in assignments if a.is_on_fallback and not a.is_shape_arithmetic]:
+        fallback, first = left[0].provider, left[0].origins[0].name
+        reasons = "".join(f"; {name}: {reason}" for name, reason in left[0].declined.items() if name != fallback)
+        raise Fail(f"{len(left)} nodes, from '{first}' on, need {fallback}, but {NO_CPU_FALLBACK} forbids it{reasons}")

@@ -171,7 +171,10 @@ class SessionOptions(_Options):
         self._policy = delegate
 
     def register_custom_ops_library(self, path: str) -> NoReturn:
-        raise Fail(f"cannot load {path}: compiled operators need ONNX Runtime. Write them with arrayort.custom_op")
+        raise Fail(
+            f"cannot load {path}: compiled operators need ONNX Runtime. Let it run just those nodes, with "
+            "providers=[('OrtExecutionProvider', {'custom_ops_library': path})], or write them with arrayort.custom_op"
+        )
 
     def has_providers(self) -> bool:
         return bool(self._requests) or self._policy is not None

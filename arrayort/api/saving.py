@@ -51,7 +51,7 @@ def save_optimized(stored: StoredModel, options: SessionOptions, disabled: Colle
 def _optimized(
     original: ModelProto, stored: StoredModel, options: SessionOptions, disabled: Collection[str]
 ) -> ModelProto:
-    model = load_model(original, stored.overrides, block_size=stored.block_size)
+    model = load_model(original, stored.overrides, block_size=stored.block_size, keeps_undefined=stored.keeps_undefined)
     imported = imported_opsets(original.opset_import)
     opsets = IMPLICIT_OPSETS | imported
     # Narrow weights stay narrow: the file would grow up to eightfold, and each provider can widen them as it loads.

@@ -33,6 +33,7 @@ from arrayort.api.saving import save_optimized
 from arrayort.api.selection import selected_devices
 from arrayort.api.stored import StoredModel, open_model
 from arrayort.eps.devices import CPU
+from arrayort.eps.registry import BUILT_IN
 from arrayort.errors import EPFail, message_of
 from arrayort.garbage import collection_paused
 from arrayort.graph.load import Model, ModelMetadata
@@ -68,7 +69,7 @@ class InferenceSession(Description):
         self._disabled = disabled_rewrites(disabled_optimizers or (), options._config)
         requests = requested_providers(providers, provider_options, fallback=self._fallback)
         self._profiler = Profiler(options.profile_file_prefix) if options.enable_profiling else None
-        stored, model = open_model(path_or_bytes, options)
+        stored, model = open_model(path_or_bytes, options, _may_have_plugins(requests, options))
         self._inputs, self._overridable, self._outputs = model.inputs, model.overridable, model.outputs
         self._metadata = model.metadata
         # These, like `_providers`, are private in ONNX Runtime too, but many programs read them.
@@ -124,6 +125,8 @@ class InferenceSession(Description):
     def _fall_back(self, engine: Engine, error: EPFail) -> bool:
         if not self._fallback or len(engine.providers) == 1 or self._options._config.get(NO_CPU_FALLBACK) == "1":
             return False
+        if not all(assignment.is_defined for assignment in self._assignments):
+            return False  # The CPU cannot run this model.
         warnings.warn(f"{message_of(error)}; the session moves to {CPU}", stacklevel=3)
         self.set_providers([(CPU, self._provider_options[CPU])])
         return True
@@ -252,6 +255,13 @@ def _implied_requests(options: SessionOptions, metadata: ModelMetadata) -> list[
         return default_requests()
     described = {"producer_name": metadata.producer_name, "graph_name": metadata.graph_name}
     return requests_for(selected_devices(options._policy, described | metadata.custom_metadata_map), {})
+
+
+def _may_have_plugins(requests: Sequence[Request], options: SessionOptions) -> bool:
+    """Asked before the model is loaded, so a selection policy, which reads the model's metadata, counts as a yes."""
+    if not (requests := requests or options._requests) and options._policy is not None:
+        return True
+    return any(request.name not in BUILT_IN for request in requests or default_requests())
 
 
 def _private_options(options: SessionOptions | None) -> SessionOptions:

@@ -34,6 +34,7 @@ class StoredModel:
     files: dict[str, Blob] = field(default_factory=dict)  # External data by location.
     path: Path | None = None
     block_size: int | None = None  # What the first load took for com.microsoft.nchwc nodes, so that all agree.
+    keeps_undefined: bool = False  # As for `load_model`.
 
     @property
     def size(self) -> int:
@@ -47,7 +48,7 @@ class StoredModel:
 
     def load(self) -> Model:
         proto, apart = self.parsed()
-        return load_model(self.completed(proto), self.overrides, apart=apart, block_size=self.block_size)
+        return load_model(self.completed(proto), self.overrides, None, apart, self.block_size, self.keeps_undefined)
 
     def parsed(self) -> tuple[ModelProto, dict[str, Array]]:
         """The model as its file has it, but perhaps with its large initializers beside it and not inside."""
@@ -89,10 +90,14 @@ class StoredModel:
         return array_from(self.keep_file(location, file), offset, size)
 
 
-def open_model(source: ModelSource, options: SessionOptions) -> tuple[StoredModel, Model]:
+def open_model(
+    source: ModelSource, options: SessionOptions, keeps_undefined: bool = False
+) -> tuple[StoredModel, Model]:
     """Even the first load reads through the `StoredModel`, so that later loads are checked against the same bytes."""
     path = path_of(source)
-    stored = StoredModel(None, options._overrides, options._initializers, dict(options._files), path)
+    stored = StoredModel(
+        None, options._overrides, options._initializers, dict(options._files), path, None, keeps_undefined
+    )
     is_edited = stored.initializers or stored.files
     with blaming("cannot load the model" if path is None else f"cannot load {path}"):
         stored.content = _content_of(source)
@@ -104,7 +109,7 @@ def open_model(source: ModelSource, options: SessionOptions) -> tuple[StoredMode
     if path is None and (folder := options._config.get(_DATA_FOLDER)):
         path = Path(folder, "model.onnx")
     with external_data_read_by(stored.read_external):
-        model = load_model(proto, stored.overrides, path, apart, _given_block_size(options))
+        model = load_model(proto, stored.overrides, path, apart, _given_block_size(options), keeps_undefined)
     stored.block_size = model.block_size
     if path is not None:
         for location in dict.fromkeys(entries.get("location", "") for _, entries in _external_tensors(proto)):

@@ -5,6 +5,7 @@ from arrayort.array.protocol import ArrayModule
 from arrayort.eps.contract import CONTRACT_VERSION, Claim, EpFactory, ExecutionProvider, Offer, Span
 from arrayort.eps.definitions import ArrayProvider, claim_definition, definition_kernel, group_kernel
 from arrayort.eps.devices import HOST_DEVICE, HOST_MEMORY, OrtEpDevice, OrtMemoryInfo
+from arrayort.eps.engines import EngineProvider
 from arrayort.eps.hardware import OrtHardwareDevice, OrtHardwareDeviceType
 from arrayort.graph.ir import DataLayout, Node, Value
 from arrayort.interruption import stop_if_terminated
@@ -18,6 +19,7 @@ __all__ = [
     "ArrayProvider",
     "Claim",
     "DataLayout",
+    "EngineProvider",
     "EpFactory",
     "ExecutionProvider",
     "Kernel",

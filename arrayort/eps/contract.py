@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from onnx import ModelProto
+
 from arrayort.compiler.reporting import Note
 from arrayort.compiler.reporting import Span as Span
 from arrayort.eps.devices import OrtEpDevice
@@ -14,7 +16,7 @@ from arrayort.errors import EPFail
 from arrayort.graph.ir import DataLayout, Node, Value
 from arrayort.ops.registry import Kernel
 
-CONTRACT_VERSION = 1
+CONTRACT_VERSION = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +41,8 @@ class Claim:
     input_devices: Mapping[int, OrtEpDevice] = field(default_factory=dict)
     output_devices: Mapping[int, OrtEpDevice] = field(default_factory=dict)
     notes: Mapping[Node, Note] = field(default_factory=dict)  # The compiler's, which take the place of `kernel`.
+    # Whether `compile` may fail. It is then called at once, and if it raises, later providers get the nodes.
+    is_tentative: bool = False
 
     def kernel_of(self, node: Node) -> str:
         return self.kernel if isinstance(self.kernel, str) else self.kernel.get(node, "kernel")
@@ -52,6 +56,7 @@ class Offer(Protocol):
 
     nodes: Sequence[Node]  # In topological order.
     shape_arithmetic: Sequence[Node]  # Not among `nodes`. A group may take some in, rather than be cut in two by them.
+    devices: Sequence[OrtEpDevice]  # The provider's own, with the default for its claims first.
 
     def decline(self, node: Node, reason: str) -> None:
         """Tells users why the node is left, or gets no tuned kernel."""
@@ -62,11 +67,19 @@ class Offer(Protocol):
     def boundary(self, nodes: Iterable[Node]) -> tuple[list[Value], list[Value]]:
         """What a group reads from outside, constants apart, and what the rest of the graph reads from it."""
 
+    def to_onnx(self, nodes: Iterable[Node]) -> ModelProto:
+        """A group as a model with its constants. Its inputs and outputs are those of `boundary`, in order."""
+
 
 class ExecutionProvider(ABC):
     """One session's use of some devices. Its tensors may be any objects that have a `shape` and a NumPy `dtype`."""
 
     preferred_layout = DataLayout.DEFAULT
+    # Whether it takes whatever other providers leave, by running definitions in host memory. It alone is offered shape
+    # arithmetic and may extend a bound cache in place. It keeps nothing that `close` could take from under a run.
+    is_fallback = False
+    # The optimiser's rules that pay only on some processors. They run if this provider comes first and names them.
+    wanted_rewrites: Sequence[str] = ()
 
     @property
     def unwanted_rewrites(self) -> Sequence[str]:
@@ -95,6 +108,9 @@ class ExecutionProvider(ABC):
 
     def synchronize(self) -> None:  # noqa: B027
         """Waits for all work on the provider's devices, whoever queued it. `IOBinding.synchronize_inputs` calls it."""
+
+    def release_memory(self) -> None:  # noqa: B027
+        """Gives back what is kept for later runs, after a run whose options ask for that."""
 
     def close(self) -> None:  # noqa: B027
         """The session has ended."""

@@ -13,12 +13,15 @@ from arrayort.eps.contract import Claim, ExecutionProvider, Offer
 from arrayort.eps.devices import HOST_DEVICE, OrtEpDevice
 from arrayort.errors import attributed, blaming
 from arrayort.graph.ir import Node, Value
+from arrayort.graph.operators import refuse_undefined
 from arrayort.graph.types import tensor_within
 from arrayort.ops.registry import Kernel
 
 
 def definition_kernel(node: Node, xp: ArrayModule) -> Kernel:
     """The operator's one definition, bound to the node and naming it in errors."""
+    if not node.is_defined:
+        refuse_undefined([node])
     with blaming(label := node.label):
         function = node.bind(xp)
 
@@ -35,7 +38,7 @@ def claim_definition(
     node: Node, xp: ArrayModule, kernel: str = "definition", device: OrtEpDevice | None = None
 ) -> Claim:
     """Inputs that the definition takes as Python values, such as shapes and axes, are asked for on the host."""
-    on_host = {position: HOST_DEVICE for position in node.definition.host_inputs if position < len(node.operands)}
+    on_host = dict.fromkeys(node.host_inputs, HOST_DEVICE)
     return Claim([node], node.inputs, node.outputs, partial(definition_kernel, node, xp), kernel, device, on_host)
 
 
@@ -65,6 +68,8 @@ class ArrayProvider(ExecutionProvider):
 
     def refusal(self, node: Node) -> str | None:
         """Why this provider leaves the node to others, if it does."""
+        if not node.is_defined:
+            return f"arrayort has no definition of {node.op_type}"
         if node.definition.host_only:
             return f"{node.op_type} needs NumPy on the host"
         dtypes = [tensor_within(value.type).dtype for value in (*node.present_inputs, *node.outputs)]

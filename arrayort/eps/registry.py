@@ -18,6 +18,12 @@ from arrayort.graph.ir import DataLayout
 
 ENTRY_POINT_GROUP = "arrayort.providers"
 BUILT_IN = {CPU: "arrayort.eps.cpu", "CUDAExecutionProvider": "arrayort.eps.cuda"}
+# Shipped with arrayort, but loaded only by name: many programs open a session on every provider that is listed.
+OPTIONAL = {
+    "TorchExecutionProvider": "arrayort.plugins.pytorch",
+    "OpenVINOExecutionProvider": "arrayort.plugins.openvino",
+    "OrtExecutionProvider": "arrayort.plugins.ort",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +38,11 @@ class ActiveProvider:
     @property
     def name(self) -> str:
         return self.registered.factory.name
+
+    @property
+    def is_plugin(self) -> bool:
+        """A plugin's results are checked, and it is asked about the parts of a fused node and undefined operators."""
+        return self.name not in BUILT_IN
 
     @property
     def default_device(self) -> OrtEpDevice:
@@ -85,7 +96,7 @@ def _third_party(name: str, path: str | os.PathLike[str], options: Mapping[str, 
 
 @cache
 def _built_in(name: str) -> list[Registered]:
-    return load_library(name, BUILT_IN[name], {})
+    return load_library(name, (BUILT_IN | OPTIONAL)[name], {})
 
 
 @cache
@@ -114,7 +125,10 @@ def find_registered(name: str) -> Registered | None:
     def candidates() -> Iterator[Registered]:
         for found in reversed(_libraries.values()):
             yield from found
-        yield from _built_in(name) if name in BUILT_IN else _installed()
+        if name not in BUILT_IN:
+            yield from _installed()
+        if name in BUILT_IN or name in OPTIONAL:
+            yield from _built_in(name)
 
     latest = None
     for registered in (registered for registered in candidates() if registered.factory.name == name):
@@ -131,7 +145,8 @@ def full_name(name: str) -> str:
     plugins = [*_installed(), *(registered for found in _libraries.values() for registered in found)]
     by_stem = {each.factory.name for each in plugins if _stem(each.factory.name) == _stem(name)}
     by_library = {each.factory.name for each in plugins if each.library == name}
-    return next((names.pop() for names in (by_stem, by_library) if len(names) == 1), name)
+    optional = {each for each in OPTIONAL if _stem(each) == _stem(name)}
+    return next((names.pop() for names in (by_stem, by_library, optional) if len(names) == 1), name)
 
 
 def _stem(name: str) -> str:

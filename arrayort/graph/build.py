@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
 
 from arrayort import errors
 from arrayort.errors import blaming
@@ -24,6 +24,7 @@ from arrayort.graph.operators import (
     NEWEST_OPSET,
     NO_OPSET,
     is_defined,
+    may_go_to_plugin,
     refuse_undefined,
 )
 from arrayort.graph.provenance import Fate, Origin, Rewrite, note
@@ -37,16 +38,25 @@ T = TypeVar("T")
 
 
 def add_nodes(
-    graph: Graph, model: ModelProto, values: Mapping[str, Value], path: Path | None, block_size: int | None
+    graph: Graph,
+    model: ModelProto,
+    values: Mapping[str, Value],
+    path: Path | None,
+    block_size: int | None,
+    keeps_undefined: bool,
 ) -> tuple[dict[str, Value], int | None]:
     """Given the inputs and initializers, returns all the main graph's values by name.
 
     `block_size` is that of the com.microsoft.nchwc nodes, if it is known. The one that was used is returned too.
     """
     builder = _Builder({(domain_name(f.domain), f.name, f.overload): f for f in model.functions}, path)
+    builder.keeps_undefined = keeps_undefined
     check_nesting(model.graph.node, builder.functions)
     scope = Scope(graph, dict(values), IMPLICIT_OPSETS | imported_opsets(model.opset_import))
+    graph.opsets = scope.opsets
     builder.add_all(model.graph.node, scope)
+    if keeps_undefined:
+        _type_undefined_results(model.graph, scope)
     refuse_undefined(builder.undefined)
     graph.origins = builder.origins
     _sort(graph)
@@ -70,6 +80,7 @@ class _Builder:
     # A message keeps its identity while it is held.
     shared: dict[int, tuple[object, Any]] = field(default_factory=dict)
     has_nchwc: bool = False
+    keeps_undefined: bool = False  # Whether a node without a definition stays in the graph, for a plugin to claim.
     unblocker: Unblocker | None = None
 
     def add_all(self, protos: Sequence[NodeProto], scope: Scope) -> None:
@@ -91,6 +102,9 @@ class _Builder:
                 continue
             if self.unblocker is not None and self.unblocker.replaces(node):
                 pending += reversed(self.unblocker.replace(graph, node))
+                continue
+            if not node.is_defined and node not in self.deferred:
+                infer_node(node, may_not_run=is_body)
                 continue
             check_before_inference(node)
             infer_node(node, may_not_run=is_body)
@@ -134,7 +148,7 @@ class _Builder:
                 self.deferred[node] = attributes, scope
             else:
                 node.bodies = {name: self._body(attribute, node) for name, attribute in graphs.items()}
-            if defined or node in self.deferred:
+            if defined or node in self.deferred or (self.keeps_undefined and may_go_to_plugin(node)):
                 node.attributes = {
                     k: self._read(read_attribute, a.proto) for k, a in attributes.items() if k not in graphs
                 }
@@ -159,7 +173,7 @@ class _Builder:
 
     def _body(self, attribute: Attribute, owner: Node) -> Graph:
         """Also appends the values that the body captures to the inputs of its `owner`."""
-        proto, body = attribute.proto.g, Graph()
+        proto, body = attribute.proto.g, Graph(opsets=attribute.scope.opsets)
         weights = self._read(read_initializers, proto)
         values: dict[str, Value | None] = {name: Value.of(name, weight) for name, weight in weights.items()}
         for info in proto.input:
@@ -169,6 +183,8 @@ class _Builder:
             attribute.scope, graph=body, values=values, outer=attribute.scope, results={}, owner=owner.origins[0]
         )
         self.add_all(proto.node, inner)
+        if self.keeps_undefined:
+            _type_undefined_results(proto, inner)
         for position, info in enumerate(proto.output):
             if (value := inner.look_up(info.name, "its body's output")) is None:
                 raise errors.InvalidGraph(f"output {position} of its body is omitted")
@@ -221,6 +237,14 @@ class _Builder:
                 caller.graph.add(
                     Node(scope.prefix + name, "Identity", [source], [result], {}, NEWEST_OPSET, "", call.origins)
                 )
+
+
+def _type_undefined_results(proto: GraphProto, scope: Scope) -> None:
+    """Only the model's declarations tell what an undefined operator gives. Their shapes are not trusted."""
+    for info in (*proto.value_info, *proto.output):
+        value = scope.values.get(info.name)
+        if value and value.producer and not value.producer.is_defined and info.type.WhichOneof("value"):
+            value.type = shapeless(read_type(info.type))
 
 
 def _settle_keepdims(node: Node) -> None:

@@ -86,7 +86,7 @@ class Exporter:
     def _body(self, body: Graph, name: str, owner: Node) -> GraphProto:
         proto = GraphProto(name=name)
         output_names = self._declared_names(body) if owner.domain == CONTRIB_DOMAIN else None
-        proto.input.extend(_info(self._name(value), _unnamed(value.type)) for value in body.inputs.values())
+        proto.input.extend(value_info(self._name(value), value.type) for value in body.inputs.values())
         output_names = output_names or [self._value_names.unique(value.name) for value in body.outputs.values()]
         outputs = list(zip(output_names, body.outputs.values(), strict=True))
         for (output, value), declared in zip(outputs, body.declared_outputs, strict=True):
@@ -156,6 +156,10 @@ def _tensor(array: Array, name: str) -> TensorProto:
 def _unnamed(value_type: ValueType) -> ValueType:
     """Here a dimension's name is only a label, but other runtimes take equal names for equal sizes."""
     return with_shape(value_type, lambda shape: shape and tuple(s if isinstance(s, int) else None for s in shape))
+
+
+def value_info(name: str, inferred: ValueType) -> ValueInfoProto:
+    return _info(name, _unnamed(inferred))
 
 
 def _info(name: str, value_type: ValueType) -> ValueInfoProto:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property, partial
@@ -12,7 +12,7 @@ from arrayort.array.protocol import Array, ArrayModule, DType
 from arrayort.graph.provenance import Origin
 from arrayort.graph.types import Container, ValueType
 from arrayort.ops import registry
-from arrayort.ops.custom import checking_results
+from arrayort.ops.custom import UNDEFINED, checking_results
 from arrayort.ops.registry import PartialShape, Type
 
 T = TypeVar("T", bound=Hashable)
@@ -94,10 +94,18 @@ class Node:
 
     @cached_property
     def definition(self) -> registry.Definition:
-        """The loader refuses a model with a node that has none. A node keeps it if its operator is redefined."""
-        definition = registry.find(self.domain, self.op_type, self.opset)
-        assert definition is not None, self
-        return definition
+        """A node keeps its definition if its operator is redefined."""
+        return registry.find(self.domain, self.op_type, self.opset) or UNDEFINED
+
+    @property
+    def is_defined(self) -> bool:
+        """Whether arrayort has the operator. If not, only a plugin with a kernel of its own can run the node."""
+        return self.definition is not UNDEFINED
+
+    @property
+    def host_inputs(self) -> list[int]:
+        """The positions of the inputs that the operator reads as Python values, such as shapes and axes."""
+        return [position for position in sorted(self.definition.host_inputs) if self.input(position) is not None]
 
     def bind(self, xp: ArrayModule) -> registry.Kernel:
         return partial(self.unbound(), xp)
@@ -167,6 +175,7 @@ class Graph:
     declared_outputs: list[ValueType] = field(default_factory=list)  # A body's, for when it is never run.
     declared_output_names: list[str] = field(default_factory=list)
     origins: list[Origin] = field(default_factory=list)  # The main graph's: every node of the model, at any depth.
+    opsets: Mapping[str, int] = field(default_factory=dict)  # Those that the model imports, by domain.
 
     @property
     def parameters(self) -> list[Value]:

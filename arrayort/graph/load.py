@@ -53,12 +53,16 @@ def load_model(
     path: Path | None = None,
     apart: Mapping[str, Array] | None = None,
     block_size: int | None = None,
+    keeps_undefined: bool = False,
 ) -> Model:
-    """`path` is where a source that is not itself a path was read from, and `apart` are initializers cut out of it."""
+    """`path` is where a source that is not itself a path was read from, and `apart` are initializers cut out of it.
+
+    An operator without a definition is refused, unless the caller `keeps_undefined` ones for a plugin to claim.
+    """
     path = path or path_of(source)
     with blaming("cannot load the model" if path is None else f"cannot load {path}"):
         proto = with_readable_texts(parse(source))
-        return _load(proto, path, overrides or DimensionOverrides(), apart or {}, block_size)
+        return _load(proto, path, overrides or DimensionOverrides(), apart or {}, block_size, keeps_undefined)
 
 
 def _load(
@@ -67,6 +71,7 @@ def _load(
     overrides: DimensionOverrides,
     apart: Mapping[str, Array],
     block_size: int | None,
+    keeps_undefined: bool,
 ) -> Model:
     if not proto.opset_import:
         raise errors.Fail("it imports no opset")
@@ -83,7 +88,7 @@ def _load(
             _add_input(graph, port, weights.pop(info.name, None))
         (overridable if info.name in graph.defaults else inputs).append(port)
     constants = {name: Value.of(name, weight) for name, weight in weights.items()}
-    values, block_size = add_nodes(graph, proto, constants | graph.inputs, path, block_size)
+    values, block_size = add_nodes(graph, proto, constants | graph.inputs, path, block_size, keeps_undefined)
     outputs = []
     for info in proto.graph.output:
         with blaming(f"output '{info.name}'"):

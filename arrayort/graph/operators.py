@@ -1,6 +1,6 @@
 """Which operators a model may use."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import Enum
 from functools import lru_cache
 
@@ -47,8 +47,17 @@ def is_defined(domain: str, op_type: str, opset: int) -> bool:
     return domain != registry.FUSED_DOMAIN and registry.find(domain, op_type, opset) is not None
 
 
-def refuse_undefined(nodes: Iterable[Node]) -> None:
-    """Lists the operators of `nodes` all at once, in the exception class of the gravest case."""
+def may_go_to_plugin(node: Node) -> bool:
+    """For a node without a definition. Not so if the model is invalid, or if the node has bodies of unknown meaning."""
+    is_invalid = _refusal(node) in (_Refusal.TOO_NEW, _Refusal.NOT_IMPORTED) or node.domain == registry.FUSED_DOMAIN
+    return not (is_invalid or node.bodies)
+
+
+def refuse_undefined(nodes: Iterable[Node], reasons: Mapping[Node, Mapping[str, str]] | None = None) -> None:
+    """Lists the operators of `nodes` all at once, in the exception class of the gravest case.
+
+    `reasons` has, by provider, why each plugin left a node.
+    """
     examples: dict[tuple[str, str, int], Node] = {}
     for node in nodes:
         examples.setdefault((node.domain, node.op_type, node.opset), node)
@@ -56,7 +65,8 @@ def refuse_undefined(nodes: Iterable[Node]) -> None:
     for (domain, op_type, opset), node in sorted(examples.items()):
         name = f"{domain}:{op_type}" if domain else op_type
         where = f"domain '{domain or 'ai.onnx'}'" if opset == NO_OPSET else f"opset {opset}"
-        findings[_refusal(node)].append(f"{name} ({where}, node '{node.name}')")
+        why = "".join(f"; {provider}: {reason}" for provider, reason in (reasons or {}).get(node, {}).items())
+        findings[_refusal(node)].append(f"{name} ({where}, node '{node.name}'{why})")
     if found := [refusal for refusal in _Refusal if findings[refusal]]:
         raise found[0].error("; ".join(f"{refusal.title}: {', '.join(findings[refusal])}" for refusal in found))
 

@@ -3,13 +3,21 @@
 import inspect
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any
+from typing import Any, NoReturn
 
 from onnx import defs
 
 from arrayort.array.host import NumPyModule
 from arrayort.errors import Fail
 from arrayort.ops.registry import FUSED_DOMAIN, Definition, F, Inference, Kernel, Kind, Type, define, versions_of
+
+
+def _undefined(xp: Any, *inputs: Any, **attributes: Any) -> NoReturn:
+    raise Fail("arrayort has no definition of this operator")
+
+
+# Stands in for an operator that only a plugin has. Nothing is known of it, so it is treated as random: never folded.
+UNDEFINED = Definition(_undefined, 1, Kind.RANDOM, frozenset(), frozenset(), True, None, None, True)
 
 
 def custom_op(

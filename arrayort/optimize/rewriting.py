@@ -126,7 +126,7 @@ def _objection(editor: Editor, matched: Sequence[Node], replacement: Replacement
             return Declined(f"'{value.name}' is used elsewhere")
     if editor.admits is not None:
         trial = {emit: Value("trial") for emit in parts.values() if isinstance(emit, Emit)}
-        if not all(map(editor.admits, _nodes(trial, "trial", ()))):
+        if not all(map(editor.admits, emitted_nodes(trial, "trial", ()))):
             return Declined("it needs an operator that the model's opset lacks")
     return None
 
@@ -153,12 +153,12 @@ def _replace(editor: Editor, matched: Sequence[Node], replacement: Replacement, 
         parts = replacement if isinstance(replacement, dict) else {0: replacement}
         # A result keeps its Value, and with it its users and the type known so far.
         results = {emit: root.outputs[position] for position, emit in parts.items()}
-        added = [editor.add(node) for node in _nodes(results, root.name, origins)]
+        added = [editor.add(node) for node in emitted_nodes(results, root.name, origins)]
     editor.remove(root, why)
     return added
 
 
-def _nodes(results: Mapping[Emit, Value], root_name: str, origins: tuple[Origin, ...]) -> list[Node]:
+def emitted_nodes(results: Mapping[Emit, Value], root_name: str, origins: tuple[Origin, ...]) -> list[Node]:
     """Producers first. An Emit that is read twice becomes one node."""
     built: dict[Emit, Node] = {}
 

@@ -12,12 +12,12 @@ from arrayort.errors import attributed
 
 
 def is_direct(source: OrtEpDevice, target: OrtEpDevice) -> bool:
-    """A provider knows only the host and its own devices."""
+    """Whether one provider can make the copy. Each knows only the host and its own devices."""
     return HOST_MEMORY in (source.memory, target.memory) or source.ep_name == target.ep_name
 
 
 def shape_only(tensor: Any) -> Array:
-    """Stands on the host for a tensor of which only the shape is read."""
+    """A host array with the tensor's shape and dtype but no memory, for a node that reads only the shape."""
     return np.broadcast_to(np.zeros((), tensor.dtype), tensor.shape)
 
 
@@ -26,11 +26,11 @@ class Copier:
         self._providers = {active.name: active.provider for active in providers}
 
     def moved(self, value: Any, source: OrtEpDevice, target: OrtEpDevice) -> Any:
-        """The value itself if the devices share their memory."""
+        """The value on `target`: a copy, unless the two devices share their memory."""
         return value if source.memory == target.memory else self.copied(value, source, target)
 
     def copied(self, value: Any, source: OrtEpDevice, target: OrtEpDevice) -> Any:
-        """One of the devices must have a memory of its own."""
+        """A new value on `target`. A provider makes the copy, so at least one device must not be in host memory."""
         if value is None or isinstance(value, dict):
             return value
         if isinstance(value, list):

@@ -1,6 +1,7 @@
 """Puts chosen nodes in NHWC, and pushes the transposes that this needs through layout-blind nodes until they cancel.
 
-Only free nodes change. A value that a granted claim reads keeps its identity and its layout.
+A value's *twin* is the same tensor with its channels last. Only unclaimed nodes change.
+A value that a granted claim reads keeps its identity and its layout.
 """
 
 from collections.abc import Collection, Sequence
@@ -22,7 +23,7 @@ def wants_channels_last(provider: ExecutionProvider, node: Node) -> bool:
         return False
     if not node.outputs or node.outputs[0].rank != x.rank:
         return False
-    if node.definition.kind is Kind.ELEMENTWISE and restated(node) is None:  # Its inputs can only move together.
+    if node.definition.kind is Kind.ELEMENTWISE and restated(node) is None:  # All its inputs would have to change.
         return False
     answer = provider.should_convert_data_layout_for_op(node.domain, node.op_type, DataLayout.NHWC)
     return (node.domain, node.op_type) in LAYOUT_SENSITIVE if answer is None else bool(answer)
@@ -40,13 +41,13 @@ class _Conversion:
         self._graph, self._chosen, self._taken, self._tag = graph, chosen, taken, tag
         self.added: set[Node] = set()
         self._twins: dict[Value, Value] = {}  # Each value's channels-last form, once it has one.
-        self._derived: set[Value] = set()  # Those that are computed from their twins, and so may yet be spared.
-        self._bypassed: list[Node] = []
+        self._derived: set[Value] = set()  # Values that only a Transpose of their twin computes.
+        self._bypassed: list[Node] = []  # Transposes that are removed at the end, unless a node still reads them.
 
     def run(self) -> None:
         free = [node for node in self._graph.nodes if node not in self._taken and node.layout is DataLayout.NCHW]
         blind = {node: found for node in free if (found := restated(node))}
-        leading = set(self._chosen)  # The nodes from which a chosen one is reached through blind ones.
+        leading = set(self._chosen)  # Also the nodes that lead to a chosen node through layout-blind nodes only.
         for node in reversed(free):
             is_passable = node in blind or self._permutation(node) is not None
             if is_passable and any(user in leading for value in node.outputs for user in value.users):
@@ -65,7 +66,10 @@ class _Conversion:
         self._graph.sort()
 
     def _gains(self, node: Node, restatement: Restatement, leads_to_chosen: bool) -> bool:
-        """One more transpose is a fair price for leaving the node next to its producer, with which it may fuse."""
+        """Whether a layout-blind node should work on twins.
+
+        That is worth one more transpose, as the node then stays next to its producer, with which it may fuse.
+        """
         data = {value for value in map(node.input, restatement.data) if value and value.constant is None}
         return bool(data & self._derived) and (leads_to_chosen or sum(value not in self._twins for value in data) <= 1)
 
@@ -106,7 +110,10 @@ class _Conversion:
         return self._twins[value]
 
     def _absorb(self, transpose: Node, order: tuple[int, ...], leads_to_chosen: bool) -> None:
-        """Lets a Transpose of the model read a twin, or stand for the way back from one."""
+        """Merges one of the model's own Transposes with the conversion.
+
+        It reads its input's twin, if there is one. If it puts the channels first, its input is its output's twin.
+        """
         x, y, rank = transpose.present_inputs[0], transpose.outputs[0], len(order)
         if x in self._derived:
             x, order = self._twins[x], tuple(channels_first(rank)[axis] for axis in order)
@@ -122,7 +129,7 @@ class _Conversion:
             self._bypassed.append(transpose)
 
     def _measure_twin(self, node: Node) -> None:
-        """A Shape must not keep a transpose alive."""
+        """Lets a Shape read the twin and reorder the sizes, so that no Transpose runs only to be measured."""
         twin, sizes = self._twins[node.present_inputs[0]], node.outputs[0]
         axes = channels_first(twin.rank or 0)[node.attributes.get("start") : node.attributes.get("end")]
         node.attributes, node.outputs = {}, [Value(f"{sizes.name}/{self._tag}", INT64, (twin.rank,))]
@@ -131,7 +138,7 @@ class _Conversion:
         self._add(Node(f"{node.name}/in_order", "Gather", inputs, [sizes], {}, NEWEST_OPSET))
 
     def _permutation(self, node: Node) -> tuple[int, ...] | None:
-        """Of a free Transpose whose rank is known."""
+        """The order of axes, if the node is an unclaimed Transpose of a known rank of 3 or more."""
         if (node.domain, node.op_type) != ("", "Transpose") or node in self._taken or node.layout is DataLayout.NHWC:
             return None
         rank = node.present_inputs[0].rank or 0

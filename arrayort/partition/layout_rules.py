@@ -37,7 +37,7 @@ class Restatement(NamedTuple):
     """A node as it reads with the channels last, in all its outputs and in the inputs at `data`."""
 
     data: Sequence[int]
-    attributes: Mapping[str, Any] = {}  # Those that change.
+    attributes: Mapping[str, Any] = {}  # The attributes that get new values.
     constants: Mapping[int, Sequence[int]] = {}  # Inputs that change, by position.
 
 
@@ -107,7 +107,7 @@ def _slice(node: Node, rank: int) -> Restatement | None:
 
 def _pad(node: Node, rank: int) -> Restatement | None:
     if node.input(3):
-        return _slice(node, rank)  # Both have their axes there.
+        return _slice(node, rank)  # Pad, like Slice, has its axes in input 3.
     pads = _listed(node.input(1))
     if pads is None or len(pads) != 2 * rank:
         return None

@@ -4,7 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
+from onnx import ModelProto
+
 from arrayort.eps.contract import Claim
+from arrayort.eps.devices import OrtEpDevice
 from arrayort.graph.ir import Graph, Node, Value, topological
 
 # What is scheduled as a whole: a granted claim, or a node that has none yet.
@@ -32,13 +35,18 @@ class GraphOffer:
         self._graph, self._owners = graph, owners
         self.nodes = nodes
         self.shape_arithmetic: Sequence[Node] = ()
+        self.devices: Sequence[OrtEpDevice] = ()
         self.reasons: dict[Node, str] = {}
 
     def decline(self, node: Node, reason: str) -> None:
         self.reasons[node] = str(reason)
 
     def groups(self, nodes: Iterable[Node], key: Callable[[Node], Hashable] = lambda node: None) -> list[list[Node]]:
-        """The keys and the rest of the graph take turns, and each node goes in the earliest turn that it can."""
+        """Divides the running order into turns, which cycle through the rest of the graph and then each key.
+
+        Each node joins the first turn of its key that is not before the turns of its producers. A turn is a group.
+        Since values only flow from earlier turns to later ones, the groups make no cycle.
+        """
         numbers: dict[Hashable, int] = {}
         colours: dict[Atom, int] = {node: numbers.setdefault(key(node), len(numbers) + 1) for node in nodes}
         turns: dict[Atom, int] = {}
@@ -62,3 +70,11 @@ class GraphOffer:
             if self._graph.is_output(value) or any(user not in inside for user in value.users)
         ]
         return list(inputs), outputs
+
+    def to_onnx(self, nodes: Iterable[Node]) -> ModelProto:
+        from arrayort.partition.exporting import model_of  # Only some plugins need it.
+
+        given = list(nodes)
+        inside = set(given)
+        ordered = topological(given, lambda node: [producer for producer in node.producers if producer in inside])
+        return model_of(list(ordered), *self.boundary(given), self._graph.opsets)

@@ -1,6 +1,7 @@
 """Assigns a graph and the bodies within it to providers, and records who took what and why."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from arrayort.eps.contract import Claim
 from arrayort.eps.devices import OrtEpDevice
@@ -13,22 +14,30 @@ from arrayort.partition.records import Assignment, Records, Transfer
 from arrayort.partition.schedule import Copy, Placed, Schedule
 
 
-def partition(graph: Graph, providers: Sequence[ActiveProvider]) -> tuple[Schedule, Records]:
+class Partition(NamedTuple):
+    schedule: Schedule
+    records: Records
+
+
+def partition(graph: Graph, providers: Sequence[ActiveProvider], *, is_trial: bool = False) -> Partition:
+    """A trial only asks who would take what. It compiles nothing, so its schedule must not be run."""
     mark_exact_results(graph)
     records = Records(origins=graph.origins)
-    schedule = _schedule(graph, providers, None, records)
+    schedule = _schedule(graph, providers, None, records, is_trial)
     records.inputs = {name: schedule.home(value) for name, value in graph.inputs.items()}
     records.outputs = {name: schedule.home(value) for name, value in graph.outputs.items()}
-    return schedule, records
+    return Partition(schedule, records)
 
 
 def _schedule(
-    graph: Graph, providers: Sequence[ActiveProvider], caller: OrtEpDevice | None, records: Records
+    graph: Graph, providers: Sequence[ActiveProvider], caller: OrtEpDevice | None, records: Records, is_trial: bool
 ) -> Schedule:
-    claiming, placed, numbers = Claiming(graph, providers), [], {}
+    claiming, placed, numbers = Claiming(graph, providers, is_trial), [], {}
     for claim in claiming.claims:
         device = claim.device or claiming.provider_of[claim].default_device
-        bodies = {name: _schedule(body, providers, device, records) for name, body in claim.nodes[0].bodies.items()}
+        bodies = {
+            name: _schedule(body, providers, device, records, is_trial) for name, body in claim.nodes[0].bodies.items()
+        }
         placed.append(Placed(claim, claiming.provider_of[claim].name, device, bodies))
         numbers[claim] = _next_number(records)
         records.assignments += _assignments(claim, numbers[claim], claiming)
@@ -63,6 +72,8 @@ def _assignments(claim: Claim, number: int, claiming: Claiming) -> list[Assignme
             is_added=node in claiming.added,
             is_shape_arithmetic=node in claiming.shape_arithmetic,
             computes=node.definition.kind not in (Kind.VIEW, Kind.SHAPE) and node not in claiming.shape_arithmetic,
+            is_on_fallback=active.provider.is_fallback,
+            is_defined=node.is_defined,
         )
         for node in claim.nodes
     ]

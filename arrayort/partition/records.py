@@ -1,4 +1,4 @@
-"""What went where and why. These hold no weights, so they can outlive the graph."""
+"""Which provider runs each node, and why. The records hold no weights, so they can outlive the graph."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -19,12 +19,14 @@ class Assignment:
     provider: str
     device: OrtEpDevice | None  # None if the provider has no devices.
     note: Note
-    refusals: Mapping[str, str]  # As they stood when it was claimed.
-    claim: int  # Nodes of one number run as one step.
+    refusals: Mapping[str, str]  # By provider: why it had left the node, at the time of the claim.
+    claim: int  # The claim's place in the running order. Nodes of one claim run as one step.
     layout: DataLayout
-    is_added: bool  # By a change of layout.
-    is_shape_arithmetic: bool  # Kept from other providers.
-    computes: bool  # Else it only measures or rearranges.
+    is_added: bool  # Whether a change of layout added the node.
+    is_shape_arithmetic: bool  # Whether the node computes only with sizes, and so was kept on the host.
+    computes: bool  # False for a node that only measures or rearranges a tensor.
+    is_on_fallback: bool  # Whether its provider is the one that takes what others leave.
+    is_defined: bool  # Whether arrayort has the operator. If not, only a plugin can run the node.
 
     @property
     def kernel(self) -> str:
@@ -32,7 +34,7 @@ class Assignment:
 
     @property
     def declined(self) -> Mapping[str, str]:
-        """Reasons by provider. Its own provider's says why it got no tuned kernel."""
+        """By provider, why it left the node. The provider that took the node may say why it has no tuned kernel."""
         return self.refusals if self.note.reason is None else {**self.refusals, self.provider: self.note.reason}
 
 
@@ -43,7 +45,7 @@ class Transfer:
     value: str
     source: OrtEpDevice
     target: OrtEpDevice
-    at_load: bool  # As for a weight; else in each run.
+    at_load: bool  # True for a weight, which is copied once. Other values are copied in each run.
     before_claim: int
 
 
@@ -58,6 +60,6 @@ class Records:
     outputs: dict[str, OrtEpDevice] = field(default_factory=dict)  # Where each is computed.
 
     def principals(self) -> dict[Origin, Assignment]:
-        """Where each node of the model runs, if it does. Of several parts, the last one that computes counts."""
+        """Where each of the model's nodes runs. For a node that became several, the last that computes counts."""
         ranked = sorted((a for a in self.assignments if not a.is_added), key=lambda a: a.computes)
         return {origin: assignment for assignment in ranked for origin in assignment.origins}

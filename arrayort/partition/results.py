@@ -1,4 +1,4 @@
-"""Checks what a plugin's kernels return, so that a mistake is laid to them and never reaches the next kernel."""
+"""Checks what a plugin's kernels return, so that an error names the plugin and not the kernel that runs next."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -23,7 +23,7 @@ class _Expected(NamedTuple):
 
 
 def with_checked_results(claim: Claim, needed: Collection[Value], active: ActiveProvider) -> Claim:
-    """Of the `needed` outputs, those that are known to be tensors."""
+    """The claim with a kernel that checks each of the `needed` outputs that is known to be a tensor."""
 
     def compile_checked() -> Kernel:
         device = claim.device or active.default_device
@@ -53,7 +53,7 @@ class _CheckedKernel:
     def __call__(self, *inputs: Any, **bodies: Any) -> Sequence[Any]:
         results = self._kernel(*inputs, **bodies)
         if not isinstance(results, list | tuple):
-            return results  # The plan refuses it, as it does too few.
+            return results  # The plan refuses results that are no list, and lists that are too short.
         results = list(results)
         for wanted in self._expected:
             if wanted.position < len(results):

@@ -55,7 +55,11 @@ class Placed(NamedTuple):
 
 
 class Schedule:
-    """A body takes its inputs and gives its outputs on `caller`. Other parameters arrive where they are wanted."""
+    """The tasks of one graph, in running order.
+
+    For a body, `caller` is the device of the node that runs it: the body takes its inputs and gives its outputs there.
+    The main graph's inputs, and the values that a body captures, arrive on the device that reads them.
+    """
 
     def __init__(self, graph: Graph, placed: Sequence[Placed], caller: OrtEpDevice | None) -> None:
         self.graph = graph
@@ -67,7 +71,7 @@ class Schedule:
         wanted: dict[Value | None, OrtEpDevice] = dict.fromkeys(graph.outputs.values(), caller or HOST_DEVICE)
         for value, device in (read for step in reversed(reads) for read in step):
             if device is not None and (value not in wanted or wanted[value].memory != HOST_MEMORY):
-                wanted[value] = device  # The host if it is among the readers, and else the first.
+                wanted[value] = device  # The host if any claim reads it there, and else its first reader's device.
         self.devices |= {value: caller or wanted.get(value, HOST_DEVICE) for value in graph.inputs.values()}
         self.devices |= {value: wanted.get(value) for value in graph.captures}
         self.parameters = [_held(value, self.devices[value]) for value in graph.parameters]
@@ -79,7 +83,12 @@ class Schedule:
             self.tasks.append(
                 Task(claim, provider, inputs, [_held(value, homes[value]) for value in claim.outputs], bodies)
             )
-        self.outputs = {name: self._fetched(value, caller or self.home(value)) for name, value in graph.outputs.items()}
+        self.result_devices = {name: caller or self._handover(value) for name, value in graph.outputs.items()}
+        self.outputs = {name: self._fetched(value, self.result_devices[name]) for name, value in graph.outputs.items()}
+
+    def _handover(self, output: Value) -> OrtEpDevice:
+        """Where a run takes a result from: the host if a claim has needed it there, which spares a second copy."""
+        return HOST_DEVICE if Held(output, HOST_MEMORY) in self._copied else self.home(output)
 
     def home(self, value: Value) -> OrtEpDevice:
         return self.devices.get(value) or HOST_DEVICE

@@ -1,4 +1,4 @@
-"""Finds the nodes that only compute with sizes. On a device each would cost a launch, and its reader a wait."""
+"""Finds the nodes that only compute with sizes. They stay on the host, where they need no launch and no wait."""
 
 from math import prod
 
@@ -19,7 +19,10 @@ def shape_arithmetic(graph: Graph) -> set[Node]:
 
 
 def _giving_arguments(graph: Graph) -> set[Node]:
-    """The nodes that lead from sizes to a shape, pads or the like. Load may not know how small their results are."""
+    """The nodes that compute a host input, such as a shape or pads, from sizes alone.
+
+    Their results are small, even where inference cannot tell.
+    """
     from_sizes: set[Node] = set()
     for node in graph.nodes:
         if node.definition.kind is Kind.SHAPE or _reads_only(node, from_sizes):
@@ -35,7 +38,7 @@ def _giving_arguments(graph: Graph) -> set[Node]:
 
 
 def _reads_only(node: Node, sources: set[Node]) -> bool:
-    """Whether its results are tensors that follow from those of `sources`, with or without constants."""
+    """Whether the node computes tensors from nothing but the results of `sources` and constants."""
     variables = [value for value in node.present_inputs if value.constant is None]
     if not variables or any(value.producer not in sources for value in variables):
         return False

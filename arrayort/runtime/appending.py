@@ -29,7 +29,7 @@ def appendable_inputs(graph: Graph, excluded_nodes: Container[str]) -> dict[str,
 
 
 def bound_caches(feeds: Mapping[str, Any], buffers: Mapping[str, Array], appendable: Mapping[str, str]) -> set[str]:
-    """The feeds that lie exactly in their output's buffer, and overlap no other feed."""
+    """The names of the feeds that are also bound as their output's buffer, and overlap no other feed."""
     caches = {
         name
         for name, output in appendable.items()

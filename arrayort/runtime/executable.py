@@ -8,13 +8,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 from arrayort.array.overwriting import Overwritable
 from arrayort.array.protocol import Array
-from arrayort.eps.devices import CPU, HOST_DEVICE, HOST_MEMORY, OrtEpDevice
+from arrayort.eps.devices import HOST_DEVICE, HOST_MEMORY, OrtEpDevice
 from arrayort.eps.registry import ActiveProvider
 from arrayort.errors import Fail
-from arrayort.graph.ir import Graph
 from arrayort.interruption import CURRENT, Terminated
 from arrayort.partition.copies import Copier
-from arrayort.partition.partitioner import partition
+from arrayort.partition.partitioner import Partition
+from arrayort.partition.schedule import Schedule
 from arrayort.runtime.appending import appendable_inputs, bound_caches, is_same_memory
 from arrayort.runtime.ownership import lent, owned_by_caller
 from arrayort.runtime.plan import Plan, Uploads
@@ -40,24 +40,25 @@ def within(scopes: Sequence[Scope], work: Callable[..., Any], *arguments: Any) -
 
 
 class Executable:
-    """Partitioning is apart from `compile`, so that a caller can refuse an assignment before any weight is packed."""
+    """It can run once `compile` has been called."""
 
-    def __init__(self, graph: Graph, providers: Sequence[ActiveProvider]) -> None:
+    def __init__(self, partition: Partition, providers: Sequence[ActiveProvider]) -> None:
         self._providers, self._copier = providers, Copier(providers)
-        schedule, self.records = partition(graph, providers)
+        schedule, self.records = partition
         self.input_devices, self.output_devices = self.records.inputs, self.records.outputs
+        self._result_devices = schedule.result_devices
         devices = (*self.input_devices.values(), *self.output_devices.values())
         self._ends_on_host = all(device.memory == HOST_MEMORY for device in devices)
         self._virtual = next((a for a in self.records.assignments if a.device and a.device.device.is_virtual), None)
         self._scopes: list[Scope] = [active.provider.run_scope for active in providers]
-        appendable = appendable_inputs(graph, {a.name for a in self.records.assignments if a.provider != CPU})
+        appendable = appendable_inputs(
+            schedule.graph, {a.name for a in self.records.assignments if not a.is_on_fallback}
+        )
         self._appendable = {x: y for x, y in appendable.items() if self.input_devices[x].memory == HOST_MEMORY}
-        self._pending = [schedule]
         self._plan: Plan | None = None
 
-    def compile(self) -> None:
-        """Uses the graph up."""
-        schedule = self._pending.pop()
+    def compile(self, schedule: Schedule) -> None:
+        """Compiles each claim of the partition's schedule, and uses its graph up."""
         if self._virtual is None:
             self._plan = within(self._scopes, Plan, schedule, Uploads(self._copier))
         schedule.graph.dismantle()  # Frees each weight that a kernel has repacked.
@@ -68,10 +69,6 @@ class Executable:
         timed._plan = self._plan and self._plan.observed(profiler)
         timed._scopes = [partial(profiler.timing, "model_run"), *self._scopes]
         return timed
-
-    def discard(self) -> None:
-        """Instead of `compile`: frees the graph at once, and keeps the records."""
-        self._pending.pop().graph.dismantle()
 
     def adopt(self, feed: object) -> Resident | None:
         """If `feed` lies in the memory of one of the providers."""
@@ -88,7 +85,8 @@ class Executable:
     ) -> list[Any]:
         """Feeds are checked host values or `Resident`s. A result is a `Resident` if its target is not the host.
 
-        `buffers` has the host arrays to which outputs are bound. One that is a fed cache may be its output's result.
+        `buffers` has the host arrays to which outputs are bound. A buffer that is also fed, as a cache, is extended in
+        place and returned as its output's result.
         """
         token = None if terminated is None else CURRENT.set(terminated)
         try:
@@ -138,8 +136,8 @@ class Executable:
         )
 
     def _delivered(self, name: str, result: Any, target: OrtEpDevice) -> Any:
-        source = self.output_devices[name]
+        source = self._result_devices[name]
         if target.memory == HOST_MEMORY:
             return self._copier.moved(result, source, target)
-        # Even in place, as nothing tells whether a provider's tensor is a view of a weight or a feed.
+        # Copied even within one memory, since a provider's tensor may be a view of a weight or of a feed.
         return Resident(self._copier.copied(result, source, target), target)

@@ -14,7 +14,7 @@ _SLACK_BYTES = 256
 
 
 def lent(feed: Any) -> Any:
-    """Read-only, so that no kernel can write to a feed and no view of one passes for a result."""
+    """A read-only view of the feed. No kernel can write to it, and `owned_by_caller` copies any result that views it."""
     if not isinstance(feed, np.ndarray):
         return list(map(lent, feed)) if isinstance(feed, list) else feed
     view = feed.view()
@@ -26,8 +26,8 @@ def owned_by_caller(names: Sequence[str], results: Sequence[Any], buffers: Colle
     """Contiguous, writable arrays that share memory with nothing, in new lists and dicts.
 
     Feeds, weights and cached values are read-only, as is each view of them, so a writable array was made in this run.
-    Only arrays and maps that are not the caller's already are copied. The `buffers` of bound outputs are writable,
-    but older.
+    Such an array is handed over as it is, and any other is copied. The `buffers` of bound outputs are the exception:
+    they are writable though this run did not make them, so views of them are copied too.
     """
     owned: list[Any] = []
     taken = {id(buffer if buffer.base is None else buffer.base) for buffer in buffers} if buffers else set()

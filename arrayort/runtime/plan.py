@@ -29,7 +29,10 @@ class Step(NamedTuple):
 
 
 class Uploads:
-    """Copies a weight to a memory once, however many bodies read it. It must not outlive the load."""
+    """Copies a weight to a memory once, however many bodies read it.
+
+    Weights are told apart by their addresses, which are reused after the load. So one instance serves one load.
+    """
 
     def __init__(self, copier: Copier) -> None:
         self.copier = copier
@@ -147,7 +150,7 @@ def _kernel(work: Claim | Copy, copier: Copier) -> Kernel:
 
 
 class _WithBodies:
-    """From a kernel that takes bodies as keywords, one that takes all the node's inputs."""
+    """Wraps a kernel that takes bodies as keywords. The wrapper takes the operands, then the captured values."""
 
     def __init__(self, kernel: Kernel, node: Node, plans: Mapping[str, Plan]) -> None:
         self._kernel, self._operand_count = kernel, len(node.operands)

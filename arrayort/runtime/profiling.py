@@ -24,7 +24,7 @@ _MOST_EVENTS = 1_000_000  # A profile that is never ended must not take all memo
 
 
 class Part(NamedTuple):
-    """A node of a claim, without the graph."""
+    """What a profile needs of one node of a claim. It keeps no reference to the graph."""
 
     op_type: str
     note: Note

@@ -38,6 +38,9 @@ def _compiler_class() -> "type[NativeCompiler] | None":
 
 
 class CpuProvider(ExecutionProvider):
+    is_fallback = True
+    wanted_rewrites = ("IntegerArithmetic", "Float16Widening")
+
     def __init__(self, given: Mapping[str, str]) -> None:
         options = CpuOptions.parsed(given)
         # Workers with CPUs of their own are not confined to the caller's.
