@@ -27,8 +27,8 @@ from arrayort.optimize.editor import Editor
 from arrayort.optimize.pipeline import remove_dead_code
 from arrayort.partition.records import Assignment
 from arrayort.runtime.executable import Executable, within
-from arrayort.runtime.stages import Settings, build_executable
 from arrayort.runtime.profiling import Profiler
+from arrayort.runtime.stages import Settings, build_executable
 
 Execute: TypeAlias = Callable[..., list[Any]]  # As `Executable.run`.
 

@@ -40,7 +40,7 @@ class EngineProvider(ExecutionProvider):
 
     @abstractmethod
     def compile(self, model: ModelProto) -> Kernel:
-        """A function from the model's inputs to a list of its outputs. If this raises, later providers get the nodes."""
+        """A function from the model's inputs to a list of its outputs. If it fails, later providers get the nodes."""
 
     def capability(self, offer: Offer) -> Iterator[Claim]:
         taken = []

@@ -14,7 +14,7 @@ _SLACK_BYTES = 256
 
 
 def lent(feed: Any) -> Any:
-    """A read-only view of the feed. No kernel can write to it, and `owned_by_caller` copies any result that views it."""
+    """A read-only view of the feed. No kernel can write to it, and `owned_by_caller` copies views of it."""
     if not isinstance(feed, np.ndarray):
         return list(map(lent, feed)) if isinstance(feed, list) else feed
     view = feed.view()

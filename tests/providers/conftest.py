@@ -8,5 +8,6 @@ from arrayort.ops import registry as operators
 def private_registries(monkeypatch):
     """What a test registers ends with it."""
     monkeypatch.setattr(registry, "_libraries", {})
+    operators.registered()  # Imports the operators that load on demand, which must outlast the copy.
     monkeypatch.setattr(operators, "_DEFINITIONS", dict(operators._DEFINITIONS))
     monkeypatch.delenv("ARRAYORT_PROVIDERS", raising=False)
