@@ -44,7 +44,7 @@ def save_optimized(stored: StoredModel, options: SessionOptions, disabled: Colle
             proto = _optimized(proto, stored, options, disabled)
         except Inexpressible as error:
             log(logging.WARNING, f"{error}, so {path} gets the model without rewrites")
-        _write(proto, path, options._config.get(_DATA_NAME, ""), int(options._config.get(_LEAST_EXTERNAL, 1024)))
+        write_model(proto, path, options._config.get(_DATA_NAME, ""), int(options._config.get(_LEAST_EXTERNAL, 1024)))
     log(logging.INFO, f"saved the optimised model to {path}")
 
 
@@ -85,7 +85,7 @@ def _refined(declared: ValueInfoProto, port: Port) -> ValueInfoProto:
     return info
 
 
-def _write(proto: ModelProto, path: Path, data_name: str, least_bytes: int) -> None:
+def write_model(proto: ModelProto, path: Path, data_name: str = "", least_bytes: int = 1024) -> None:
     """Both files are complete before either takes its place."""
     weights = [tensor for tensor in proto.graph.initializer if tensor.HasField("raw_data")]
     if not data_name and sum(map(byte_size, weights)) > _MOST_INLINE_BYTES:

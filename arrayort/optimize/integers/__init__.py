@@ -1,11 +1,12 @@
-"""Statically quantised models, as exact integer products with elementwise arithmetic after them."""
+"""Quantised models, as integer or packed products with elementwise arithmetic after them."""
 
 from collections.abc import Callable, Collection
 
 from arrayort.graph.ir import Node
 from arrayort.graph.provenance import Origin
 from arrayort.optimize.editor import Editor
-from arrayort.optimize.integers import dequantized, qlinear
+from arrayort.optimize.integers import blocks, dequantized, qlinear
+from arrayort.optimize.integers.rows import QUANTIZED_ROWS, fuse_quantized_rows
 from arrayort.optimize.integers.unsigned import make_unsigned
 from arrayort.optimize.rewriting import apply_rules
 
@@ -19,9 +20,13 @@ def use_integers(
     spared: Collection[Origin],
 ) -> None:
     """It comes before the constants are folded, which would turn the quantised weights into floats."""
-    if not any(node.op_type.startswith(("QLinear", "QGemm", "DequantizeLinear")) for node in editor.graph.nodes):
+    op_types = {node.op_type for node in editor.graph.nodes}
+    if {"ReduceMin", "QuantizeLinear"} <= op_types and QUANTIZED_ROWS not in disabled:
+        fuse_quantized_rows(editor, spared)
+    if not any(op_type.startswith(("QLinear", "QGemm", "DequantizeLinear")) for op_type in op_types):
         return
     if "ConstantFolding" not in disabled:
-        fold(editor, dequantized.gives_weights)
+        fold(editor, lambda node: dequantized.gives_weights(node) or blocks.gives_blocks(node))
+    apply_rules(blocks.rules.without(disabled), editor, spared)
     apply_rules(qlinear.rules.without(disabled) | dequantized.rules.without(disabled), editor, spared)
     make_unsigned(editor)

@@ -1,11 +1,12 @@
 """Exact integer products: on bytes where the CPU cannot saturate, and else on int16."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from arrayort.array.checks import matmul_shape
-from arrayort.array.dtypes import INT8, INT16, INT32, UINT8
+from arrayort.array.dtypes import FLOAT32, INT8, INT16, INT32, UINT8
 from arrayort.array.protocol import Array, DType
 from arrayort.compiler.formula import Formula
 from arrayort.compiler.lazy import LazyArray
@@ -13,9 +14,11 @@ from arrayort.compiler.module import LazyModule
 from arrayort.compiler.tensor import Tensor
 from arrayort.eps.cpu.kernels.arithmetic import INT16_PAIRS, SMALL_WEIGHT, Arithmetic, byte_arithmetic
 from arrayort.eps.cpu.kernels.narrowing import as_words, pack_words
+from arrayort.eps.cpu.kernels.quantized_rows import quantize_rows
 from arrayort.eps.cpu.overrides.matmul import product
 from arrayort.eps.cpu.overrides.table import overrides
 from arrayort.ops.quantized_products import integer_product
+from arrayort.ops.quantized_rows import quantized_rows
 
 BYTES = (INT8, UINT8)
 
@@ -68,3 +71,14 @@ def _integer_product(
     if not in_bytes or a_zero is None:
         return sums
     return sums - xp.from_tensor(xp.prepared(weight_sums, b, b_zero, axes=(0,))) * a_zero.astype(INT32)
+
+
+@overrides(quantized_rows)
+def _quantized_rows(xp: LazyModule, x: LazyArray, centres: LazyArray, factors: LazyArray) -> Any:
+    if x.dtype != FLOAT32:
+        return NotImplemented
+    xp.used("row quantiser")
+    matrix, per_row = x.reshape(prod(x.shape[:-1]), x.shape[-1]).tensor(), (*x.shape[:-1], 1)
+    results = quantize_rows(matrix, centres.tensor(), factors.tensor())
+    shapes = x.shape, per_row, per_row
+    return tuple(xp.from_tensor(result.reshape(shape)) for result, shape in zip(results, shapes, strict=True))

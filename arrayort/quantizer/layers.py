@@ -1,0 +1,108 @@
+"""The nodes of a model that have weights, and what kind of work each does with them."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from enum import Enum, auto
+from fnmatch import fnmatchcase
+
+import numpy as np
+from onnx import ModelProto
+
+from arrayort.api.names import did_you_mean
+from arrayort.array.dtypes import FLOAT32
+from arrayort.array.protocol import Array
+from arrayort.graph.ir import Node, Value
+from arrayort.graph.load import load_model
+from arrayort.optimize.editor import Editor
+from arrayort.optimize.extras import Extras
+from arrayort.optimize.folding import Folder
+from arrayort.optimize.integers.operands import suits_floats
+from arrayort.samples import UsageError
+
+# Fewer weights save less than the nodes around them cost.
+_LEAST_WEIGHTS = 256
+_DEEPEST = 2**31 // 255**2  # A deeper sum of bytes could overflow int32.
+_WITH_WEIGHTS = frozenset(
+    ("Attention", "Conv", "ConvTranspose", "Einsum", "FusedConv", "GRU", "Gather", "Gemm", "LSTM", "MatMul", "RNN")
+)
+
+
+class Work(Enum):
+    PRODUCT = auto()
+    CONVOLUTION = auto()
+    LOOKUP = auto()
+    OTHER = auto()  # No integer kernel would be quicker.
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    name: str
+    op_type: str
+    work: Work
+    source: str  # The value that the weights multiply, or that indexes them.
+    result: str  # The node's first output. Unlike a node's name, it is unique.
+    constants: dict[int, tuple[str, Array]]  # The weights as the node reads them, with their names, by input position.
+    weights: Array  # For a product, [depth, columns].
+    bias: Array | None = None
+
+    @property
+    def size(self) -> int:
+        return sum(array.size for _, array in self.constants.values())
+
+
+def find_layers(proto: ModelProto, exclude: Collection[str]) -> tuple[list[Layer], set[Layer]]:
+    """Those of the main graph, in order, and which of them are excluded. Weights may be computed from constants."""
+    graph = load_model(proto).graph
+    excluded = _matching([node.name for node in graph.nodes], exclude)
+    with np.errstate(all="ignore"):
+        Folder(graph, Extras(folds_dequantization=False))(Editor(graph), lambda node: bool(node.bodies))
+    own = {name for node in proto.graph.node if node.op_type in _WITH_WEIGHTS for name in node.output if name}
+    layers = [layer for node in graph.nodes if (layer := _layer(node)) and layer.result in own]
+    return layers, {layer for layer in layers if layer.name in excluded}
+
+
+def _matching(names: list[str], patterns: Iterable[str]) -> set[str]:
+    matched: set[str] = set()
+    for pattern in patterns:
+        found = [pattern] if pattern in names else [name for name in names if fnmatchcase(name, pattern)]
+        if not found:
+            raise UsageError(f"there is no node {pattern!r} to exclude.{did_you_mean(pattern, names)}")
+        matched.update(found)
+    return matched
+
+
+def _weights(value: Value | None) -> Array | None:
+    array = None if value is None else value.constant
+    is_weights = array is not None and array.dtype == FLOAT32 and array.ndim > 1 and array.size >= _LEAST_WEIGHTS
+    return array if array is not None and is_weights and np.isfinite(array).all() else None
+
+
+def _layer(node: Node) -> Layer | None:
+    if node.op_type not in _WITH_WEIGHTS or node.definition.is_custom:
+        return None
+    constants = {at: (x.name, w) for at, x in enumerate(node.inputs) if x and (w := _weights(x)) is not None}
+    source = next((value for value in node.present_inputs if value.constant is None), None)
+    if not constants or source is None:
+        return None
+    result = next(value.name for value in node.outputs if value.name)
+    work, weights, bias = _operands(node) or (Work.OTHER, next(iter(constants.values()))[1], None)
+    return Layer(node.name, node.op_type, work, source.name, result, constants, weights, bias)
+
+
+def _operands(node: Node) -> tuple[Work, Array, Array | None] | None:
+    """For a node that has a form in integers."""
+    attributes, addend = node.attributes, node.input(2)
+    weights, bias = _weights(node.input(0 if node.op_type == "Gather" else 1)), addend and addend.constant
+    if weights is None or (addend and bias is None):
+        return None
+    if node.op_type == "Gather":
+        return (Work.LOOKUP, weights, None) if weights.ndim == 2 and attributes.get("axis", 0) in (0, -2) else None
+    if node.op_type == "Conv":
+        is_dense = attributes.get("group", 1) == 1 and not suits_floats(weights)
+        return (Work.CONVOLUTION, weights, bias) if is_dense and weights[0].size <= _DEEPEST else None
+    if node.op_type not in ("MatMul", "Gemm") or weights.ndim != 2 or attributes.get("transA"):
+        return None
+    weights = weights.T if attributes.get("transB") else weights
+    weights = weights if (alpha := attributes.get("alpha", 1.0)) == 1 else weights * alpha
+    bias = None if bias is None else bias * attributes.get("beta", 1.0)
+    return (Work.PRODUCT, weights, bias) if len(weights) <= _DEEPEST else None

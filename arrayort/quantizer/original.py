@@ -1,0 +1,76 @@
+"""The float model as protobuf, made ready for new nodes."""
+
+from collections.abc import Collection, Iterator
+from math import prod
+
+from onnx import GraphProto, ModelProto, NodeProto, helper, inliner, version_converter
+
+from arrayort.errors import blaming
+
+_PRIVATE_INITIALIZERS_SINCE_IR = 4
+_MOST_CONVERTED_ELEMENTS = 64  # The converter reads small constants, such as shapes. It needs no weights.
+
+
+def with_fixed_weights(model: ModelProto, fed: Collection[str]) -> ModelProto:
+    """Inlines the functions. Some exporters list every weight as an input, which would keep it from being a constant."""
+    model = inliner.inline_local_functions(model) if model.functions else model
+    is_old = model.ir_version < _PRIVATE_INITIALIZERS_SINCE_IR
+    weights = {t.name for t in model.graph.initializer if is_old or (prod(t.dims) > 1 and t.name not in fed)}
+    inputs = [info for info in model.graph.input if info.name not in weights]
+    del model.graph.input[:]
+    model.graph.input.extend(inputs)
+    model.ir_version = max(model.ir_version, _PRIVATE_INITIALIZERS_SINCE_IR)
+    return model
+
+
+def opset_of(model: ModelProto) -> int:
+    return max((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), default=0)
+
+
+def without_graph(model: ModelProto) -> ModelProto:
+    """With the graph's interface, but with no nodes, weights or inner types."""
+    copy = ModelProto(**{f.name: value for f, value in model.ListFields() if f.name not in ("graph", "training_info")})
+    inner = ("node", "initializer", "value_info")
+    copy.graph.CopyFrom(GraphProto(**{f.name: value for f, value in model.graph.ListFields() if f.name not in inner}))
+    return copy
+
+
+def upgrade(model: ModelProto, opset: int) -> None:
+    """In place, unless the model has that opset or a newer one. Values keep their names."""
+    if opset_of(model) >= opset:
+        return
+    light = without_graph(model)
+    light.graph.node.extend(model.graph.node)
+    for tensor in model.graph.initializer:
+        if prod(tensor.dims) <= _MOST_CONVERTED_ELEMENTS:
+            light.graph.initializer.append(tensor)
+        elif all(info.name != tensor.name for info in model.graph.input):
+            light.graph.input.append(helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
+    with blaming(f"the method needs opset {opset}, and onnx cannot convert the model from opset {opset_of(model)}"):
+        converted = version_converter.convert_version(light, opset)
+    known = {tensor.name for tensor in model.graph.initializer}
+    model.graph.initializer.extend(tensor for tensor in converted.graph.initializer if tensor.name not in known)
+    del model.graph.node[:], model.opset_import[:]
+    model.graph.node.extend(converted.graph.node)
+    model.opset_import.extend(converted.opset_import)
+    model.ir_version = max(model.ir_version, helper.find_min_ir_version_for([helper.make_opsetid("", opset)]))
+
+
+def bodies(node: NodeProto) -> list[GraphProto]:
+    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+
+
+def names_read(node: NodeProto) -> Iterator[str]:
+    """Also by its bodies."""
+    yield from node.input
+    for body in bodies(node):
+        yield from (info.name for info in body.output)
+        yield from (name for inner in body.node for name in names_read(inner))
+
+
+def names_in(graph: GraphProto) -> Iterator[str]:
+    """Of values and of nodes, at any depth."""
+    yield from (each.name for each in (*graph.input, *graph.initializer))
+    for node in graph.node:
+        yield from (node.name, *node.output)
+        yield from (name for body in bodies(node) for name in names_in(body))
