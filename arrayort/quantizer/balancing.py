@@ -1,11 +1,12 @@
 """Moves the outliers of activations into the weights: a channel is multiplied by a factor, and its weights divided.
 
-How far to go differs from layer to layer, so each function tries a few strengths on a model of the rounding noise.
+How far to go differs from layer to layer, so each function searches for the best on a model of the rounding noise.
 A rounding to steps of `s` adds noise whose variance is `s ** 2 / 12`.
 """
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
+from itertools import product
 
 import numpy as np
 
@@ -14,23 +15,23 @@ from arrayort.array.protocol import Array
 from arrayort.quantizer.calibration import Statistics
 from arrayort.quantizer.layers import Work
 
-_SAMPLE_COLUMNS = 256
-# Of the activations' size, and of the weights'.
-_POWERS = ((0.25, 0), (0.25, 0.25), (0.5, 0), (0.5, 0.25), (0.5, 0.5), (0.75, 0.25))
+_SAMPLE_COLUMNS = 2048
+_STRIDES = (0.25, 0.25, 0.125)  # By which each round of the search may change each power.
 # A channel that was quiet on the calibration inputs may not be so on others, so it counts as this share of the mean.
 _QUIETEST = 0.25
 
 
-def _sample_weights(statistics: Statistics) -> Array:
-    """[channels, taps, some of the columns]."""
-    parts = []
+def _weight_sizes(statistics: Statistics) -> tuple[Array, Array, Array]:
+    """The peak over the taps, as [channels, columns]; each channel's sum of squares; and each column's taps."""
+    peaks, squares, taps = [], [], []
     for layer in statistics.layers:
         w = layer.weights
-        w = w[:, None] if layer.work is Work.PRODUCT else np.moveaxis(w.reshape(*w.shape[:2], -1), 0, -1)
-        part = w[..., :: -(-w.shape[-1] * len(statistics.layers) // _SAMPLE_COLUMNS)].astype(FLOAT64)
-        # Filters of different sizes fit together as their root mean square over the taps.
-        parts.append(part if len(statistics.layers) == 1 else np.sqrt(np.square(part).mean(1, keepdims=True)))
-    return np.concatenate(parts, -1)
+        w = w[..., None] if layer.work is Work.PRODUCT else w.reshape(*w.shape[:2], -1).swapaxes(0, 1)
+        w = w[:, :: -(-w.shape[1] // _SAMPLE_COLUMNS)]
+        peaks.append(np.abs(w).max(2))
+        squares.append(np.square(w).sum((1, 2), FLOAT64))
+        taps.append(np.full(w.shape[1], w.shape[2]))
+    return np.concatenate(peaks, 1), np.sum(squares, 0), np.concatenate(taps)
 
 
 def _relative(sizes: Array) -> Array:
@@ -38,28 +39,35 @@ def _relative(sizes: Array) -> Array:
     return np.maximum(sizes / mean, _QUIETEST) if mean > 0 else np.ones(len(sizes))
 
 
-def _candidates(statistics: Statistics, peaks: Array, weights: Array) -> Iterator[Array]:
-    yield np.ones(len(peaks))
-    weight_sizes = _relative(np.sqrt(np.square(weights).mean((1, 2))))
-    for sizes in (_relative(peaks), _relative(np.sqrt(statistics.variances))):
-        for of_activations, of_weights in _POWERS:
-            yield weight_sizes**of_weights / sizes**of_activations
-
-
 def _quietest(
     statistics: Statistics, peaks: Array, squared_step: Callable[[Array], float], weight_steps: int, block: int = 0
 ) -> Array:
-    """`squared_step` is that of the activations under some factors. `block` channels share a step, or else all do."""
-    weights, variances = _sample_weights(statistics), statistics.variances
-    weight_peaks, weight_squares = np.abs(weights).max(1), np.square(weights).sum((1, 2))
-    starts = np.arange(0, len(weights), block or len(weights))
+    """`squared_step` is that of the activations under some factors. `block` channels share a step, or else all do.
 
-    def noise(factors: Array) -> float:
-        steps = np.maximum.reduceat(weight_peaks / factors[:, None], starts) / weight_steps
-        of_weights = np.add.reduceat(variances * factors**2, starts) @ np.square(steps).sum(1) * weights.shape[1]
+    The factors are powers of four sizes of each channel: the peak and the root mean square, of weights and activations.
+    """
+    (weight_peaks, weight_squares, taps), variances = _weight_sizes(statistics), statistics.variances
+    sizes = weight_peaks.max(1), np.sqrt(weight_squares), peaks, np.sqrt(variances)
+    logarithms = np.log([_relative(each) for each in sizes]) * np.array([[1], [1], [-1], [-1]])
+    block = block or len(variances)
+    starts = range(0, len(variances), block)
+
+    def factors_at(powers: tuple[float, ...]) -> Array:
+        return np.exp((np.array(powers)[:, None] * logarithms).sum(0)).astype(FLOAT32)
+
+    @cache
+    def noise(powers: tuple[float, ...]) -> float:
+        factors = factors_at(powers)
+        balanced = weight_peaks / factors[:, None]
+        steps = np.array([balanced[start : start + block].max(0) for start in starts], FLOAT64) / weight_steps
+        of_weights = (np.add.reduceat(variances * factors**2, starts) * (np.square(steps) * taps).sum(1)).sum()
         return of_weights + squared_step(factors) * (weight_squares / factors**2).sum()
 
-    return min(_candidates(statistics, peaks, weights), key=noise).astype(FLOAT32)
+    best: tuple[float, ...] = (0.25, 0.25, 0.25, 0.25)
+    for stride, at in product(_STRIDES, range(len(best))):
+        nearby = (max(best[at] + change, 0) for change in (0, -stride, stride))
+        best = min(((*best[:at], power, *best[at + 1 :]) for power in nearby), key=noise)
+    return factors_at(best)
 
 
 def _deviations(statistics: Statistics) -> Array:

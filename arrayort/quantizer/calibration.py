@@ -11,7 +11,7 @@ from arrayort.array.dtypes import FLOAT32, FLOAT64
 from arrayort.array.protocol import Array
 from arrayort.quantizer.layers import Layer, Work
 
-_SAMPLE_ROWS = 128
+_SAMPLE_ROWS = 256
 
 
 class Statistics:

@@ -36,6 +36,7 @@ _COSTS = {
     Method.FLOAT32: (1, 4, 4),
 }
 _BYTE_READ, _BYTE_STORED = 8, 0.5  # What each is worth, in float32 multiply-adds.
+_SMALL_TABLE = 0.01  # Of all weights. Rounding such a table would spend the budget and gain next to nothing.
 _FEW_ROWS = 4  # Up to here, a product waits for its weights.
 _CACHED_WEIGHTS = 1 << 18  # So few stay in a core's cache from one run to the next.
 
@@ -50,13 +51,15 @@ def cost(layer: Layer, method: Method, calibration: Calibration) -> float:
 def ladders(layers: Iterable[Layer], calibration: Calibration, fixed: str | None) -> dict[Layer, list[Method]]:
     """Each layer's methods, from the cheapest to float32. Layers that can only stay as they are get none."""
     layers = list(layers)
-    waiting = _waiting_for_weights(layers, calibration)
+    waiting, all_weights = _waiting_for_weights(layers, calibration), sum(layer.size for layer in layers)
     found = {}
     for layer in layers:
         if fixed is not None:
             methods = [FIXED[fixed].get(layer.work)]
         elif layer in waiting:
             methods = [Method.INT4_WEIGHTS, Method.INT8_WEIGHTS, Method.FLOAT16]
+        elif layer.work is Work.LOOKUP and layer.size < _SMALL_TABLE * all_weights:
+            methods = [Method.FLOAT16]
         else:
             methods = [FIXED["int8"].get(layer.work), Method.FLOAT16]
         if possible := [method for method in methods if method and _is_possible(layer, method, calibration)]:
