@@ -39,6 +39,7 @@ with collection_paused():
     from arrayort.graph.load import ModelMetadata
     from arrayort.ops.custom import custom_op
     from arrayort.ops.random import set_seed
+    from arrayort.quantizer import quantize
     from arrayort.reports.explanation import Explanation
     from arrayort.reports.profile import Profile
     from arrayort.version import __version__
@@ -90,6 +91,7 @@ __all__ = [
     "install_as_onnxruntime",
     "preload_dlls",
     "print_debug_info",
+    "quantize",
     "register_execution_provider_library",
     "set_default_logger_severity",
     "set_default_logger_verbosity",

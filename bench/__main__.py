@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from bench import duels, machine, start, threads
+from bench import duels, machine, quantizing, start, threads
 from bench.chart import bar_chart
 from bench.models import CORE_MODELS, FAMILY_MODELS, FURTHER_MODELS, MODELS
 from bench.operators import race as operators
@@ -30,8 +30,8 @@ _DUELS = {
     "trees": ("Tree ensembles", duels.TREES),
     "call": ("The cost of a call", duels.CALL),
 }
-_PARTS = [*_SUITES, *_DUELS, "operators", "start", "scaling", "crowding", "bfloat16"]
-_ROWS = [*MODELS, *(name for _, cases in _DUELS.values() for name in cases)]
+_PARTS = [*_SUITES, *_DUELS, "quantize", "operators", "start", "scaling", "crowding", "bfloat16"]
+_ROWS = [*MODELS, *quantizing.CASES, *(name for _, cases in _DUELS.values() for name in cases)]
 _IN_BFLOAT16 = ("minilm", "minilm-short", "resnet50", "distilgpt2")
 
 
@@ -45,6 +45,8 @@ def measure(wanted: list[str], runtime: str, rounds: int, match: str, thread_cou
     for part, (title, listed) in _DUELS.items():
         if cases := chosen(part, listed):
             yield from duels.against_onnxruntime(title, cases, runtime, rounds)
+    if budgeted := chosen("quantize", quantizing.CASES):
+        yield from quantizing.against_onnxruntime(budgeted, runtime, rounds)
     if "operators" in wanted:  # Hundreds of cases, which must fit into minutes.
         yield from operators.against_onnxruntime(operators.matching(match), runtime, thread_count, max(rounds // 4, 1))
     fewer = max(rounds // 3, 2)  # For the parts whose margins are far wider than the noise.

@@ -15,7 +15,7 @@ from arrayort.tools import demo
 from arrayort.tools.cli import main
 
 ROOT, DEMO = Path(__file__).parents[1], Path(demo.__file__).parent
-FOR_USERS = ("api", "batches", "cli", "compare", "migrating")
+FOR_USERS = ("api", "batches", "cli", "compare", "migrating", "quantize")
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md") if page.stem in FOR_USERS)]
 
 
@@ -44,7 +44,7 @@ def test_the_examples_of_a_page_run_as_one_script(page):
     run_python("page.py")
 
 
-@pytest.mark.parametrize("page", ["docs/cli.md", "docs/compare.md"])
+@pytest.mark.parametrize("page", ["docs/cli.md", "docs/compare.md", "docs/quantize.md"])
 def test_the_commands_of_a_page_succeed(page):
     commands = re.findall(r"^arrayort (.*)", "".join(examples(page, "sh")), re.MULTILINE)
     assert commands

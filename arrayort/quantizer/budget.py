@@ -1,4 +1,4 @@
-"""`quantize`: calibrate, measure each layer's harm, search for a plan within the budget, and write it."""
+"""Calibrates, measures each layer's harm, searches for a plan within the budget, and writes it."""
 
 import os
 from collections.abc import Collection, Mapping, Sequence
@@ -31,22 +31,16 @@ _WORK_FOR_HARMS = 3e12
 _MOST_FEEDS_FOR_HARMS = 8
 
 
-def quantize(
+def write_within_budget(
     model: ModelSource,
     inputs: ManyInputs,
     path: str | os.PathLike[str],
-    *,
-    max_error: float = 0.02,
-    metric: Metric | None = None,
-    method: str | None = None,
-    exclude: str | Collection[str] = (),
-    progress: bool = True,
+    max_error: float,
+    metric: Metric | None,
+    method: str | None,
+    exclude: Collection[str],
+    progress: bool,
 ) -> QuantizationReport:
-    """Writes `model` to `path` in fewer bits, with an error of at most `max_error` on feeds held out from `inputs`.
-
-    The error is the outputs' relative root mean square, or the mean of `metric(reference_outputs, outputs)`. `method`
-    is "int8", "int8-weights", "int4-weights" or "float16" for all layers. `exclude` names nodes to leave as they are.
-    """
     path, source = Path(path), path_of(model)
     _check(max_error, metric, method)
     check_destination(path, [source] if source else [])
@@ -57,7 +51,7 @@ def quantize(
             check_destination(written, data_files)
         feeds = Feeds(shown(each_feed(inputs, reference), progress, "reading the inputs"), reference._inputs, folder)
         proto = with_fixed_weights(stored.proto(), feeds[0])
-        layers, excluded = find_layers(proto, [exclude] if isinstance(exclude, str) else list(exclude))
+        layers, excluded = find_layers(proto, exclude)
         candidates = [layer for layer in layers if layer not in excluded]
         calibration = _calibrated(proto, candidates, feeds, progress)
         if not (methods := ladders(candidates, calibration, method)):
@@ -68,7 +62,9 @@ def quantize(
         order = retreats(methods, harms, partial(cost, calibration=calibration))
         found = fewest_retreats(len(order), lambda count: trials.error(plan_after(methods, order[:count])), max_error)
         if not found.error <= max_error:
-            raise Fail(f"nothing was written: the least error reached is {found.error:.3g}, but max_error is {max_error:g}")
+            raise Fail(
+                f"nothing was written: the least error reached is {found.error:.3g}, but max_error is {max_error:g}"
+            )
         plan = plan_after(methods, order[: found.retreats])
         with blaming(f"cannot write {path}"):
             write_model(trials.model(plan), path)
@@ -126,7 +122,9 @@ def _harms(
 
     float16 does some thirty times less harm than 8 bits, so it is measured only where it is a layer's first method.
     """
-    measured = {layer: [each[0], *(m for m in each[1:-1] if m is not Method.FLOAT16)] for layer, each in methods.items()}
+    measured = {
+        layer: [each[0], *(m for m in each[1:-1] if m is not Method.FLOAT16)] for layer, each in methods.items()
+    }
     run = sum(cost(layer, each, calibration) for layer in measured for each in (*measured[layer], Method.FLOAT32))
     affordable = int(_WORK_FOR_HARMS / (run * sum(map(len, measured.values()))))
     count = min(max(affordable, 1), _MOST_FEEDS_FOR_HARMS, len(feeds.calibrating))

@@ -12,7 +12,7 @@ _MOST_CONVERTED_ELEMENTS = 64  # The converter reads small constants, such as sh
 
 
 def with_fixed_weights(model: ModelProto, fed: Collection[str]) -> ModelProto:
-    """Inlines the functions. Some exporters list every weight as an input, which would keep it from being a constant."""
+    """With its functions inlined. Some exporters list weights as inputs, which keeps them from being constants."""
     model = inliner.inline_local_functions(model) if model.functions else model
     is_old = model.ir_version < _PRIVATE_INITIALIZERS_SINCE_IR
     weights = {t.name for t in model.graph.initializer if is_old or (prod(t.dims) > 1 and t.name not in fed)}

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from arrayort.quantizer.methods import Method
 from arrayort.reports import html
+from arrayort.reports.frames import dataframe
 from arrayort.reports.text import Bar, Cell, Figure, byte_size, counted, duration, printable, table
 
 _SHOWN_LAYERS = 10
@@ -41,28 +42,30 @@ class QuantizationReport:
     seconds_after: float
     layers: tuple[LayerReport, ...]
 
-    def to_json(self) -> str:
+    def to_dict(self) -> dict[str, Any]:
+        """As JSON can hold it: an infinite harm is a string."""
         layers = [
             layer._asdict() | ({} if layer.harm is None or isfinite(layer.harm) else {"harm": str(layer.harm)})
             for layer in self.layers
         ]
         own = {field.name: getattr(self, field.name) for field in fields(self)}
-        return json.dumps({"format": "quantization", "version": 1, **own, "path": str(self.path), "layers": layers})
+        return {"version": 1, **own, "path": str(self.path), "layers": layers}
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2)
 
     def to_dataframe(self) -> Any:
-        """A row for each layer. It needs pandas."""
-        import pandas
-
-        return pandas.DataFrame(self.layers)
+        """A pandas table with a row for each layer."""
+        return dataframe((layer._asdict() for layer in self.layers), LayerReport._fields)
 
     def __str__(self) -> str:
         """With every layer."""
-        return self._text(table(_LAYER_HEADERS, self._layer_rows()))
+        return self._text(table(_LAYER_HEADERS, self._layer_rows(), fitted=True))
 
     def __repr__(self) -> str:
         rows = self._layer_rows()
         rest = f"\nThe first {_SHOWN_LAYERS} of {len(rows)} layers. print() shows all." * (len(rows) > _SHOWN_LAYERS)
-        return self._text(table(_LAYER_HEADERS, rows[:_SHOWN_LAYERS]) + rest)
+        return self._text(table(_LAYER_HEADERS, rows[:_SHOWN_LAYERS], fitted=True) + rest)
 
     def _repr_html_(self) -> str:
         rows = self._layer_rows()
@@ -77,7 +80,9 @@ class QuantizationReport:
         return "\n\n".join([head, table(*self._totals()), table(*self._methods()), layers])
 
     def _title(self) -> str:
-        return f"Wrote {self.path}, with an error of {self._amount(self.error)} of {self._amount(self.max_error)} allowed"
+        return (
+            f"Wrote {self.path}, with an error of {self._amount(self.error)} of {self._amount(self.max_error)} allowed"
+        )
 
     def _basis(self) -> str:
         error = "the outputs' relative root mean square" if self.metric is None else f"the mean of {self.metric}"

@@ -54,7 +54,7 @@ class Found(NamedTuple):
 
 
 def fewest_retreats(count: int, error_after: Callable[[int], float], max_error: float) -> Found:
-    """By bisection over 0 to `count` - 1; after `count`, nothing would be left. If all fail, the one that came closest."""
+    """By bisection below `count`, after which no layer would be left. If all trials fail, the closest."""
     errors: dict[int, float] = {}
     failed, passed, trial = -1, count, 0
     while passed - failed > 1:

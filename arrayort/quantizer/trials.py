@@ -92,7 +92,9 @@ class Trials:
         feed = self._feeds[self._feeds.held_out[len(self._feeds.held_out) // 2]]
         sessions = self._reference, quantized
         times: tuple[list[float], list[float]] = [], []
-        while len(times[0]) < _LEAST_TIMED_RUNS or (sum(times[0]) < _TIMED_SECONDS and len(times[0]) < _MOST_TIMED_RUNS):
+        while len(times[0]) < _LEAST_TIMED_RUNS or (
+            sum(times[0]) < _TIMED_SECONDS and len(times[0]) < _MOST_TIMED_RUNS
+        ):
             for session, seconds in zip(sessions, times, strict=True):
                 session.run(None, feed)  # To bring its weights back into the cache.
                 start = time.perf_counter()

@@ -54,16 +54,21 @@ def add_virtual_gpu(parser: ArgumentParser) -> None:
     )
 
 
-def add_inputs(parser: ArgumentParser) -> None:
+def add_input_files(parser: ArgumentParser, *, required: bool = False) -> None:
     parser.add_argument(
         "--inputs",
         action="append",
         type=InputFile.parsed,
         metavar="[NAME=]FILE",
-        help=f"{FORMATS} (default: made up)",
+        required=required,
+        help=FORMATS if required else f"{FORMATS} (default: made up)",
     )
     parser.add_argument("--scaling", type=_scaling, metavar="HOW", help=f"of images' pixels: {SCALINGS}")
     parser.add_argument("--image-size", type=_image_size, metavar="HxW", help="where the model leaves it free")
+
+
+def add_inputs(parser: ArgumentParser) -> None:
+    add_input_files(parser)
     parser.add_argument(
         "--shape", action="append", default=[], type=_shape, metavar="INPUT=AxB", help="a made-up input's shape"
     )

@@ -11,7 +11,20 @@ from contextlib import ExitStack
 from arrayort.errors import ERRORS, message_of
 from arrayort.reports.text import printable
 from arrayort.samples import UsageError
-from arrayort.tools import Exit, ProviderError, bench, compare, doctor, execute, explain, info, precompile, profile, run
+from arrayort.tools import (
+    Exit,
+    ProviderError,
+    bench,
+    compare,
+    doctor,
+    execute,
+    explain,
+    info,
+    precompile,
+    profile,
+    quantize,
+    run,
+)
 from arrayort.tools.providers import register_libraries, unregister_libraries
 from arrayort.version import __version__
 
@@ -21,6 +34,7 @@ _COMMANDS = {
     "explain": (explain, "show where each node runs, and why"),
     "profile": (profile, "show where the time of a run goes"),
     "compare": (compare, "check that providers, or two models, agree, and name the node where they do not"),
+    "quantize": (quantize, "write a model in fewer bits, within a budget for its error"),
     "bench": (bench, "time a model on one provider, or on several side by side"),
     "compile": (precompile, "fill the kernel cache for a model, as in the build of a container"),
     "exec": (execute, "run a Python program with arrayort in the place of onnxruntime"),

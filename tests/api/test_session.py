@@ -130,7 +130,7 @@ def test_exceptions_are_at_the_peers_paths():
 
 def test_public_names_beyond_the_peers_are_deliberate():
     own = {"DataLayout", "Explanation", "Profile", "eps", "errors"}
-    own |= {"custom_op", "get_hardware_devices", "install_as_onnxruntime"}
+    own |= {"custom_op", "get_hardware_devices", "install_as_onnxruntime", "quantize"}
     assert {name for name in arrayort.__all__ if not hasattr(onnxruntime, name)} == own
 
 

@@ -13,6 +13,7 @@ from arrayort.eps.cpu.recorder import CpuRecorder as Recorder
 from tests.native.guards import guarded_buffers
 from tests.native.harness import VARIANTS, model_of
 from tests.native.test_decoding import grouped_query, packed_product, step, tables
+from tests.native.test_quantized_rows import quantized_rows, row_constants
 from tests.native.test_trees import by_ids
 from tests.support import assert_same, floats, node, session
 
@@ -38,6 +39,11 @@ def integer_product(rng):
         node("MatMulInteger", ["q", "w", "zero"], ["y"]),
     ]
     return nodes, {"x": floats(size(rng), depth)}, {"w": rng.integers(-most, most, (depth, size(rng)), np.int8)}
+
+
+def rows_as_bytes(rng):
+    width = size(rng, 150)
+    return quantized_rows(), {"x": floats(size(rng), width)}, row_constants(width)
 
 
 def four_bit_product(rng):
@@ -161,7 +167,7 @@ def trees(rng):
 
 FAMILIES = [
     *(product, integer_product, four_bit_product, convolution, winograd, per_channel),
-    *(attention, decoding, rows, movement, recurrent, trees, integer_convolution, static_quantisation),
+    *(attention, decoding, rows, movement, recurrent, trees, integer_convolution, static_quantisation, rows_as_bytes),
 ]
 
 

@@ -1,4 +1,4 @@
-"""The ten nodes that quantise each row with a range of its own, as one QuantizeRows.
+"""The eleven nodes that quantise each row with a range of its own, as one QuantizeRows.
 
 A rule cannot do this, as the three results come from different nodes.
 """
@@ -52,7 +52,7 @@ def _holds(found: dict[str, Any]) -> bool:
 
 
 def fuse_quantized_rows(editor: Editor, spared: Collection[Origin]) -> None:
-    """Whatever else reads a value between the ten nodes keeps the nodes that compute it."""
+    """Whatever else reads a value between the eleven nodes keeps the nodes that compute it."""
     for node in editor.sweep():
         match = next(_ROWS.matches(node.outputs[0], Match({}, ())), None) if node.outputs else None
         if match is None or not _holds(found := dict[str, Any](match.bindings)):

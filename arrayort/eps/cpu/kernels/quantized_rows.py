@@ -69,5 +69,7 @@ def quantize_rows(x: Tensor, centres: Tensor, factors: Tensor) -> tuple[Tensor, 
         x, balance = x.with_dense_lines(), (centres.with_dense_lines(), factors.with_dense_lines())
         turns = ceil_div(rows, _OVERLAPPED_ROWS)
         per_task = ceil_div(turns, recorder.task_count(x.size * _ELEMENT_WORK))
-        recorder.launch(_quantize_rows, ceil_div(turns, per_task), x, x.strides[0], balance, results, rows, size, per_task)
+        recorder.launch(
+            _quantize_rows, ceil_div(turns, per_task), x, x.strides[0], balance, results, rows, size, per_task
+        )
     return results
