@@ -92,7 +92,8 @@ def _layer(node: Node) -> Layer | None:
 def _operands(node: Node) -> tuple[Work, Array, Array | None] | None:
     """For a node that has a form in integers."""
     attributes, addend = node.attributes, node.input(2)
-    weights, bias = _weights(node.input(0 if node.op_type == "Gather" else 1)), addend and addend.constant
+    weights = _weights(node.input(0 if node.op_type == "Gather" else 1))
+    bias = None if addend is None else addend.constant
     if weights is None or (addend and bias is None):
         return None
     if node.op_type == "Gather":

@@ -61,18 +61,16 @@ class Trials:
         all_off = dict.fromkeys(switches.values(), np.array([False]))
         with on_cpu(model) as session:
             del model
-
-            def runs() -> Iterator[None]:
-                for number in numbers:
-                    feed = self._feeds[number]
-                    expected = self._reference.run(None, feed)
-                    for choice, harm in harms.items():
-                        switch = {switches[self._forms.of(*choice)]: np.array([True])}
-                        yield harm.add(expected, session.run(None, feed | all_off | switch))
-
-            for _ in shown(runs(), self._progress, "measuring each layer's harm", len(numbers) * len(harms)):
-                pass
+            runs = ((feed, expected, choice) for feed, expected in map(self._with_outputs, numbers) for choice in harms)
+            stage, total = "measuring each layer's harm", len(numbers) * len(harms)
+            for feed, expected, choice in shown(runs, self._progress, stage, total):
+                switch = {switches[self._forms.of(*choice)]: np.array([True])}
+                harms[choice].add(expected, session.run(None, feed | all_off | switch))
         return harms
+
+    def _with_outputs(self, number: int) -> tuple[dict[str, Any], list[Any]]:
+        feed = self._feeds[number]
+        return feed, self._reference.run(None, feed)
 
     def model(self, plan: Plan) -> ModelProto:
         changed = {layer: method for layer, method in plan.items() if method is not Method.FLOAT32}

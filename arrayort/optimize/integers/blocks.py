@@ -31,8 +31,8 @@ def _packed(matrix: Array, bits: int, length: int) -> Array:
 
 @rules(Op("MatMul", Var("x"), Op("DequantizeLinear", name="widening")))
 def packed_product(x: Value, widening: Node) -> Outcome:
-    w, scales, zero_points = (value and value.constant for value in map(widening.input, range(3)))
-    size = widening.attributes.get("block_size")
+    w, scales, zero_points = (None if value is None else value.constant for value in map(widening.input, range(3)))
+    size = widening.attributes.get("block_size", 0)
     if size not in _BLOCK_SIZES or widening.attributes.get("axis", 1) not in (0, -2) or widening.definition.is_custom:
         return Declined("its weights are not in blocks of 16 to 256 along their depth")
     if w is None or scales is None or (zero_points is None and widening.input(2)) or w.ndim != 2 or not w.size:
