@@ -16,7 +16,7 @@ from tests.quantizer.models import convolutions, error, images, perceptron, rows
         (tied, tokens, "float16"),
     ],
 )
-def test_the_error_is_as_on_the_cpu(model, feeds, method, tmp_path, stand_in):
+def test_the_error_is_as_on_the_cpu(model, feeds, method, tmp_path, cupy):
     report = quantize(model(), feeds(2), tmp_path / "small.onnx", max_error=0.5, method=method)
     ours = on_gpu(report.path, use_tf32=0)
     assert not left_to_cpu(ours)

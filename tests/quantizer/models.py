@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 
-from tests.support import build, floats, node, onnxruntime, session
+from tests.support import build, floats, node, session
 
 WIDTH = 64
 
@@ -64,11 +64,6 @@ def typed(model):
     for output in model.graph.output:
         output.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
     return onnx.shape_inference.infer_shapes(model)
-
-
-def in_peer(path):
-    """With its own fusions, as users run it."""
-    return onnxruntime.InferenceSession(path)
 
 
 def error(model, other, feeds, output=0):

@@ -13,7 +13,6 @@ from tests.quantizer.models import (
     convolutions,
     error,
     images,
-    in_peer,
     matrix,
     methods,
     perceptron,
@@ -22,7 +21,7 @@ from tests.quantizer.models import (
     tokens,
     typed,
 )
-from tests.support import build, floats, node, session
+from tests.support import build, floats, node, onnxruntime, session
 
 
 @pytest.fixture
@@ -38,7 +37,7 @@ def launched(path, feeds):
 def assert_faithful(model, path, feeds, most):
     onnx.checker.check_model(path, full_check=True)
     assert {each.domain for each in onnx.load(path).graph.node} == {""}
-    for other in (session(path), session(path, native=False), in_peer(path)):
+    for other in (session(path), session(path, native=False), onnxruntime.InferenceSession(path)):
         assert 0 < error(model, other, feeds) < most
 
 
