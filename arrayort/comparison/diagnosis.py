@@ -11,12 +11,14 @@ import numpy as np
 from arrayort.comparison.contestants import Contestant, Values
 from arrayort.comparison.differences import Difference, Tolerance, is_inexact, magnitude
 from arrayort.comparison.findings import Cause, Divergence
+from arrayort.comparison.flips import is_flip, quantises
 from arrayort.comparison.pieces import ALONE, Step
 from arrayort.comparison.search import Search
 from arrayort.comparison.spilling import SpilledValues
 
 _ROUNDS = 6  # How often the search for a fused kernel goes on after a difference has proved to be rounding.
 _PRUNED_UP_TO = 40  # Nodes. Each costs a load.
+_FLIPPED_STEPS = 2  # A value and its zero point may each flip.
 _CANCELLATION = 16  # Units in the last place of its terms by which a sum may be off.
 
 
@@ -36,6 +38,8 @@ class Diagnosis:
         # The suspect is given the reference's random numbers.
         self._steps = [step for step in steps if not step.is_random]
         self._groups_tried = 0
+        self._quantisers = {step for step in self._steps if quantises(step.proto, self._pieces.model)}
+        self._flipped: dict[str, Difference] = {}  # Results that are wrong only by a quantiser's step.
 
     def divergence(self, outputs: Sequence[str]) -> Divergence | None:
         """None if the suspect's `outputs` are the true ones after all."""
@@ -48,6 +52,8 @@ class Diagnosis:
             return fused
         at_outputs = self._wrong(self._ask(steps, outputs), self._tolerance) if outputs else []
         if at_outputs:
+            if flip := self._first_flip(first):
+                return replace(self._found(Cause.ROUNDING, flip, [], first), flipped_step=True)
             return self._found(Cause.ROUNDING, first or at_outputs[0], [], first)
         if drawing := next((step for step in pieces.steps if step.is_random), None):
             return Divergence(Cause.RANDOM, self._suspect.label, drawing.proto.name, drawing.proto.op_type)
@@ -59,6 +65,30 @@ class Diagnosis:
         faults = [fault for portion in portions for fault in self._wrong_alone(portion)]
         culprits = [self._pieces.producers[fault.name] for fault in faults]
         return self._found(Cause.FAULTY_NODE, faults[0], culprits, first) if faults else None
+
+    def _first_flip(self, first: Difference | None) -> Difference | None:
+        """Once no fault is found: where a quantiser has made a step out of rounding, if the difference begins so."""
+        if first is None and self._quantisers:  # Only the fused kernels of a whole run round differently enough.
+            quantised = _written(step for step in self._steps if step in self._quantisers)
+            first = next(iter(self._wrong(self._ask(self._steps, quantised), self._tolerance)), None)
+        if first and (step := self._pieces.producers[first.name]) in self._quantisers:
+            has_steps = step.proto.op_type.endswith("QuantizeLinear")
+            is_scale = has_steps and first.name in step.writes[1:2]
+            if not has_steps or (first.max_error <= _FLIPPED_STEPS and not is_scale):
+                return first
+        return next(iter(self._flipped.values()), None)
+
+    def _only_flips(self, steps: Sequence[Step], wrong: Difference, actual: Any) -> bool:
+        """Whether quantisers among `steps`, which are given the truth, account for their `actual` result."""
+        if self._quantisers.isdisjoint(steps):
+            return False
+        self._search.progress(f"looking for a flipped step in '{steps[-1].proto.name}'")
+        name, piece = wrong.name, self._pieces.joined(steps, [wrong.name], self._truth)
+        if is_flip(
+            actual, self._truth[name], piece, lambda nudged: self._search.evaluate(self._reference, nudged)[name]
+        ):
+            self._flipped[name] = wrong
+        return name in self._flipped
 
     def _found(
         self, cause: Cause, difference: Difference, nodes: Iterable[Step], first: Difference | None
@@ -104,7 +134,9 @@ class Diagnosis:
 
     def _wrong_alone(self, steps: Sequence[Step]) -> list[Difference]:
         results = self._search.evaluate(self._suspect, self._pieces.apart(steps, self._truth))
-        return self._wrong({name.removesuffix(ALONE): value for name, value in results.items()}, self._fault_tolerance)
+        results = {name.removesuffix(ALONE): value for name, value in results.items()}
+        wrong, producers = self._wrong(results, self._fault_tolerance), self._pieces.producers
+        return [each for each in wrong if not self._only_flips([producers[each.name]], each, results[each.name])]
 
     def _fused_fault(self, outputs: Sequence[str]) -> Divergence | None:
         """Asking for a value keeps its node from being fused. So this asks only for the ends of shorter models."""
@@ -123,8 +155,14 @@ class Diagnosis:
             end = bisect_left(range(len(steps)), True, start + 1, key=is_wrong)
             results = self._ask(steps[start:end], leaving(end))
             for difference in self._wrong(results, self._fault_tolerance):
-                if not self._is_inherited(steps[start:end], difference.name, results[difference.name]):
-                    return self._found(Cause.FUSED_KERNEL, difference, self._group(steps[start:end], difference), None)
+                name = difference.name
+                if name in self._flipped or self._is_inherited(steps[start:end], name, results[name]):
+                    continue
+                group = self._group(steps[start:end], difference)
+                if self._quantisers.isdisjoint(group) or not self._only_flips(
+                    group, difference, self._ask(group, [name])[name]
+                ):
+                    return self._found(Cause.FUSED_KERNEL, difference, group, None)
             start = end
         return None
 

@@ -33,6 +33,7 @@ class Tally:
         self._rows = self._agreeing_rows = self._feeds = 0
         self._worst = 0.0, 0
         self._has_floats = False
+        self.is_comparable = True  # Until two shapes differ.
 
     def add(self, actual: Any, expected: Any) -> None:
         """One feed's values."""
@@ -67,6 +68,7 @@ class Tally:
         if not (isinstance(actual, np.ndarray) and isinstance(expected, np.ndarray)):
             return self._unlike("the values are not of one kind and length")
         if actual.shape != expected.shape:
+            self.is_comparable = False
             return self._unlike(f"the shape is {list(actual.shape)}, not {list(expected.shape)}")
         if is_inexact(actual.dtype) != is_inexact(expected.dtype):
             return self._unlike(f"the type is {actual.dtype}, not {expected.dtype}")

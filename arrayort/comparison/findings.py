@@ -35,6 +35,7 @@ class Divergence:
     nodes: list[str] = field(default_factory=list)  # All that are wrong alone, or those that are wrong together.
     first_diverging: str = ""  # It comes before `node` if rounding passed the tolerance before the fault.
     kernel: str = ""
+    flipped_step: bool = False  # Whether the rounding has moved a quantised value to the next step.
 
     def __str__(self) -> str:
         node = f"{self.op_type} node '{self.node}'" + f" ({self.kernel})" * bool(self.kernel)
@@ -47,6 +48,11 @@ class Divergence:
                     story += f" The first node that diverges is '{self.first_diverging}'."
             case Cause.FUSED_KERNEL:
                 story = f"{node} is right alone, but wrong on {self.provider} in the group of {_listed(self.nodes)}."
+            case Cause.ROUNDING if self.flipped_step:
+                story = (
+                    f"a quantiser's step flips on rounding in {node}: the providers round an activation to different "
+                    "steps. No node is faulty; a quantised model needs a larger tolerance."
+                )
             case Cause.ROUNDING:
                 story = f"{node} is the first to diverge, but given the reference's inputs, every node is right."
             case Cause.RANDOM:

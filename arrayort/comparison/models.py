@@ -19,6 +19,7 @@ from arrayort.comparison.search import Progress
 from arrayort.comparison.spilling import SpilledValues
 from arrayort.comparison.subject import first_telling
 from arrayort.errors import blaming
+from arrayort.graph.provenance import Fate
 from arrayort.graph.source import ModelSource, path_of
 from arrayort.graph.types import tensor_within
 from arrayort.ops.registry import Kind
@@ -29,6 +30,7 @@ from arrayort.samples.made_up import Sizes, telling_recipes
 MAX_ERROR = 0.02
 # Layers are fetched a portion at a time, which bounds the memory. Each portion loads both models again.
 _LEAST_PORTION, _MOST_PORTIONS = 64, 8
+_PRODUCTS = ("MatMul", "Gemm", "Conv", "ConvTranspose")
 
 
 def compare_models(
@@ -120,7 +122,8 @@ class _Pair:
 
     def layers(self, feeds: Mapping[str, Values], max_error: float, progress: Progress) -> list[Drift]:
         """Asking for a value keeps its node from being fused, so the outputs are measured apart from these."""
-        others = _float_results(self._other)
+        others = set(_float_results(self._other))
+        others -= _inside_fusions(self._reference)
         nodes = {name: node for name, node in _float_results(self._reference).items() if name in others and node}
         names, size = list(nodes), max(_LEAST_PORTION, ceil(len(nodes) / _MOST_PORTIONS))
         tallies: list[Tally] = []
@@ -131,7 +134,7 @@ class _Pair:
                 self._add_layers(portion, feed)
             tallies += portion
         # Two exporters may give one name to unrelated values.
-        return [t.drift(max_error, *nodes[t.name]) for t in tallies if "the shape is" not in t.detail]
+        return [t.drift(max_error, *nodes[t.name]) for t in tallies if t.is_comparable]
 
     def _add_layers(self, tallies: Sequence[Tally], feeds: Values) -> None:
         names = [tally.name for tally in tallies]
@@ -146,6 +149,17 @@ def _converted(value: Any, dtype: np.dtype[Any]) -> Any:
     with np.errstate(over="ignore"):
         narrowed = value.astype(dtype) if value.dtype.kind != "O" else value
     return narrowed if is_inexact(dtype) or np.array_equal(narrowed, value) else value
+
+
+def _inside_fusions(session: InferenceSession) -> set[str]:
+    """Values such as a normalisation's mean, which are no layers. Products stay, as they are what gets quantised."""
+    positions = {origin: at for at, origin in enumerate(session._records.origins)}
+    inner: set[str] = set()
+    for assignment in session._assignments:
+        fused = [o for o in assignment.origins if any(rewrite.fate is Fate.FUSED for rewrite in o.rewrites)]
+        for origin in sorted(fused, key=positions.__getitem__)[:-1]:
+            inner.update(origin.outputs if origin.op_type not in _PRODUCTS else ())
+    return inner
 
 
 def _float_results(session: InferenceSession) -> dict[str, tuple[str, ...]]:

@@ -35,7 +35,7 @@ class Step:
 class Pieces:
     def __init__(self, model: ModelProto, types: Mapping[str, ValueType], fed: Iterable[str], outputs: Sequence[str]):
         """Only nodes that `outputs` depend on count. Unnamed ones get the names that a session gives them."""
-        self._model, self._types = model, types
+        self.model, self._types = model, types
         self.producers: dict[str, Step] = {}
         for index, node in enumerate(model.graph.node):
             node.name = node.name or f"{node.op_type}_{index}"
@@ -97,10 +97,10 @@ class Pieces:
         given: dict[str, Any] = {name: values.get(name) for name in read if name not in self.constants}
         sizes = [name for name, value in given.items() if name in self._sizes and hasattr(value, "dtype")]
 
-        piece = ModelProto(ir_version=max(self._model.ir_version, _CONSTANTS_NEED_NO_INPUT_SINCE_IR))
-        piece.opset_import.extend(self._model.opset_import)
-        piece.functions.extend(self._model.functions)
-        graph, original, weights = piece.graph, self._model.graph, self.constants.intersection(read)
+        piece = ModelProto(ir_version=max(self.model.ir_version, _CONSTANTS_NEED_NO_INPUT_SINCE_IR))
+        piece.opset_import.extend(self.model.opset_import)
+        piece.functions.extend(self.model.functions)
+        graph, original, weights = piece.graph, self.model.graph, self.constants.intersection(read)
         graph.name = "piece"
         graph.node.extend([*(step.proto for step in makers if written.isdisjoint(step.writes)), *nodes])
         graph.initializer.extend(tensor for tensor in original.initializer if tensor.name in weights)

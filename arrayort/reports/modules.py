@@ -18,7 +18,9 @@ from arrayort.reports.text import Bar, byte_size, counted, duration, shape_text
 ModulePath = tuple[str, ...]
 
 _MOST_ROWS, _MOST_ROWS_OF_A_MODULE = 1200, 150  # A notebook must stay small.
+_MOST_LOOSE_NODES, _OUTSIDE = 8, "(in no module)"  # More than these are folded too.
 _DEEPEST = 12
+_MOST_OPEN_ROWS = 40
 _INDENT = 14
 _MODULE_NAME = re.compile(r"[^.]+(?:\.[0-9]+(?![^.]))*")  # An index stays with its list, as in "layer.0".
 
@@ -65,12 +67,15 @@ class ModuleTree:
         self._modules: dict[ModulePath, _Row] = {(): self._root}
         self._has_sizes = any(member.shape is not None or member.weight_bytes for member in members)
         seconds, claimed = _times(members, groups or ())
+        loose = sum(not member.module and member.kernel is not None for member in members)
+        outside = (_OUTSIDE,) * (loose > _MOST_LOOSE_NODES)
         for member in members:
             own = seconds.pop(member.name, 0.0)
-            detail = ": ".join(filter(None, (member.op_type, member.kernel)))
-            row = _Row(member.name.rpartition("/")[2], detail, False, 1, member.shape, member.weight_bytes, own)
+            name = member.name.rpartition("/")[2]
+            detail = ": ".join(filter(None, (member.op_type * (member.op_type not in name), member.kernel)))
+            row = _Row(name, detail, False, 1, member.shape, member.weight_bytes, own)
             runs = member.kernel is not None
-            self._add(member.module, row, is_listed=runs or member.weight_bytes >= 1024, gives_shape=runs)
+            self._add(member.module or outside, row, is_listed=runs or member.weight_bytes >= 1024, gives_shape=runs)
         for path, group in claimed:
             row = _Row(f"group of {counted(len(group.nodes), 'node')}", group.kernel, seconds=group.seconds)
             self._add(path, row, is_listed=True, gives_shape=False)
@@ -110,7 +115,8 @@ class ModuleTree:
                 continue
             name, innermost = _innermost(row)
             summary = self._line("summary", name, self._figures(row), depth, "row")
-            opened = {"open": ""} if not depth and 2 * row.nodes > self._root.nodes else {}
+            is_chief = not depth and 2 * row.nodes > self._root.nodes and len(shown[row]) <= _MOST_OPEN_ROWS
+            opened = {"open": ""} if is_chief else {}
             yield element("details", summary, *self._children(row, innermost, shown, depth + 1), **opened)
         if more := len(inner.rows) - len(shown[module]):
             yield self._line("div", f"and {more:,} more", [], depth, "row faint")

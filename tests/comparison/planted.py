@@ -7,6 +7,7 @@ grouped=A+B   the same, even if something does
 rounding=N    every float result is N units in the last place too large
 crash=NODE    its kernel raises EPFail
 short=NODE    its results lack their last column
+nudged=NODE   its first input is four units in the last place too large, but for the largest element
 only=OP       it takes no other operator
 """
 
@@ -45,6 +46,11 @@ def shortened(build):
     return lambda *inputs: [y[..., :-1] for y in kernel(*inputs)]
 
 
+def nudged(build):
+    kernel = build()
+    return lambda x, *others, **bodies: kernel(np.where(x < x.max(), x * np.float32(1 + 2**-21), x), *others, **bodies)
+
+
 def crash(*inputs):
     raise EPFail("the device is lost")
 
@@ -68,6 +74,8 @@ class Planted(ExecutionProvider):
                 offer.decline(node, f"it has only {self.options['only']}")
             elif self.options.get("crash") in origins:
                 yield replace(claim, compile=lambda: crash)
+            elif self.options.get("nudged") in origins:
+                yield replace(claim, compile=partial(nudged, claim.compile))
             elif self.options.get("short") in origins:
                 yield replace(claim, compile=partial(shortened, claim.compile))
             elif self.options.get("wrong") in origins or (self.options.get("merged") in origins and len(origins) > 1):
