@@ -27,6 +27,7 @@ def examples(page, language="python"):
 def files_that_the_examples_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(DEMO / "digits.onnx", "model.onnx")
+    shutil.copy(DEMO / "digits.onnx", "other.onnx")
     images = np.load(DEMO / "held_out.npz")["images"]
     np.save("images.npy", images.repeat(40, axis=0))
     np.savez("inputs.npz", images=images)

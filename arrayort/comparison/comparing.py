@@ -45,7 +45,7 @@ def compare_providers(
 ) -> Comparison:
     """Compares each provider with the first, or with the saved `reference`. It raises only for a bad model or argument.
 
-    `inputs` are feeds or the path of an .npz file. Without them seeded ones are made up, of the given `sizes`.
+    `inputs` are feeds or the path of an input file. Without them seeded ones are made up, of the given `sizes`.
     `on_verdict` gets the comparison before the search for causes, and `progress` a line about each part of the work.
     """
     tolerance, contestants = Tolerance(rtol, atol), contestants_named(providers or default_provider_names())

@@ -32,6 +32,7 @@ class InputFile(NamedTuple):
     name: str | None = None  # Of the input, for a file that holds only one.
     scaling: Scaling | None = None  # For images, as is their height and width where the model leaves them free.
     image_size: tuple[int, int] | None = None
+    columns: tuple[str, ...] = ()  # Of a table, for one input.
 
     @staticmethod
     def parsed(text: str) -> "InputFile":
@@ -140,7 +141,8 @@ def _read(file: InputFile, session: InferenceSession) -> Iterable[dict[str, Any]
         only = _port(file, session) if file.name is not None or len(session._inputs) == 1 else None
         return read_document(path, [*session._inputs, *session._overridable], only)
     if suffix in TABLE_SUFFIXES:
-        return read_table(path, session._inputs if file.name is None and session._inputs else [_port(file, session)])
+        ports = session._inputs if file.name is None and session._inputs else [_port(file, session)]
+        return read_table(path, ports, file.columns)
     if suffix in IMAGE_SUFFIXES:
         port = _port(file, session)
         return [{port.name: read_image(path, port, file.scaling, file.image_size)}]

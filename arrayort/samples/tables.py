@@ -23,6 +23,8 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _DELIMITERS = "\t;|,"  # The comma loses a tie, as it may be the decimal mark.
 _INDEX_HEADERS = ("", "Unnamed: 0")  # As pandas and R head the rows' labels.
 _NAMED_COLUMNS = 8
+_LAST_HEADER_ROW = 100
+_TOTAL = re.compile("(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
 class _Row(NamedTuple):
@@ -36,8 +38,8 @@ class _Table(NamedTuple):
     columns: dict[str, list[int]]  # The positions that each input takes.
 
 
-def read_table(path: Path, ports: Sequence[Port]) -> Iterator[dict[str, Array]]:
-    """One feed, or several if the model takes a fixed number of rows."""
+def read_table(path: Path, ports: Sequence[Port], columns: Sequence[str] = ()) -> Iterator[dict[str, Array]]:
+    """One feed, or several if the model takes a fixed number of rows. `columns` are those of a single input."""
     with reading(path, "a CSV table", csv.Error):
         data = path.read_bytes()
         # Bytes that are not Unicode matter only in a cell that an input of strings takes.
@@ -46,7 +48,11 @@ def read_table(path: Path, ports: Sequence[Port]) -> Iterator[dict[str, Array]]:
         if not (rows := list(_rows(text, delimiter, strict=True))):
             raise ValueError("it is empty")
         dtypes = {port.name: _dtype(port) for port in ports}
-        table = _by_name(rows, ports) or _whole(rows, ports)
+        if columns and len(ports) > 1:
+            raise ValueError(f"--columns is for one input; say which, as NAME={path}")
+        table = _chosen(rows, ports[0], columns) if columns else _by_name(rows, ports) or _whole(rows, ports[0])
+        if _TOTAL.fullmatch(next(filter(None, rows[-1].texts))):
+            warnings.warn(f"line {rows[-1].line} of {path} looks like a total, but is read as a row", stacklevel=2)
         cells = {name: _cells(table, positions) for name, positions in table.columns.items()}
         mark = decimal_mark((cell for name in cells if not dtypes[name].hasobject for cell in cells[name]), delimiter)
         arrays = {
@@ -100,30 +106,45 @@ def _width(port: Port) -> int | None:
 
 
 def _by_name(rows: list[_Row], ports: Sequence[Port]) -> _Table | None:
-    """The header is the first row that names each input, so titles above it and other columns do no harm."""
-    if len(ports) == 1 and _width(ports[0]) not in (1, None):
+    """A column for each input, unless the only input takes several."""
+    at, found = _header(rows, [port.name for port in ports])
+    header, missing = rows[at].texts, [port.name for port in ports if port.name not in found]
+    if len(ports) == 1 and (missing or (_width(ports[0]) or len(header)) > 1):
         return None
-    keys = {_key(port.name) for port in ports}
-    at = max(range(len(rows)), key=lambda at: len(keys.intersection(map(_key, rows[at].texts))))
-    header, columns = rows[at].texts, {}
-    for port in ports:
-        found = [position for position, name in enumerate(header) if name == port.name]
-        found = found or [position for position, name in enumerate(header) if _key(name) == _key(port.name)]
-        if len(found) > 1:
-            raise ValueError(f"line {rows[at].line} names the column {port.name!r} {len(found)} times")
-        columns[port.name] = found
-    if len(ports) == 1 and (not columns[ports[0].name] or (_width(ports[0]) is None and len(header) > 1)):
-        return None
-    if missing := [name for name, found in columns.items() if not found]:
+    if missing:
         raise ValueError(
             f"its header {_listed(header)} has no column for the inputs {_listed(missing)}. "
             "An input of several columns takes a table of its own, as NAME=FILE.csv"
         )
-    return _Table(header, rows[at + 1 :], columns)
+    return _Table(header, rows[at + 1 :], {name: [position] for name, position in found.items()})
 
 
-def _whole(rows: list[_Row], ports: Sequence[Port]) -> _Table:
-    (port,) = ports
+def _chosen(rows: list[_Row], port: Port, columns: Sequence[str]) -> _Table:
+    at, found = _header(rows, columns)
+    if missing := [name for name in columns if name not in found]:
+        raise ValueError(f"its header {_listed(rows[at].texts)} has no columns {_listed(missing)}")
+    if _width(port) not in (len(columns), None):
+        raise ValueError(f"--columns names {len(columns)}, but input '{port.name}' takes {_width(port)}")
+    return _Table(rows[at].texts, rows[at + 1 :], {port.name: [found[name] for name in columns]})
+
+
+def _header(rows: list[_Row], names: Sequence[str]) -> tuple[int, dict[str, int]]:
+    """The first row that has the most of `names`, so that titles above it do no harm, and where each name is."""
+    keys = set(map(_key, names))
+    at = max(range(min(len(rows), _LAST_HEADER_ROW)), key=lambda at: len(keys.intersection(map(_key, rows[at].texts))))
+    header, found = rows[at].texts, {}
+    for name in names:
+        matches = [position for position, text in enumerate(header) if text == name]
+        matches = matches or [position for position, text in enumerate(header) if _key(text) == _key(name)]
+        if len(matches) > 1:
+            raise ValueError(f"line {rows[at].line} names the column {name!r} {len(matches)} times")
+        if matches:
+            found[name] = matches[0]
+    return at, found
+
+
+def _whole(rows: list[_Row], port: Port) -> _Table:
+    """All the columns, in their order."""
     width = max(len(row.texts) for row in rows)
     if _dtype(port).hasobject:
         start = 1
@@ -145,13 +166,17 @@ def _whole(rows: list[_Row], ports: Sequence[Port]) -> _Table:
     is_one_vector = len(body) == 1 and len(port.shape or ()) == 1
     if body and _width(port) not in (len(positions), None) and not is_one_vector:
         named = f" {_listed([header[at] for at in positions if at < len(header)])}" if header else ""
-        raise ValueError(f"it has {len(positions)} column(s){named}, but input '{port.name}' takes {_width(port)}")
+        advice = ". Choose them with --columns" * (bool(header) and len(positions) > (_width(port) or 0))
+        raise ValueError(
+            f"it has {len(positions)} column(s){named}, but input '{port.name}' takes {_width(port)}{advice}"
+        )
     return _Table(header, body, {port.name: positions})
 
 
 def _is_heading(texts: list[str]) -> bool:
     """A title or a header. A row with any number in it is data, so that a mistyped row is never passed over."""
-    return not any(map(is_value, filter(None, texts)))
+    words = [text for text in texts if re.search(r"[^\W\d]", text) and not re.fullmatch("#.*[!?]", text)]  # As in #REF!
+    return bool(words) and not any(map(is_value, filter(None, texts)))
 
 
 def _is_counting(texts: list[str]) -> bool:

@@ -63,6 +63,9 @@ def add_input_files(parser: ArgumentParser, *, required: bool = False) -> None:
         required=required,
         help=FORMATS if required else f"{FORMATS} (default: made up)",
     )
+    parser.add_argument(
+        "--columns", type=_names, default=(), metavar="A,B", help="a table's columns for one input, in order"
+    )
     parser.add_argument("--scaling", type=_scaling, metavar="HOW", help=f"of images' pixels: {SCALINGS}")
     parser.add_argument("--image-size", type=_image_size, metavar="HxW", help="where the model leaves it free")
 
@@ -92,12 +95,13 @@ def sizes_of(arguments: Namespace) -> Sizes:
 
 
 def input_files(arguments: Namespace) -> list[InputFile] | None:
-    """`--inputs`, with the options that say how to read images."""
+    """`--inputs`, with the options that say how to read tables and images."""
     if not arguments.inputs:
-        if arguments.scaling or arguments.image_size:
-            raise UsageError("--scaling and --image-size are for images that --inputs names")
+        if arguments.columns or arguments.scaling or arguments.image_size:
+            raise UsageError("--columns, --scaling and --image-size are for files that --inputs names")
         return None
-    return [file._replace(scaling=arguments.scaling, image_size=arguments.image_size) for file in arguments.inputs]
+    options = arguments.scaling, arguments.image_size, arguments.columns
+    return [InputFile(file.path, file.name, *options) for file in arguments.inputs]
 
 
 def files_read(arguments: Namespace) -> list[Path]:
@@ -127,6 +131,10 @@ def _whole(text: str) -> int:
     if not text.strip().isdecimal():
         raise ArgumentTypeError(f"expected a whole number, not {text!r}")
     return int(text)
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(","))
 
 
 def _scaling(text: str) -> Scaling:

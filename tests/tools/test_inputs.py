@@ -75,6 +75,15 @@ def test_columns_go_to_the_inputs_of_their_names(name, content):
     assert_same([feeds["net_pay"]], [np.float32([[1.5], [np.nan]])])
 
 
+def test_columns_can_be_chosen_and_a_total_is_pointed_out(capsys):
+    onnx.save(echo(MATRIX), "m.onnx")
+    written("t.csv", "name,2020,2021\nrye,1,2\nTotal,1,2\n")
+    assert main(["run", "m.onnx", "--inputs", "t.csv", "--columns", "2021,2020", "--json"]) == 0
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["outputs"]["x"]["values"] == [[2, 1], [2, 1]]
+    assert "line 3 of t.csv looks like a total" in printed.err
+
+
 def test_a_model_of_one_row_gets_a_feed_for_each():
     feeds = read([tensor("x", FLOAT, [1, 2, 2])], written("t.csv", "1,2,3,4\n5,6,7,8\n"))
     assert [each["x"].tolist() for each in feeds] == [[[[1, 2], [3, 4]]], [[[5, 6], [7, 8]]]]
@@ -86,6 +95,7 @@ def test_a_model_of_one_row_gets_a_feed_for_each():
         (MATRIX, "t.csv", "", "it is empty"),
         (MATRIX, "t.csv", "a,b\n", "no rows"),
         (MATRIX, "t.csv", "1,2x\n3,4\n", "line 1, column 2: '2x' is not a plain number"),
+        (MATRIX, "t.csv", "a,b\n5%,#REF!\n3,4\n", "line 2, column 'a': '5%' is not"),
         (MATRIX, "t.csv", "a,b\n1,2\n3\n", "line 3 has 1 cell"),
         (MATRIX, "t.csv", "a,b,label\n1,2,0\n", "3 column.*'label'.* takes 2"),
         (MATRIX, "t.csv", "a;b\n1,234;5\n", "'1,234' may have decimals or thousands"),
