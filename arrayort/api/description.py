@@ -13,9 +13,9 @@ from arrayort.graph.interface import Port
 from arrayort.graph.load import ModelMetadata
 from arrayort.partition.records import Records
 from arrayort.reports.explanation import Explanation
+from arrayort.reports.members import NodeSize
 from arrayort.reports.overview import Overview
 from arrayort.reports.profile import Profile
-from arrayort.reports.sizes import NodeSize
 
 _RECORD_ASSIGNMENT = "session.record_ep_graph_assignment_info"
 

@@ -38,8 +38,8 @@ from arrayort.errors import EPFail, message_of
 from arrayort.garbage import collection_paused
 from arrayort.graph.load import Model, ModelMetadata
 from arrayort.graph.source import ModelSource
+from arrayort.reports.members import node_sizes
 from arrayort.reports.profile import Profile
-from arrayort.reports.sizes import node_sizes
 from arrayort.runtime.profiling import Profiler
 
 _CONTEXT_MODEL = "ep.context_enable"

@@ -11,10 +11,8 @@ from arrayort.partition.records import Records
 from arrayort.reports import html, text
 from arrayort.reports.fates import Account, ExplainedNode, Operation
 from arrayort.reports.frames import dataframe
-from arrayort.reports.modules import Member, ModuleTree, module_path
-from arrayort.reports.picture import partition_picture
+from arrayort.reports.members import Member, NodeSize, module_path
 from arrayort.reports.profile import Profile
-from arrayort.reports.sizes import NodeSize
 from arrayort.reports.summary import Section, headline, summaries, summary_text
 from arrayort.reports.text import Cell
 
@@ -75,6 +73,9 @@ class Explanation:
         return summary_text(self._headline(), self._summaries())
 
     def _repr_html_(self) -> str:
+        from arrayort.reports.modules import ModuleTree
+        from arrayort.reports.picture import partition_picture
+
         parts = [html.note(self._headline())]
         for title, headers, rows in (section for section in self._summaries() if section.rows):
             parts += [html.heading(title), html.first_rows(headers, rows, 20, "details()")]

@@ -2,49 +2,22 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
-from typing import NamedTuple
 
 from arrayort.ops.registry import PartialShape
 from arrayort.reports import html
 from arrayort.reports.groups import GROUP, TimedGroup
 from arrayort.reports.html import Markup, element
+from arrayort.reports.members import Member, ModulePath
 from arrayort.reports.text import Bar, byte_size, counted, duration, shape_text
-
-ModulePath = tuple[str, ...]
 
 _MOST_ROWS, _MOST_ROWS_OF_A_MODULE = 1200, 150  # A notebook must stay small.
 _MOST_LOOSE_NODES, _OUTSIDE = 8, "(in no module)"  # More than these are folded too.
-_DEEPEST = 12
 _MOST_OPEN_ROWS = 40
 _INDENT = 14
-_MODULE_NAME = re.compile(r"[^.]+(?:\.[0-9]+(?![^.]))*")  # An index stays with its list, as in "layer.0".
-
-
-def module_path(name: str, outputs: Sequence[str] = (), scopes: str = "") -> ModulePath:
-    """`scopes` is PyTorch's list of a node's modules, from the outermost, and then of the node itself."""
-    if len(listed := re.findall(r"'([^']*)'", scopes)) > 1:
-        parts = _MODULE_NAME.findall(listed[-2])
-    elif slashed := next((each for each in (name, *outputs[:1]) if "/" in each), None):
-        parts = [part for part in slashed.partition(";")[0].split("/")[:-1] if part]  # TensorFlow joins names by ";".
-    else:
-        parts = _MODULE_NAME.findall(name.rpartition(".")[0])
-    return tuple(parts[:_DEEPEST])
-
-
-class Member(NamedTuple):
-    """A node of the model."""
-
-    name: str
-    op_type: str
-    module: ModulePath
-    kernel: str | None  # None if nothing of the node is left to run.
-    shape: PartialShape = None
-    weight_bytes: int = 0
 
 
 @dataclass(eq=False)

@@ -15,7 +15,7 @@ import numpy as np
 from arrayort.reports import html, text
 from arrayort.reports.frames import dataframe
 from arrayort.reports.groups import MICROSECOND, TimedGroup, timed_groups
-from arrayort.reports.modules import Member, ModuleTree, module_path
+from arrayort.reports.members import Member, module_path
 from arrayort.reports.text import Bar, Cell, Figure, counted, duration, short_name
 
 _FORMAT_VERSION = 1
@@ -63,6 +63,8 @@ class Profile:
         return "\n\n".join([*tables, self._headline()])
 
     def _repr_html_(self) -> str:
+        from arrayort.reports.modules import ModuleTree
+
         if not self.steps:
             return html.report("Profile", html.note(self._headline()))
         kernels = html.heading("By kernel"), html.first_rows(*self._by_kernel(), _SHOWN_GROUPS)

@@ -9,7 +9,7 @@ import pytest
 from onnx import TensorProto, helper
 
 import arrayort
-from arrayort.reports.modules import module_path
+from arrayort.reports.members import module_path
 from arrayort.testing import compare_providers
 from tests.comparison.models import named
 from tests.declared import FLOAT, model, tensor

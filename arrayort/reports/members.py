@@ -1,12 +1,40 @@
-"""The shapes and weights of a model's nodes, taken before the optimiser changes the graph."""
+"""A model's nodes as members of its modules, with their shapes and weights."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from arrayort.array.dtypes import PACKED_BITS
 from arrayort.graph.ir import Graph, Node
 from arrayort.graph.provenance import Origin
 from arrayort.ops.registry import PartialShape
+
+ModulePath = tuple[str, ...]
+
+_DEEPEST = 12
+_MODULE_NAME = re.compile(r"[^.]+(?:\.[0-9]+(?![^.]))*")  # An index stays with its list, as in "layer.0".
+
+
+def module_path(name: str, outputs: Sequence[str] = (), scopes: str = "") -> ModulePath:
+    """`scopes` is PyTorch's list of a node's modules, from the outermost, and then of the node itself."""
+    if len(listed := re.findall(r"'([^']*)'", scopes)) > 1:
+        parts = _MODULE_NAME.findall(listed[-2])
+    elif slashed := next((each for each in (name, *outputs[:1]) if "/" in each), None):
+        parts = [part for part in slashed.partition(";")[0].split("/")[:-1] if part]  # TensorFlow joins names by ";".
+    else:
+        parts = _MODULE_NAME.findall(name.rpartition(".")[0])
+    return tuple(parts[:_DEEPEST])
+
+
+class Member(NamedTuple):
+    """A node of the model."""
+
+    name: str
+    op_type: str
+    module: ModulePath
+    kernel: str | None  # None if nothing of the node is left to run.
+    shape: PartialShape = None
+    weight_bytes: int = 0
 
 
 class NodeSize(NamedTuple):
@@ -15,7 +43,7 @@ class NodeSize(NamedTuple):
 
 
 def node_sizes(graph: Graph) -> list[NodeSize]:
-    """In the order of `graph.origins`."""
+    """In the order of `graph.origins`. The graph must not have been optimised yet."""
     sizes: dict[Origin, NodeSize] = {}
     counted: set[int] = set()
     for node in _nodes(graph):
