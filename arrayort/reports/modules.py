@@ -35,10 +35,11 @@ class _Row:
 
 
 class ModuleTree:
-    def __init__(self, members: Sequence[Member], groups: Iterable[TimedGroup] | None = None) -> None:
+    def __init__(self, members: Sequence[Member], groups: Sequence[TimedGroup] | None = None) -> None:
         self._is_timed, self._root = groups is not None, _Row("", is_module=True)
         self._modules: dict[ModulePath, _Row] = {(): self._root}
         self._has_sizes = any(member.shape is not None or member.weight_bytes for member in members)
+        self._seconds = sum(group.seconds for group in groups or ())  # With the copies, which are in no module.
         seconds, claimed = _times(members, groups or ())
         loose = sum(not member.module and member.kernel is not None for member in members)
         outside = (_OUTSIDE,) * (loose > _MOST_LOOSE_NODES)
@@ -49,8 +50,7 @@ class ModuleTree:
             row = _Row(name, detail, False, 1, member.shape, member.weight_bytes, own)
             runs = member.kernel is not None
             self._add(member.module or outside, row, is_listed=runs or member.weight_bytes >= 1024, gives_shape=runs)
-        for path, group in claimed:
-            row = _Row(f"group of {counted(len(group.nodes), 'node')}", group.kernel, seconds=group.seconds)
+        for path, row in claimed:
             self._add(path, row, is_listed=True, gives_shape=False)
 
     def _add(self, path: ModulePath, row: _Row, *, is_listed: bool, gives_shape: bool) -> None:
@@ -99,7 +99,7 @@ class ModuleTree:
         if self._has_sizes:
             figures += [shape_text(row.shape), byte_size(row.weight_bytes) if row.weight_bytes else ""]
         if self._is_timed:
-            share = row.seconds / (self._root.seconds or 1)
+            share = row.seconds / (self._seconds or 1)
             figures += [duration(row.seconds), html.content(Bar(share, f"{share:.1%}"))] if row.seconds else ["", ""]
         return figures
 
@@ -121,7 +121,7 @@ def _innermost(module: _Row) -> tuple[str, _Row]:
 
 def _times(
     members: Sequence[Member], groups: Iterable[TimedGroup]
-) -> tuple[dict[str, float], list[tuple[ModulePath, TimedGroup]]]:
+) -> tuple[dict[str, float], list[tuple[ModulePath, _Row]]]:
     """A kernel's time by its chief node's name; and each provider's group, with the module that holds all of it."""
     by_name = {member.name: member for member in reversed(members)}
     seconds: dict[str, float] = {}
@@ -130,7 +130,10 @@ def _times(
         own = [by_name[name] for name in group.nodes if name in by_name]
         if own and group.op_type == GROUP:
             levels = zip(*(member.module for member in own), strict=False)
-            claimed.append((tuple(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)), group))
+            path = tuple(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
+            first, last = ((*end.module, end.name.rpartition("/")[2])[len(path)] for end in (own[0], own[-1]))
+            name = f"group of {counted(len(group.nodes), 'node')}"
+            claimed.append((path, _Row(name, f"from {first} to {last}", seconds=group.seconds)))
         elif own:
             # A fusion also absorbs distant nodes, such as those of attention's mask.
             counts = Counter(member.module for member in own)

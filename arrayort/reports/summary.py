@@ -7,7 +7,7 @@ from typing import NamedTuple
 from arrayort.graph.provenance import Fate
 from arrayort.reports import text
 from arrayort.reports.fates import Account, Operation
-from arrayort.reports.groups import TimedGroup
+from arrayort.reports.groups import GROUP, TimedGroup
 from arrayort.reports.text import Bar, Cell, counted, duration, short_name
 
 _SCREEN_LINES = 60
@@ -60,13 +60,11 @@ def summaries(account: Account, providers: Sequence[str], groups: Sequence[Timed
         return Section(title, ["provider", *headers, "operations", "operators"], rows)
 
     slowest: list[list[Cell]] = [
-        [g.name, g.label, short_name(g.provider), g.kernel, duration(g.seconds), text.Figure(f"{g.share:.1%}")]
+        [g.name, _contents(g), short_name(g.provider), g.kernel, duration(g.seconds), text.Figure(f"{g.share:.1%}")]
         for g in groups[:_SLOWEST]
     ]
     return [
-        Section(
-            "Slowest in the latest profile", ["group", "operators", "provider", "kernel", "time", "share"], slowest
-        ),
+        Section("Slowest in the latest profile", ["group", "holds", "provider", "kernel", "time", "share"], slowest),
         section("Without a tuned kernel", ["reason"], untuned),
         section("Declined", ["reason"], refusals),
         section("Kernels", ["device", "kernel"], kernels),
@@ -97,6 +95,10 @@ def _block(section: Section, count: int) -> str:
         lines = [text.table(section.headers, rows, fitted=True)]
     more = len(section.rows) - count
     return "\n".join([section.title, *lines, *[f"  and {more:,} more"] * (more > 0)])
+
+
+def _contents(group: TimedGroup) -> str:
+    return counted(len(group.nodes), "node") if group.op_type == GROUP else group.label
 
 
 def _commonest(operations: Sequence[Operation]) -> str:

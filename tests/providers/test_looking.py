@@ -58,7 +58,7 @@ def test_a_plugins_group_is_named_as_a_group():
     assert (group.op_type, group.operators, len(group.nodes)) == ("Group", ["Relu", "MatMul"], 4)
     assert sum(len(each.nodes) for each in profile.steps) == 4, "a copy is no node"
     assert ("group: Relu+MatMul" in str(profile), "step" in str(profile)) == (True, False)
-    assert "group of 4 nodes" in map(str.strip, Page(profile).texts)
+    assert {"group of 4 nodes ", "from a to b"} <= set(Page(profile).texts)
 
 
 def test_modules_have_shapes_weights_and_after_a_profile_time():
