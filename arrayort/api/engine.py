@@ -4,10 +4,12 @@ import os
 import threading
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
 
 from arrayort.api.feeds import FeedChecker
 from arrayort.api.names import did_you_mean
@@ -15,6 +17,7 @@ from arrayort.api.optimizers import extras_in
 from arrayort.api.options import RunOptions, SessionOptions, shrinks_cpu_memory, termination
 from arrayort.api.process import arena_limit
 from arrayort.api.providers import NO_CPU_FALLBACK
+from arrayort.api.shortcut import Shortcut, no_shortcut, shortcut
 from arrayort.api.stored import StoredModel
 from arrayort.eps.cpu.threads import blas_limited_to
 from arrayort.eps.devices import HOST_MEMORY
@@ -110,6 +113,8 @@ class Engine:
         self.feeds = FeedChecker(model.inputs, model.overridable, self.devices, self.executable.adopt)
         self._arena_limit = arena_limit(options)
         self.execute = self._guarded(self.executable)
+        self.shortcut: Shortcut = no_shortcut
+        self.may_have_shortcut = profiler is None and self.executable.may_be_direct
         self._probes: dict[frozenset[str], Execute] = {}  # The most recently used comes last.
         # By process: a forked child must not wait for a thread that it lacks.
         self._probing: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
@@ -128,6 +133,14 @@ class Engine:
             if wanted != self._known_outputs and has_room:
                 return self._probe(wanted), names
         return self.execute, names
+
+    def find_shortcut(
+        self, asked: Sequence[str] | None, names: Sequence[str], feeds: Mapping[str, Any], given: Mapping[str, Any]
+    ) -> None:
+        """After a run that succeeded. `feeds` is what the checks made of the `given` ones."""
+        direct = self.executable.direct(names, feeds)
+        if direct and all(type(feed) is np.ndarray and feed is feeds.get(name) for name, feed in given.items()):
+            self.shortcut = shortcut(direct, asked, feeds)
 
     def execute_with(
         self, run_options: RunOptions | None, execute: Execute, names: Sequence[str], feeds: object, *targets: object

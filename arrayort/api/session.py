@@ -108,6 +108,8 @@ class InferenceSession(Description):
     ) -> list[Any]:
         """Any values of the main graph, or the outputs for None or []. Feeds are only read; results are new."""
         engine = self._engine
+        if run_options is None and (results := engine.shortcut(output_names, input_feed)) is not None:
+            return results
         feeds = engine.feeds.checked(input_feed)
         if output_names is None:
             execute, names = engine.execute, engine.output_names
@@ -115,7 +117,10 @@ class InferenceSession(Description):
             execute, names = engine.select(output_names, run_options)
         try:
             if run_options is None:
-                return execute(names, feeds)
+                results = execute(names, feeds)
+                if execute is engine.execute and engine.may_have_shortcut:
+                    engine.find_shortcut(output_names, names, feeds, input_feed)
+                return results
             return engine.execute_with(run_options, execute, names, feeds)
         except EPFail as error:
             if not self._fall_back(engine, error):

@@ -9,6 +9,7 @@ from arrayort.compiler.blueprint import Script
 from arrayort.compiler.operations import Operation
 from arrayort.compiler.region import Region
 from arrayort.compiler.reporting import Span
+from arrayort.compiler.session import Direct
 from arrayort.compiler.slots import Step, in_turn
 from arrayort.compiler.stages import Stage, Staging
 from arrayort.compiler.tracer import Stuck
@@ -53,6 +54,14 @@ class CompiledKernel:
             return plan.run(*inputs)
         except Stuck as stuck:
             return self._run_around(stuck, plan, inputs)
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether it is one region, whose last two runs had the same forms and could be direct."""
+        return isinstance(region := self._plan.run, Region) and region.is_steady
+
+    def direct(self, inputs: Sequence[Array]) -> Direct | None:
+        return region.direct(inputs) if isinstance(region := self._plan.run, Region) else None
 
     def _run_around(self, stuck: Stuck, plan: _Plan, inputs: Sequence[Array]) -> list[Array]:
         """The cuts are kept only if the run then succeeds, so that a bad input never slows later good ones."""

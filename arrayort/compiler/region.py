@@ -12,7 +12,7 @@ from arrayort.compiler.blueprint import Blueprint, Script
 from arrayort.compiler.fragment import Facts, content_key
 from arrayort.compiler.operations import OMITTED, Argument, Group, Operation, Role
 from arrayort.compiler.reporting import Note, Span
-from arrayort.compiler.session import Compiler, Replay
+from arrayort.compiler.session import Compiler, Direct, Replay
 from arrayort.compiler.tensor import Form
 from arrayort.compiler.tracer import Stuck, Tracer
 from arrayort.errors import attributed
@@ -31,6 +31,16 @@ class Region:
         self._blueprints: list[Blueprint] = []  # The latest to fit comes first.
         # Outside the cache's bound, so that a run too large for the cache is still recorded only once.
         self._latest: tuple[list[Hashable], Replay] | None = None
+        self._repeated: Replay | None = None  # The latest, if the run before it had the same.
+
+    @property
+    def is_steady(self) -> bool:
+        return not self._by_value and getattr(self._repeated, "direct", None) is not None
+
+    def direct(self, inputs: Sequence[Array]) -> Direct | None:
+        """A quicker form of this call for inputs of the same forms, if the provider has one."""
+        latest = self._latest
+        return getattr(latest[1], "direct", None) if latest and latest[0] == [*map(_form, inputs)] else None
 
     def __call__(self, *inputs: Array, clock: list[int] | None = None) -> list[Array]:
         """Raises Stuck."""
@@ -57,7 +67,10 @@ class Region:
         latest = self._latest
         if latest is None or latest[0] != signature:
             key = (self._identity, *signature)
+            self._repeated = None
             latest = self._latest = signature, self._compiler.cache.get(key) or self._record(key, inputs)
+        else:
+            self._repeated = latest[1]
         return latest[1]
 
     def _record(self, key: Hashable, inputs: Sequence[Array]) -> Replay:

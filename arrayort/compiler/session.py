@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import count
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 from weakref import WeakKeyDictionary, proxy
 
 from arrayort.array.protocol import Array
@@ -14,9 +14,15 @@ from arrayort.compiler.recording import Recording
 from arrayort.compiler.weights import WeightStore
 from arrayort.graph.ir import Node, Value
 
+Direct: TypeAlias = Callable[[Sequence[Array]], list[Array]]
+
 
 class Replay(Protocol):
-    """Runs one recording, from any number of threads at once."""
+    """Runs one recording, from any number of threads at once.
+
+    It may have a `Direct` as its attribute `direct`: the same call, which needs no run scope, and each of whose results
+    is a new array in C order.
+    """
 
     recording: Recording
     held_bytes: int  # Beside the recording's own, as for copies of its constants.

@@ -17,7 +17,7 @@ from arrayort.partition.partitioner import Partition
 from arrayort.partition.schedule import Schedule
 from arrayort.runtime.appending import appendable_inputs, bound_caches, is_same_memory
 from arrayort.runtime.ownership import lent, owned_by_caller
-from arrayort.runtime.plan import Plan, Uploads
+from arrayort.runtime.plan import DirectCall, Plan, Uploads
 from arrayort.runtime.profiling import Profiler
 
 Scope: TypeAlias = Callable[[], AbstractContextManager[object]]
@@ -69,6 +69,14 @@ class Executable:
         timed._plan = self._plan and self._plan.observed(profiler)
         timed._scopes = [partial(profiler.timing, "model_run"), *self._scopes]
         return timed
+
+    @property
+    def may_be_direct(self) -> bool:
+        return len(self._providers) == 1 and self._plan is not None and self._plan.is_one_call
+
+    def direct(self, names: Sequence[str], feeds: Mapping[str, Any]) -> DirectCall | None:
+        """What can replace `run` for feeds of these forms, if `may_be_direct`."""
+        return self._plan and self._plan.direct(names, feeds)
 
     def adopt(self, feed: object) -> Resident | None:
         """If `feed` lies in the memory of one of the providers."""

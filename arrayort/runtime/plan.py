@@ -1,10 +1,11 @@
 """A flat list of steps over numbered slots, with all lookups and lifetimes settled at load."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy
 from typing import Any, NamedTuple
 
 from arrayort.array.protocol import Array
+from arrayort.compiler.compiled import CompiledKernel
 from arrayort.eps.contract import Claim
 from arrayort.eps.devices import HOST_DEVICE, HOST_MEMORY, OrtEpDevice
 from arrayort.errors import ERRORS, EPFail, attributed
@@ -26,6 +27,15 @@ class Step(NamedTuple):
     outputs: list[int]
     expired: list[int]  # Slots that no later step reads.
     label: str
+
+
+class DirectCall(NamedTuple):
+    """A whole run, for feeds of one set of forms. It needs no scope, and its results are the caller's as they are."""
+
+    call: Callable[[Sequence[Array]], list[Array]]
+    feed_names: Sequence[str]  # Of its inputs.
+    order: list[int]  # For each output that was asked for, its position among the results.
+    result_count: int
 
 
 class Uploads:
@@ -102,6 +112,22 @@ class Plan:
             values[self._inputs[name]] = feed
         self._execute(values)
         return [values[self._outputs[name]] for name in output_names]
+
+    @property
+    def is_one_call(self) -> bool:
+        return len(self._steps) == 1 and isinstance(self._steps[0].kernel, CompiledKernel)
+
+    def direct(self, output_names: Sequence[str], feeds: Mapping[str, Any]) -> DirectCall | None:
+        kernel, inputs, outputs, *_ = self._steps[0]
+        assert isinstance(kernel, CompiledKernel)
+        if not kernel.is_steady:
+            return None
+        fed, wanted = {self._inputs[name]: name for name in feeds}, [self._outputs[name] for name in output_names]
+        if not (fed.keys() >= set(inputs) and len(set(wanted).intersection(outputs)) == len(wanted)):
+            return None
+        read = [fed[index] for index in inputs]
+        call = kernel.direct([feeds[name] for name in read])
+        return None if call is None else DirectCall(call, read, list(map(outputs.index, wanted)), len(outputs))
 
     def call(self, *arguments: Any) -> list[Any]:
         """Runs a body on its inputs followed by the values that it captures."""

@@ -181,5 +181,5 @@ def test_native_kernels_give_equal_bits_when_another_run_has_the_workers():
     proto = model(nodes, [tensor("x", FLOAT, ["n", 512])], ["p", "y"], {"w": floats(512, 256)})
     session, feeds = configured(proto, {}, intra_op_num_threads=2), {"x": floats(300, 512)}
     together = session.run(None, feeds)
-    with POOL._leading:
+    with POOL.teams[0].leading:
         assert_same(session.run(None, feeds), together, 0, 0)

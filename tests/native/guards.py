@@ -12,7 +12,7 @@ from arrayort.compiler.recorder import Recorder
 from arrayort.compiler.region import Region
 from arrayort.compiler.session import Compiler
 from arrayort.compiler.weights import Weight
-from arrayort.eps.cpu import pool, replay
+from arrayort.eps.cpu import board, pool, replay
 from arrayort.eps.cpu.memory import address_of
 
 PAGE = mmap.PAGESIZE
@@ -51,8 +51,8 @@ def guarded_buffers(at_end):
         return result
 
     def fenced_run(frame, threads, policy):
-        scratch = fenced_bytes(frame[pool._SCRATCH_BYTES], at_end)
-        frame[pool._SCRATCH] = address_of(scratch)
+        scratch = fenced_bytes(frame[board._SCRATCH_BYTES], at_end)
+        frame[board._SCRATCH] = address_of(scratch)
         run(frame, 1, policy)
 
     with (

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from arrayort import InferenceSession, errors
-from arrayort.eps.cpu import native, pool
+from arrayort.eps.cpu import board, native, pool
 from arrayort.eps.cpu.staging import jit
 from arrayort.eps.cpu.staging.kernel import routine
 from arrayort.eps.cpu.staging.target import baseline
@@ -80,7 +80,7 @@ def test_every_kernel_compiles(name, triple, elf_machine, dot_products, monkeypa
     for family in (product, integer_product):
         model, feeds = model_and_feeds(family, np.random.default_rng(0))
         InferenceSession(model, providers=[("CPUExecutionProvider", {"precision": "bfloat16"})]).run(None, feeds)
-    for stage in (pool.stage_leader, pool.stage_worker):
+    for stage in (board.stage_leader, board.stage_worker):
         routine(stage, target)()
     assert len(objects) >= 15
     assert {int.from_bytes(code[18:20], "little") for code in objects} == {elf_machine}

@@ -1,7 +1,6 @@
 """The config entries that say how a session's threads spin, where they run, and whether they flush subnormals."""
 
 import os
-import threading
 import time
 
 import numpy as np
@@ -43,13 +42,13 @@ def test_workers_are_told_to_sleep_a_set_time_after_a_run(entries, microseconds)
     native.run(None, FEEDS)
     start = time.time_ns()
     native.run(None, FEEDS)
-    assert start <= pool.POOL._words[pool._SLEEP_AT] - 1000 * microseconds <= time.time_ns()
+    assert start <= pool.POOL.teams[0].words[pool.SLEEP_AT] - 1000 * microseconds <= time.time_ns()
 
 
 @needs_two_cpus
 def test_spinning_can_be_stopped_at_the_end_of_each_run():
     configured({"session.intra_op.spin_duration_us": "9000000", "session.force_spinning_stop": "1"}).run(None, FEEDS)
-    assert pool.POOL._words[pool._SLEEP_AT] < time.time_ns()
+    assert pool.POOL.teams[0].words[pool.SLEEP_AT] < time.time_ns()
 
 
 def test_without_spinning_blas_gets_one_thread():
@@ -77,7 +76,7 @@ def test_workers_run_on_the_cpus_that_a_session_names():
 
     def workers_cpus(entries):
         configured(entries).run(None, FEEDS)
-        return os.sched_getaffinity(next(t.native_id for t in threading.enumerate() if t.name == "arrayort-1"))
+        return os.sched_getaffinity(pool.POOL.teams[0]._worker_ids[0])
 
     for cpu in (min(cpus), max(cpus)):
         assert workers_cpus({AFFINITIES: str(cpu + 1)}) == {cpu}

@@ -87,7 +87,8 @@ def blas_threads():
         ([(3, 900 * MIB), (8, 300 * MIB), (5, None)], 3, 300 * MIB),
     ],
 )
-def test_the_tightest_limits_count(contain, levels, threads, memory):
+def test_the_tightest_limits_count(contain, levels, threads, memory, monkeypatch):
+    monkeypatch.setattr("arrayort.eps.cpu.threads.full_cores", len)
     contain(*levels)
     assert (usable_threads(0), limits.largest_tensor()) == (threads, memory)
     assert usable_threads(6) == 6

@@ -27,6 +27,7 @@ class NativeCompiler(Compiler):
         super().__init__()
         self._settings = Settings(host_target(), threads, options.bfloat16, options.winograd)
         self._policy, self._workspaces = options.policy, Workspaces(keeps=options.arena)
+        self._allows_direct = not options.stops_spinning  # It is the run scope that stops them.
         self.release_memory, self.stop_spinning = self._workspaces.release, POOL.stop_spinning
 
     def recorder(self, tables: dict[Hashable, Array]) -> CpuRecorder:
@@ -36,7 +37,7 @@ class NativeCompiler(Compiler):
         load_together(kernels, self._settings.threads)
 
     def replay(self, recording: Recording) -> CpuReplay:
-        return CpuReplay(recording, self._settings.threads, self._policy, self._workspaces)
+        return CpuReplay(recording, self._settings.threads, self._policy, self._workspaces, self._allows_direct)
 
     def address_of(self, array: Array) -> int:
         return address_of(array)

@@ -1,10 +1,4 @@
-"""The process's one thread pool. A table of steps runs without the GIL, in one call for each 67 ms.
-
-The caller leads: it deals each step's tasks out on a shared board, in one contiguous share for each thread, so that a
-thread keeps meeting the same part of the data. A thread that ends its share takes from the others', and the leader
-waits for tasks, never for a thread, so a worker that is late or asleep delays nobody. Idle workers spin in native
-code until a time that the leader sets, then return to Python and sleep on a lock.
-"""
+"""The process's worker threads. Each run under way leads a team of them, and runs that overlap divide the cores."""
 
 import ctypes
 import os
@@ -14,160 +8,30 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from itertools import zip_longest
+from typing import TypeAlias
 
 from arrayort.eps import stop_if_terminated
+from arrayort.eps.cpu import board
+from arrayort.eps.cpu.board import NEXT, REFUSER, SLEEP_AT, STOP, WELCOME
 from arrayort.eps.cpu.options import ThreadPolicy
 from arrayort.eps.cpu.staging import jit
-from arrayort.eps.cpu.staging.builder import Builder
-from arrayort.eps.cpu.staging.float_mode import float_mode, flush_bits, set_float_mode
-from arrayort.eps.cpu.staging.kernel import routine
-from arrayort.eps.cpu.staging.pointers import Pointer
+from arrayort.eps.cpu.staging.kernel import Stage, routine
 from arrayort.eps.cpu.staging.target import runnable
-from arrayort.eps.cpu.staging.values import Operand, Staged, Variable
+from arrayort.eps.cpu.threads import usable_threads
 
-# Words at the head of a step. Its kernel is called with (arguments, task, bases, scratch).
-KERNEL, TASKS, LENGTH, ARGUMENTS = range(4)
-# Words of a run's frame: the address of its next step and of the table's end, that step's next task, the scratch
-# memory and each thread's share of it, the arguments of a kernel that refused a value, that value, and the bases.
-NEXT, STOP, _TASK, _SCRATCH, _SCRATCH_BYTES, REFUSER, REFUSED, BASES = range(8)
-# Words of the board. Each that threads write to has a pair of cache lines to itself.
-_APART = 16
-_OS_YIELD, _OS_TIME = range(2)
-_STEP, _FRAME, _THREADS, _FLOAT_MODE, _SLEEP_AT = range(_APART, _APART + 5)
-_DONE = 2 * _APART
-_SHARES = 3 * _APART  # For each thread: the end of its tasks << 32 | its first task that nobody has taken.
-_MOST_DEALT = 32  # Tasks to each thread between two looks at the clock.
-_TASK_BITS = 32
-_MOST_THREADS = 1024
-_PAUSES_PER_YIELD = 128
-_NEVER = 1 << 62
+Frame: TypeAlias = "ctypes.Array[ctypes.c_int64]"
 _START_NS = 20_000_000  # For how long woken workers wait for the leader to start.
 
 
-def _read(word: Pointer) -> Staged:
-    return word.builder.integer(0).derive(f"load atomic i64, {word} acquire, align 8")
-
-
-def _publish(word: Pointer, value: Operand) -> None:
-    word.builder.emit(f"store atomic {word.builder.integer(value)}, {word} release, align 8")
-
-
-def _wait(k: Builder, board: Pointer, waits: Variable) -> None:
-    """One turn of a spin loop. It gives up the core now and then, in case the awaited thread needs it."""
-    if k.target.architecture == "x86_64":
-        k.emit(k.external("llvm.x86.sse2.pause", "void"))
-    elif k.target.architecture == "aarch64":
-        k.emit(k.external("llvm.aarch64.isb", "void", k.integer(15, "i32")))
-    waits.add(1)
-    with k.when(waits.get() % _PAUSES_PER_YIELD == 0):
-        k.call(board[_OS_YIELD])
-
-
-def _do(k: Builder, frame: Pointer, step: Pointer, task: Staged, thread: Operand) -> None:
-    k.call(step[KERNEL], step + ARGUMENTS, task, frame + BASES, frame[_SCRATCH] + frame[_SCRATCH_BYTES] * thread)
-
-
-def _drain(k: Builder, board: Pointer, owner: Operand, thread: Operand, done: Variable) -> None:
-    """Takes and does tasks from one thread's share until none is left."""
-    share = board + (owner * _APART + _SHARES)
-    seen = Variable(_read(share))
-
-    def task() -> Staged:
-        return seen.get() & ((1 << _TASK_BITS) - 1)
-
-    with k.repeat_while(lambda: task() < seen.get() >> _TASK_BITS):
-        swap = k.assign(f"cmpxchg {share}, {seen.get()}, {seen.get() + 1} acquire monotonic")
-        with k.when(Staged(k, k.assign(f"extractvalue {{i64, i1}} {swap}, 1"), "i1")):
-            # Read only now: the board cannot change until this task has been reported as done.
-            set_float_mode(k, board[_FLOAT_MODE])
-            _do(k, k.pointer_at(board[_FRAME], "i64"), k.pointer_at(board[_STEP], "i64"), task(), thread)
-            done.add(1)
-        seen.set(_read(share))
-
-
-def _take_part(k: Builder, board: Pointer, thread: Staged) -> None:
-    """Does this thread's share of the current step, then what is left of the others'."""
-    done = Variable(k.integer(0))
-    _drain(k, board, thread, thread, done)
-    with k.when((done.get() > 0) | (thread == 0)):  # Else the step may be over, and the next not for this thread.
-        threads = _read(board + _THREADS)
-        for distance in k.range(threads, start=1):
-            _drain(k, board, (thread + distance) % threads, thread, done)
-        k.assign(f"atomicrmw add {board + _DONE}, {done.get()} release")
-
-
-def _share_out(k: Builder, board: Pointer, step: Pointer, start: Staged, tasks: Staged, threads: Staged) -> None:
-    waits = Variable(k.integer(0))
-    board[_STEP], board[_DONE] = k.address_of(step), k.integer(0)
-    for thread in k.range(threads):
-        first, end = start + tasks * thread // threads, start + tasks * (thread + 1) // threads
-        _publish(board + (thread * _APART + _SHARES), end << _TASK_BITS | first)
-    _take_part(k, board, k.integer(0))
-    with k.repeat_while(lambda: _read(board + _DONE) < tasks):
-        _wait(k, board, waits)
-
-
-def _now(k: Builder, board: Pointer) -> Staged:
-    """As `time.time_ns`."""
-    now = k.stack("i64", 2)
-    k.call(board[_OS_TIME], now, 1)
-    return now[0] * 1_000_000_000 + (now[1] & 0xFFFFFFFF)  # On Windows the nanoseconds have 32 bits.
-
-
-def _tick(k: Builder, board: Pointer) -> Staged:
-    """Changes about 15 times a second."""
-    return _now(k, board) >> 26
-
-
-def stage_leader(k: Builder) -> None:
-    """Returns at the next tick, so that Python can see a signal."""
-    board, frame, threads = k.pointer_parameter("i64"), k.pointer_parameter("i64"), k.integer_parameter()
-    spin_ns, flushes_subnormals, callers_mode = k.integer_parameter(), k.integer_parameter(), float_mode(k)
-    set_float_mode(k, callers_mode | flushes_subnormals * flush_bits(k))
-    with k.when(threads > 1):
-        board[_FRAME], board[_FLOAT_MODE] = k.address_of(frame), float_mode(k)
-        _publish(board + _SLEEP_AT, _NEVER)  # Nothing would wake a worker between two steps.
-    # Kept out of the frame meanwhile, as the other threads read that.
-    address, task = Variable(frame[NEXT]), Variable(frame[_TASK])
-    began, on_time = _tick(k, board), Variable(k.integer(1, "i1"))
-    with k.repeat_while(lambda: on_time.get() & (address.get() < frame[STOP])):
-        step, first = k.pointer_at(address.get(), "i64"), task.get()
-        tasks = (step[TASKS] - first).at_most(threads * _MOST_DEALT)
-        for shared in k.cases((threads > 1) & (tasks > 1)):
-            if shared:
-                _share_out(k, board, step, first, tasks, threads)
-            else:
-                for number in k.range(first + tasks, start=first):
-                    _do(k, frame, step, number, 0)
-        task.add(tasks)
-        with k.when(task.get() == step[TASKS]):
-            task.set(0)
-            address.add(step[LENGTH] * 8)
-        on_time.set((_tick(k, board) == began) & (frame[REFUSER] == 0))
-    frame[NEXT], frame[_TASK] = address.get(), task.get()
-    with k.when(threads > 1):
-        _publish(board + _SLEEP_AT, _now(k, board) + spin_ns)
-    set_float_mode(k, callers_mode)
-
-
-def stage_worker(k: Builder) -> None:
-    board, thread = k.pointer_parameter("i64"), k.integer_parameter()
-    waits = Variable(k.integer(0))
-    with k.repeat_while(lambda: (_read(board + _THREADS) > thread) & (_now(k, board) < _read(board + _SLEEP_AT))):
-        for _ in k.range(_PAUSES_PER_YIELD):
-            _take_part(k, board, thread)
-            _wait(k, board, waits)
-
-
 @cache
-def _native(stage: Callable[[Builder], None], parameters: int) -> Callable[..., None]:
+def _native(stage: Stage, parameters: int) -> Callable[..., None]:
     return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * parameters)(routine(stage, next(iter(runnable().values())))())
 
 
 def prepare() -> None:
     """Raises if machine code cannot be made or run here."""
     jit.check()
-    _native(stage_leader, 5)
+    _native(board.stage_leader, 5)
 
 
 def _system_functions() -> list[int]:
@@ -178,57 +42,35 @@ def _system_functions() -> list[int]:
     return [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions]
 
 
-class _Pool:
-    def __init__(self) -> None:
-        self.start_afresh()
+class _Team:
+    """A board, and the workers that watch it."""
 
-    def start_afresh(self) -> None:
-        self._words = (ctypes.c_int64 * (_SHARES + _MOST_THREADS * _APART))(*_system_functions())
-        jit.immortal(self._words)
-        self._board = ctypes.addressof(self._words)
-        self._leading = threading.Lock()
+    def __init__(self) -> None:
+        self.words = (ctypes.c_int64 * board.BOARD_WORDS)(*_system_functions())
+        jit.immortal(self.words)
+        self.address = ctypes.addressof(self.words)
+        self.leading = threading.Lock()
         self._bells: list[threading.Lock] = []  # One per worker, which sleeps while its bell is locked.
         self._worker_ids: list[int] = []
         self._placement: object = None  # What the workers' affinities were last set from.
 
-    def run(self, frame: "ctypes.Array[ctypes.c_int64]", threads: int, policy: ThreadPolicy) -> None:
-        """Runs the frame's steps, unless a kernel refuses a value."""
-        lead, address = _native(stage_leader, 5), ctypes.addressof(frame)
-        while not frame[REFUSER]:
-            if threads == 1 or not self._lead_workers(lead, address, min(threads, _MOST_THREADS), policy):
-                lead(self._board, address, 1, 0, policy.flushes_subnormals)
-            if frame[NEXT] >= frame[STOP]:
-                return
-            stop_if_terminated()
-
-    def stop_spinning(self) -> None:
-        """Sends the workers to sleep, unless a run has them."""
-        if not self._leading.locked():
-            with self._leading:
-                self._words[_SLEEP_AT] = 0
-
-    def _lead_workers(self, lead: Callable[..., None], frame: int, threads: int, policy: ThreadPolicy) -> bool:
-        """False if another run has them. That one then goes alone: more threads than cores would slow both."""
-        if self._leading.locked():
-            return False
-        with self._leading:  # Unlike a call to `acquire`, this cannot be left locked by Ctrl-C.
-            with suppress(RuntimeError):  # If no more threads can start, the others take their shares.
-                while len(self._bells) < threads - 1:
-                    self._hire()
-            self._place_workers(policy.affinities)
-            self._words[_THREADS], self._words[_SLEEP_AT] = threads, time.time_ns() + _START_NS
-            for bell in self._bells[: threads - 1]:
-                if bell.locked():
-                    bell.release()
-            lead(self._board, frame, threads, policy.spin_ns, policy.flushes_subnormals)
-        return True
+    def wake(self, threads: int, policy: ThreadPolicy) -> None:
+        """The leader, who holds `leading`, is one of the threads."""
+        with suppress(RuntimeError):  # If no more threads can start, the others take their shares.
+            while len(self._bells) < threads - 1:
+                self._hire()
+        self._place_workers(policy.affinities)
+        self.words[WELCOME], self.words[SLEEP_AT] = threads, time.time_ns() + _START_NS
+        for bell in self._bells[: threads - 1]:
+            if bell.locked():
+                bell.release()
 
     def _hire(self) -> None:
-        bell, thread, serve = threading.Lock(), len(self._bells) + 1, _native(stage_worker, 2)
+        bell, thread, serve = threading.Lock(), len(self._bells) + 1, _native(board.stage_worker, 2)
 
         def work() -> None:
             while bell.acquire():
-                serve(self._board, thread)
+                serve(self.address, thread)
 
         worker = threading.Thread(target=work, name=f"arrayort-{thread}", daemon=True)
         worker.start()
@@ -247,6 +89,60 @@ class _Pool:
                     os.sched_setaffinity(worker_id, cpus or callers)
                 except OSError:  # The process has none of those CPUs. ONNX Runtime goes on too.
                     os.sched_setaffinity(worker_id, callers)
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        self.teams = [_Team()]
+        self._first_board = self.teams[0].address  # A run without workers only reads it.
+
+    def run(self, frame: Frame, threads: int, policy: ThreadPolicy) -> None:
+        """Runs the frame's steps, unless a kernel refuses a value."""
+        lead, address = _native(board.stage_leader, 5), ctypes.addressof(frame)
+        while True:
+            if threads == 1 or not self._lead_team(lead, address, min(threads, board.MOST_THREADS), policy):
+                lead(self._first_board, address, 1, 0, policy.flushes_subnormals)
+            if frame[NEXT] >= frame[STOP] or frame[REFUSER]:
+                return
+            stop_if_terminated()
+
+    def stop_spinning(self) -> None:
+        """Sends the workers to sleep, but for those that a run has."""
+        for team in self.teams:
+            if not team.leading.locked():
+                with team.leading:
+                    team.words[SLEEP_AT] = 0
+
+    def _lead_team(self, lead: Callable[..., None], frame: int, threads: int, policy: ThreadPolicy) -> bool:
+        """False if there are as many runs as cores already."""
+        rank, team = 1, self.teams[0]
+        if team.leading.locked():
+            if all(each.leading.locked() for each in self.teams) and len(self.teams) < usable_threads(0):
+                self.teams.append(_Team())
+            if not (idle := [(at, each) for at, each in enumerate(self.teams, 1) if not each.leading.locked()]):
+                return False
+            rank, team = idle[0]
+        with team.leading:  # Unlike a call to `acquire`, this cannot be left locked by Ctrl-C.
+            if len(self.teams) > 1:
+                threads = self._fair_share(threads, rank)
+            team.wake(threads, policy)
+            lead(team.address, frame, threads, policy.spin_ns, policy.flushes_subnormals)
+        return True
+
+    def _fair_share(self, threads: int, rank: int) -> int:
+        """Holds the other teams to it as well: more threads than cores would slow all.
+
+        The n-th team never has over an n-th of the cores, which keeps the number of workers small.
+        """
+        if (runs := max(rank, sum(team.leading.locked() for team in self.teams))) == 1:
+            return threads
+        share = max(usable_threads(0) // runs, 1)
+        for team in self.teams:
+            team.words[WELCOME] = min(team.words[WELCOME], share)
+        return min(threads, share)
 
 
 POOL = _Pool()

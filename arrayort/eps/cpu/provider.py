@@ -11,6 +11,7 @@ import numpy as np
 
 from arrayort.array.host import HOST
 from arrayort.eps import Claim, DataLayout, ExecutionProvider, Offer, claim_definition
+from arrayort.eps.cpu.cores import full_cores
 from arrayort.eps.cpu.options import CpuOptions
 from arrayort.eps.cpu.threads import blas_limited_to, usable_threads
 
@@ -48,7 +49,9 @@ class CpuProvider(ExecutionProvider):
         self._stops_spinning = options.stops_spinning
         # BLAS's threads spin for tens of milliseconds after a product, and no call can tell them not to.
         self._blas_threads = 1 if options.stops_spinning or not options.policy.spin_ns else threads
-        self._limits_blas = self._blas_threads < (os.cpu_count() or 1)
+        # Limiting it costs each run time, which is not worth spending only to keep BLAS off hyperthreads.
+        cpus = os.cpu_count() or 1
+        self._limits_blas = self._blas_threads < (cpus if options.threads else full_cores(frozenset(range(cpus))))
         self._native = None
         if options.native and (compiler_class := _compiler_class()):
             self._native, self.preferred_layout = compiler_class(threads, options), DataLayout.NHWC

@@ -3,6 +3,8 @@
 import ctypes
 import time
 from collections.abc import Sequence
+from functools import cached_property
+from math import prod
 from operator import attrgetter
 from struct import Struct
 from typing import Any
@@ -12,12 +14,15 @@ import numpy as np
 from arrayort.array.protocol import Array
 from arrayort.compiler.arena import ALIGNMENT
 from arrayort.compiler.recording import ABSOLUTE, INPUTS, Recording, Result
-from arrayort.eps.cpu import pool
+from arrayort.compiler.session import Direct
+from arrayort.compiler.tensor import dense_strides
+from arrayort.eps.cpu import board, pool
 from arrayort.eps.cpu.memory import Block, address_of
 from arrayort.eps.cpu.options import ThreadPolicy
 from arrayort.eps.cpu.workspaces import Workspaces
 from arrayort.errors import blaming
 
+_MOST_DIRECT_BYTES = 64 << 10
 _address = attrgetter("address")
 
 
@@ -37,7 +42,10 @@ class _ViewOf:
 class CpuReplay:
     held_bytes = 0
 
-    def __init__(self, recording: Recording, threads: int, policy: ThreadPolicy, workspaces: Workspaces) -> None:
+    def __init__(
+        self, recording: Recording, threads: int, policy: ThreadPolicy, workspaces: Workspaces, allows_direct: bool
+    ) -> None:
+        self._allows_direct = allows_direct
         self.recording, self._policy, self._workspaces = recording, policy, workspaces
         self._results, self._block_sizes = recording.results, recording.block_sizes
         self._first_block, self._threads = INPUTS + recording.input_count, threads if recording.is_parallel else 1
@@ -46,7 +54,7 @@ class CpuReplay:
         self._arena_bytes = recording.arena_bytes
         self._scratch_bytes = recording.scratch_bytes + -recording.scratch_bytes % ALIGNMENT
         self._workspace_bytes = self._arena_bytes + self._scratch_bytes * self._threads
-        words = pool.BASES + self._first_block + len(self._block_sizes)
+        words = board.BASES + self._first_block + len(self._block_sizes)
         self._frame, self._fill = ctypes.c_int64 * words, Struct(f"{words}q").pack_into
 
     def __call__(self, inputs: Sequence[Array], clock: list[int] | None = None) -> list[Array]:
@@ -64,8 +72,8 @@ class CpuReplay:
             pool.POOL.run(frame, self._threads, self._policy)
         if workspace:
             self._workspaces.give_back(workspace)
-        if frame[pool.REFUSER]:
-            self._refuse(frame)
+        if frame[board.REFUSER]:
+            _refuse(self.recording, frame)
         outputs = []
         for result in self._results:
             if not isinstance(result, Result):
@@ -76,24 +84,61 @@ class CpuReplay:
                 outputs.append(np.ndarray(result.shape, result.dtype, block.memory, offset, result.strides))
             else:
                 base = self.recording if result.base == ABSOLUTE else inputs[result.base - INPUTS]
-                view = np.asarray(_ViewOf(base, frame[pool.BASES + result.base], result))
+                view = np.asarray(_ViewOf(base, frame[board.BASES + result.base], result))
                 outputs.append(
                     view if view.dtype == result.dtype else view.view(result.dtype)
                 )  # bfloat16 has no typestr.
         return outputs
 
-    def _run_timed(self, frame: "ctypes.Array[ctypes.c_int64]", clock: list[int]) -> None:
+    @cached_property
+    def direct(self) -> Direct | None:
+        """For small results, which gain less from starting on a cache line than the alignment costs."""
+        results = [y for y in self._results if isinstance(y, Result) and self._fills_a_block(y)]
+        if len({y.base for y in results}) < len(self._results) or sum(self._block_sizes) > _MOST_DIRECT_BYTES:
+            return None
+        if [y.base for y in results] != sorted(y.base for y in results) or not self._allows_direct:
+            return None
+        shapes, dtypes = [y.shape for y in results], [y.dtype for y in results]
+        head, arena_bytes, scratch_bytes = (0, self._start, self._stop, 0), self._arena_bytes, self._scratch_bytes
+        new_frame, fill, nbytes, workspaces = self._frame, self._fill, self._workspace_bytes, self._workspaces
+        threads, policy, recording = self._threads, self._policy, self.recording
+
+        def call(inputs: Sequence[Array]) -> list[Array]:
+            outputs, frame = [*map(np.empty, shapes, dtypes)], new_frame()
+            workspace = workspaces.take(nbytes) if nbytes else None
+            arena = workspace.address if workspace else 0
+            fill(
+                frame, *head, arena + arena_bytes, scratch_bytes, 0, 0, 0, arena, *map(address_of, [*inputs, *outputs])
+            )
+            pool.POOL.run(frame, threads, policy)
+            if workspace:
+                workspaces.give_back(workspace)
+            if frame[board.REFUSER]:
+                _refuse(recording, frame)
+            return outputs
+
+        return call
+
+    def _fills_a_block(self, y: Result) -> bool:
+        if y.base < self._first_block or y.offset:
+            return False
+        dense = [stride * y.dtype.itemsize for stride in dense_strides(y.shape)]
+        is_in_c_order = all(size == 1 or a == b for size, a, b in zip(y.shape, y.strides, dense, strict=True))
+        return is_in_c_order and self._block_sizes[y.base - self._first_block] == prod(y.shape) * y.dtype.itemsize
+
+    def _run_timed(self, frame: pool.Frame, clock: list[int]) -> None:
         clock.append(time.perf_counter_ns())
         for stretch in self.recording.stretches:
-            if stretch.start < stretch.stop and not frame[pool.REFUSER]:
-                frame[pool.STOP] = self._start + 8 * stretch.stop
+            if stretch.start < stretch.stop and not frame[board.REFUSER]:
+                frame[board.STOP] = self._start + 8 * stretch.stop
                 pool.POOL.run(frame, self._threads, self._policy)
             clock.append(time.perf_counter_ns())
 
-    def _refuse(self, frame: "ctypes.Array[ctypes.c_int64]") -> None:
-        position = (frame[pool.REFUSER] - self._start) // 8 - pool.ARGUMENTS
-        stretch = next(stretch for stretch in self.recording.stretches if position < stretch.stop)
-        label, refusal = self.recording.refusals[stretch.fragment][position - stretch.start]
-        with blaming(stretch.labels[label]):
-            refusal(frame[pool.REFUSED])
-            raise AssertionError(f"a kernel refused {frame[pool.REFUSED]}, which its check accepts")
+
+def _refuse(recording: Recording, frame: pool.Frame) -> None:
+    position = (frame[board.REFUSER] - address_of(recording.table)) // 8 - board.ARGUMENTS
+    stretch = next(stretch for stretch in recording.stretches if position < stretch.stop)
+    label, refusal = recording.refusals[stretch.fragment][position - stretch.start]
+    with blaming(stretch.labels[label]):
+        refusal(frame[board.REFUSED])
+        raise AssertionError(f"a kernel refused {frame[board.REFUSED]}, which its check accepts")

@@ -8,6 +8,8 @@ from functools import cache
 from math import ceil
 from typing import Any
 
+from arrayort.eps.cpu.cores import full_cores
+
 
 def cpu_quota() -> float | None:
     """How many CPUs' worth of time the process's container may use, if that is less than the machine has."""
@@ -17,9 +19,9 @@ def cpu_quota() -> float | None:
 
 
 def usable_threads(requested: int) -> int:
-    """`requested`, or for 0 the CPU quota rounded up, within the CPUs that this thread's affinity allows."""
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(requested if requested > 0 else ceil(cpu_quota() or cpus), cpus)
+    """`requested`, or for 0 the full cores up to the CPU quota, within the CPUs that this thread's affinity allows."""
+    cpus = frozenset(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
+    return min(requested, len(cpus)) if requested > 0 else min(ceil(cpu_quota() or len(cpus)), full_cores(cpus))
 
 
 @cache
