@@ -114,7 +114,7 @@ class Engine:
         self._arena_limit = arena_limit(options)
         self.execute = self._guarded(self.executable)
         self.shortcut: Shortcut = no_shortcut
-        self.may_have_shortcut = profiler is None and self.executable.may_be_direct
+        self.may_have_shortcut = profiler is None and self.executable.may_have_route
         self._probes: dict[frozenset[str], Execute] = {}  # The most recently used comes last.
         # By process: a forked child must not wait for a thread that it lacks.
         self._probing: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
@@ -138,9 +138,9 @@ class Engine:
         self, asked: Sequence[str] | None, names: Sequence[str], feeds: Mapping[str, Any], given: Mapping[str, Any]
     ) -> None:
         """After a run that succeeded. `feeds` is what the checks made of the `given` ones."""
-        direct = self.executable.direct(names, feeds)
-        if direct and all(type(feed) is np.ndarray and feed is feeds.get(name) for name, feed in given.items()):
-            self.shortcut = shortcut(direct, asked, feeds)
+        found = self.executable.route(names, feeds)
+        if found and all(type(feed) is np.ndarray and feed is feeds.get(name) for name, feed in given.items()):
+            self.shortcut = shortcut(*found, asked, feeds)
 
     def execute_with(
         self, run_options: RunOptions | None, execute: Execute, names: Sequence[str], feeds: object, *targets: object

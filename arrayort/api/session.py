@@ -31,6 +31,7 @@ from arrayort.api.providers import (
 )
 from arrayort.api.saving import save_optimized
 from arrayort.api.selection import selected_devices
+from arrayort.api.shortcut import no_shortcut
 from arrayort.api.stored import StoredModel, open_model
 from arrayort.eps.devices import CPU
 from arrayort.eps.registry import BUILT_IN
@@ -41,6 +42,7 @@ from arrayort.graph.source import ModelSource
 from arrayort.reports.members import node_sizes
 from arrayort.reports.profile import Profile
 from arrayort.runtime.profiling import Profiler
+from arrayort.runtime.route import Strayed
 
 _CONTEXT_MODEL = "ep.context_enable"
 
@@ -108,8 +110,11 @@ class InferenceSession(Description):
     ) -> list[Any]:
         """Any values of the main graph, or the outputs for None or []. Feeds are only read; results are new."""
         engine = self._engine
-        if run_options is None and (results := engine.shortcut(output_names, input_feed)) is not None:
-            return results
+        try:
+            if run_options is None and (results := engine.shortcut(output_names, input_feed)) is not None:
+                return results
+        except Strayed:  # Its branches depend on the data, so later runs might do work twice as well.
+            engine.shortcut, engine.may_have_shortcut = no_shortcut, False
         feeds = engine.feeds.checked(input_feed)
         if output_names is None:
             execute, names = engine.execute, engine.output_names

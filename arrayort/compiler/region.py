@@ -23,6 +23,14 @@ _FACTS_BYTES, _SUMMARY_BYTES = 200, 400
 _form = attrgetter("dtype", "shape", "strides", "__class__")  # The class tells an Overwritable.
 
 
+def _has_form(x: Any, form: Any) -> bool:
+    """The stride of an axis of size 1 may differ."""
+    dtype, shape, strides, kind = form
+    if type(x) is not kind or (x.dtype, x.shape) != (dtype, shape):
+        return False
+    return all(size == 1 or a == b for size, a, b in zip(shape, strides, x.strides, strict=True))
+
+
 class Region:
     def __init__(self, script: Script, compiler: Compiler) -> None:
         self.script, self._compiler, self._identity = script, compiler, object()
@@ -39,8 +47,9 @@ class Region:
 
     def direct(self, inputs: Sequence[Array]) -> Direct | None:
         """A quicker form of this call for inputs of the same forms, if the provider has one."""
-        latest = self._latest
-        return getattr(latest[1], "direct", None) if latest and latest[0] == [*map(_form, inputs)] else None
+        if (latest := self._latest) is None or not all(map(_has_form, inputs, latest[0])):
+            return None
+        return getattr(latest[1], "direct", None)
 
     def __call__(self, *inputs: Array, clock: list[int] | None = None) -> list[Array]:
         """Raises Stuck."""

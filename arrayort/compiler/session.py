@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import count
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary, proxy
 
-from arrayort.array.protocol import Array
+from arrayort.array.checks import Shape
+from arrayort.array.protocol import Array, DType
 from arrayort.compiler.cache import Cache
 from arrayort.compiler.operations import Operation
 from arrayort.compiler.recorder import Recorder
@@ -14,15 +15,17 @@ from arrayort.compiler.recording import Recording
 from arrayort.compiler.weights import WeightStore
 from arrayort.graph.ir import Node, Value
 
-Direct: TypeAlias = Callable[[Sequence[Array]], list[Array]]
+
+class Direct(NamedTuple):
+    """A replay's call that needs no run scope. Each result is a new array in C order, of the shape and dtype here."""
+
+    call: Callable[[Sequence[Array]], list[Array]]
+    shapes: Sequence[Shape]
+    dtypes: Sequence[DType]
 
 
 class Replay(Protocol):
-    """Runs one recording, from any number of threads at once.
-
-    It may have a `Direct` as its attribute `direct`: the same call, which needs no run scope, and each of whose results
-    is a new array in C order.
-    """
+    """Runs one recording, from any number of threads at once. It may have a `Direct` as its attribute `direct`."""
 
     recording: Recording
     held_bytes: int  # Beside the recording's own, as for copies of its constants.

@@ -17,8 +17,9 @@ from arrayort.partition.partitioner import Partition
 from arrayort.partition.schedule import Schedule
 from arrayort.runtime.appending import appendable_inputs, bound_caches, is_same_memory
 from arrayort.runtime.ownership import lent, owned_by_caller
-from arrayort.runtime.plan import DirectCall, Plan, Uploads
+from arrayort.runtime.plan import Plan, Uploads
 from arrayort.runtime.profiling import Profiler
+from arrayort.runtime.route import NoRoute, Route
 
 Scope: TypeAlias = Callable[[], AbstractContextManager[object]]
 
@@ -71,12 +72,18 @@ class Executable:
         return timed
 
     @property
-    def may_be_direct(self) -> bool:
-        return len(self._providers) == 1 and self._plan is not None and self._plan.is_one_call
+    def may_have_route(self) -> bool:
+        return len(self._providers) == 1 and self._plan is not None and self._plan.may_have_route
 
-    def direct(self, names: Sequence[str], feeds: Mapping[str, Any]) -> DirectCall | None:
-        """What can replace `run` for feeds of these forms, if `may_be_direct`."""
-        return self._plan and self._plan.direct(names, feeds)
+    def route(self, names: Sequence[str], feeds: Mapping[str, Any]) -> tuple[Route, list[int]] | None:
+        """What can replace `run` for feeds of these forms, and the numbers of the results among its values."""
+        assert self._plan is not None
+        try:
+            wanted = self._plan.lay_route(route := Route(list(feeds.values())), names, list(feeds))
+        except NoRoute:
+            return None
+        are_new = len(set(wanted)) == len(wanted) and min(wanted, default=-1) >= len(feeds)
+        return (route, wanted) if are_new else None
 
     def adopt(self, feed: object) -> Resident | None:
         """If `feed` lies in the memory of one of the providers."""

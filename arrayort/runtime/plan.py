@@ -1,8 +1,10 @@
 """A flat list of steps over numbered slots, with all lookups and lifetimes settled at load."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from arrayort.array.protocol import Array
 from arrayort.compiler.compiled import CompiledKernel
@@ -16,6 +18,7 @@ from arrayort.partition.copies import Copier, shape_only
 from arrayort.partition.schedule import Copy, Held, Schedule
 from arrayort.runtime.closure import Closure, Signature
 from arrayort.runtime.profiling import Profiler, Work
+from arrayort.runtime.route import NoRoute, Route
 
 _OMITTED = 0  # The slot of inputs that are left out.
 _SEQUENCES = (list, tuple)
@@ -27,15 +30,6 @@ class Step(NamedTuple):
     outputs: list[int]
     expired: list[int]  # Slots that no later step reads.
     label: str
-
-
-class DirectCall(NamedTuple):
-    """A whole run, for feeds of one set of forms. It needs no scope, and its results are the caller's as they are."""
-
-    call: Callable[[Sequence[Array]], list[Array]]
-    feed_names: Sequence[str]  # Of its inputs.
-    order: list[int]  # For each output that was asked for, its position among the results.
-    result_count: int
 
 
 class Uploads:
@@ -84,7 +78,7 @@ class Plan:
             if task.bodies:
                 assert isinstance(work, Claim)
                 plans = {name: Plan(body, upload) for name, body in task.bodies.items()}
-                kernel = _WithBodies(kernel, work.nodes[0], plans)
+                kernel = (_If if work.nodes[0].op_type == "If" else _WithBodies)(kernel, work.nodes[0], plans)
             self._works.append(Work.of(work, task.provider))
             inputs, outputs = list(map(slot, task.inputs)), list(map(slot, task.outputs))
             self._steps.append(Step(kernel, inputs, outputs, [], _label(work)))
@@ -114,20 +108,31 @@ class Plan:
         return [values[self._outputs[name]] for name in output_names]
 
     @property
-    def is_one_call(self) -> bool:
-        return len(self._steps) == 1 and isinstance(self._steps[0].kernel, CompiledKernel)
+    def may_have_route(self) -> bool:
+        return all(isinstance(step.kernel, CompiledKernel | _If) for step in self._steps)
 
-    def direct(self, output_names: Sequence[str], feeds: Mapping[str, Any]) -> DirectCall | None:
-        kernel, inputs, outputs, *_ = self._steps[0]
-        assert isinstance(kernel, CompiledKernel)
-        if not kernel.is_steady:
-            return None
-        fed, wanted = {self._inputs[name]: name for name in feeds}, [self._outputs[name] for name in output_names]
-        if not (fed.keys() >= set(inputs) and len(set(wanted).intersection(outputs)) == len(wanted)):
-            return None
-        read = [fed[index] for index in inputs]
-        call = kernel.direct([feeds[name] for name in read])
-        return None if call is None else DirectCall(call, read, list(map(outputs.index, wanted)), len(outputs))
+    def lay_route(self, route: Route, output_names: Sequence[str], feed_names: Sequence[str]) -> list[int]:
+        """Adds the latest run's calls to a route that has only its feeds. Gives the numbers of the outputs."""
+        numbers = {self._inputs[name]: number for number, name in enumerate(feed_names)}
+        return self._lay_steps(route, numbers, [self._outputs[name] for name in output_names])
+
+    def lay_body(self, route: Route, arguments: Sequence[int]) -> list[int]:
+        return self._lay_steps(route, dict(zip(self._parameters, arguments, strict=True)), [*self._outputs.values()])
+
+    def _lay_steps(self, route: Route, numbers: dict[int, int], wanted: list[int]) -> list[int]:
+        def numbered(slots: list[int]) -> list[int]:
+            if not numbers.keys() >= set(slots):  # One is a constant, or a default.
+                raise NoRoute
+            return [numbers[slot] for slot in slots]
+
+        for kernel, inputs, outputs, *_ in self._steps:
+            if isinstance(kernel, CompiledKernel) and kernel.is_steady:
+                numbers.update(zip(outputs, route.add_call(kernel, numbered(inputs)), strict=False))
+            elif isinstance(kernel, _If):
+                numbers.update(zip(outputs, kernel.lay_branch(route, numbered(inputs)), strict=False))
+            else:
+                raise NoRoute
+        return numbered(wanted)
 
     def call(self, *arguments: Any) -> list[Any]:
         """Runs a body on its inputs followed by the values that it captures."""
@@ -192,3 +197,19 @@ class _WithBodies:
         timed = copy(self)
         timed._bodies = {name: (plan.observed(profiler), form, at) for name, (plan, form, at) in self._bodies.items()}
         return timed
+
+
+class _If(_WithBodies):
+    _condition: Any = None  # Of the latest run.
+
+    def __call__(self, *inputs: Any) -> Sequence[Any]:
+        results = super().__call__(*inputs)
+        self._condition = inputs[0].item() if isinstance(inputs[0], np.ndarray) else None
+        return results
+
+    def lay_branch(self, route: Route, inputs: list[int]) -> list[int]:
+        if (condition := self._condition) is None:
+            raise NoRoute
+        route.add_check(inputs[0], condition)
+        plan, _, captures = self._bodies["then_branch" if condition else "else_branch"]
+        return plan.lay_body(route, inputs[captures])

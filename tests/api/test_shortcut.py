@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
 
 from arrayort import RunOptions
+from arrayort.api.shortcut import no_shortcut
 from arrayort.errors import Fail, InvalidArgument
 from tests.support import assert_same, build, floats, node, session
 
@@ -55,3 +57,20 @@ def test_options_and_closing_still_hold(steady):
     steady.close()
     with pytest.raises(Fail, match="closed"):
         steady.run(None, FEEDS)
+
+
+def test_an_if_has_a_shortcut_until_its_condition_changes():
+    def branch(op_type):
+        nodes = [node(op_type, ["x", "x"], [op_type])]
+        return helper.make_graph(nodes, op_type, [], [helper.make_tensor_value_info(op_type, TensorProto.FLOAT, None)])
+
+    nodes = [
+        node("Equal", ["rate", "usual"], ["is_usual"]),
+        node("If", ["is_usual"], ["chosen"], then_branch=branch("Add"), else_branch=branch("Mul")),
+        node("Neg", ["chosen"], ["y"]),
+    ]
+    native = session(build(nodes, {"x": floats(5), "rate": np.array(16)}, {"usual": np.array(16)}))
+    for seed, rate in enumerate([16] * 4 + [8, 8, 8, 16]):
+        x = floats(5, seed=seed)
+        assert_same(native.run(None, {"x": x, "rate": np.array(rate)}), [-(x + x if rate == 16 else x * x)])
+        assert (native._engine.shortcut is not no_shortcut) == (seed in (1, 2, 3))

@@ -117,7 +117,7 @@ class CpuReplay:
                 _refuse(recording, frame)
             return outputs
 
-        return call
+        return Direct(call, shapes, dtypes)
 
     def _fills_a_block(self, y: Result) -> bool:
         if y.base < self._first_block or y.offset:

@@ -52,12 +52,11 @@ class Workspaces:
         self._has_lent = self._runs_overlap = False
 
     def take(self, nbytes: int) -> Workspace:
-        if len(self._idle) == 1:  # The usual case, in a third of the time.
-            for workspace in [*self._idle]:
-                if nbytes <= workspace.nbytes <= 2 * nbytes + _SMALL_BYTES and self._idle.pop(workspace, False):
-                    workspace.needed_at = monotonic()
-                    return workspace
-        now, idle = monotonic(), sorted(self._idle.copy(), key=_nbytes)
+        now, idle = monotonic(), [*self._idle]
+        if len(idle) == 1 and idle[0].suits(nbytes) and self._idle.pop(idle[0], False):  # The usual case, quickly.
+            idle[0].needed_at = now
+            return idle[0]
+        idle.sort(key=_nbytes)
         self._runs_overlap |= self._has_lent and not idle
         self._has_lent, taken = True, None
         for workspace in idle:
