@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from bench import duels, machine, quantizing, start, threads
+from bench import duels, machine, many_cores, quantizing, start, threads
 from bench.chart import bar_chart
 from bench.models import CORE_MODELS, FAMILY_MODELS, FURTHER_MODELS, MODELS
 from bench.operators import race as operators
@@ -30,7 +30,7 @@ _DUELS = {
     "trees": ("Tree ensembles", duels.TREES),
     "call": ("The cost of a call", duels.CALL),
 }
-_PARTS = [*_SUITES, *_DUELS, "quantize", "operators", "start", "scaling", "crowding", "bfloat16"]
+_PARTS = [*_SUITES, *_DUELS, "quantize", "operators", "start", "scaling", "crowding", "many-cores", "bfloat16"]
 _ROWS = [*MODELS, *quantizing.CASES, *(name for _, cases in _DUELS.values() for name in cases)]
 _IN_BFLOAT16 = ("minilm", "minilm-short", "resnet50", "distilgpt2")
 
@@ -56,6 +56,8 @@ def measure(wanted: list[str], runtime: str, rounds: int, match: str, thread_cou
         yield from threads.scaling(runtime, fewer)
     if "crowding" in wanted:
         yield from threads.crowding(runtime, fewer)
+    if "many-cores" in wanted:
+        yield from many_cores.predicted(CORE_MODELS | FURTHER_MODELS, min(fewer, 3))
     if "bfloat16" in wanted:
         yield from in_bfloat16({name: MODELS[name] for name in _IN_BFLOAT16}, fewer)
 

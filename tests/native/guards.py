@@ -51,8 +51,8 @@ def guarded_buffers(at_end):
         return result
 
     def fenced_run(frame, threads, policy):
-        scratch = fenced_bytes(frame[board._SCRATCH_BYTES], at_end)
-        frame[board._SCRATCH] = address_of(scratch)
+        scratch = fenced_bytes(frame[board.SCRATCH_BYTES], at_end)
+        frame[board.SCRATCH] = address_of(scratch)
         run(frame, 1, policy)
 
     with (

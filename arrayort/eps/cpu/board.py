@@ -15,7 +15,7 @@ from arrayort.eps.cpu.staging.values import Operand, Staged, Variable
 KERNEL, TASKS, LENGTH, ARGUMENTS = range(4)
 # Words of a run's frame: the address of its next step and of the table's end, that step's next task, the scratch
 # memory and each thread's share of it, the arguments of a kernel that refused a value, that value, and the bases.
-NEXT, STOP, _TASK, _SCRATCH, _SCRATCH_BYTES, REFUSER, REFUSED, BASES = range(8)
+NEXT, STOP, _TASK, SCRATCH, SCRATCH_BYTES, REFUSER, REFUSED, BASES = range(8)
 # Words of the board. Each that threads write to has a pair of cache lines to itself.
 _APART = 16
 _OS_YIELD, _OS_TIME = range(2)
@@ -23,7 +23,7 @@ _OS_YIELD, _OS_TIME = range(2)
 _STEP, _FRAME, _THREADS, _FLOAT_MODE, SLEEP_AT, WELCOME = range(_APART, _APART + 6)
 _DONE = 2 * _APART
 _SHARES = 3 * _APART  # For each thread: the end of its tasks << 32 | its first task that nobody has taken.
-_MOST_DEALT = 32  # Tasks to each thread between two looks at the clock.
+MOST_DEALT = 32  # Tasks to each thread between two looks at the clock.
 _TASK_BITS = 32
 MOST_THREADS = 1024
 BOARD_WORDS = _SHARES + MOST_THREADS * _APART
@@ -51,7 +51,7 @@ def _wait(k: Builder, board: Pointer, waits: Variable) -> None:
 
 
 def _do(k: Builder, frame: Pointer, step: Pointer, task: Staged, thread: Operand) -> None:
-    k.call(step[KERNEL], step + ARGUMENTS, task, frame + BASES, frame[_SCRATCH] + frame[_SCRATCH_BYTES] * thread)
+    k.call(step[KERNEL], step + ARGUMENTS, task, frame + BASES, frame[SCRATCH] + frame[SCRATCH_BYTES] * thread)
 
 
 def _drain(k: Builder, board: Pointer, owner: Operand, thread: Operand, done: Variable) -> None:
@@ -120,7 +120,7 @@ def stage_leader(k: Builder) -> None:
     began, on_time = _tick(k, board), Variable(k.integer(1, "i1"))
     with k.repeat_while(lambda: on_time.get() & (address.get() < frame[STOP])):
         step, first = k.pointer_at(address.get(), "i64"), task.get()
-        tasks = (step[TASKS] - first).at_most(threads * _MOST_DEALT)
+        tasks = (step[TASKS] - first).at_most(threads * MOST_DEALT)
         takers = threads.at_most(_read(board + WELCOME))
         for shared in k.cases((takers > 1) & (tasks > 1)):
             if shared:
