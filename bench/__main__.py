@@ -18,8 +18,8 @@ from bench.whole_models import Targets, against_peers, in_bfloat16
 
 T = TypeVar("T")
 _SUITES = {
-    "core": ("Core models", CORE_MODELS, Targets(least=1, mean=1.25)),
-    "further": ("Further models", FURTHER_MODELS, Targets(least=0.9, mean=1.15)),
+    "core": ("Core models", CORE_MODELS, Targets(least=1.1, mean=1.4)),
+    "further": ("Further models", FURTHER_MODELS, Targets(least=0.9, mean=1.3)),
     "families": ("Other families", FAMILY_MODELS, Targets(least=0.9, mean=1.25)),
 }
 _DUELS = {

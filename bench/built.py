@@ -34,6 +34,19 @@ def two_nodes() -> Path:
     return cached("two_nodes", lambda path: onnx.save(model, path))
 
 
+def four_bit_minilm() -> Path:
+    """By ONNX Runtime's quantiser of weights, in blocks of 32."""
+
+    def write(path: Path) -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+        (quantizer := MatMulNBitsQuantizer(onnx.load(MODELS["minilm"].fetch()), block_size=32)).process()
+        onnx.save(quantizer.model.model, path)
+
+    return cached("minilm_4_bit", write)
+
+
 def quantized(name: str, form: str) -> Path:
     """By ONNX Runtime's static quantiser, as "QDQ" or "QOperator", with the unsigned activations that suit it best."""
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bench import beam_search, built
+from bench import beam_search, built, streaming
 from bench.agreement import FLOAT_TOLERANCE, difference, tolerance
 from bench.decoder import token_feeds
 from bench.mixture import empty_mixture_cache
@@ -29,6 +29,7 @@ class Duel(NamedTuple):
 
 LENGTHS = {
     "minilm-new-lengths": Duel(MINILM, new_lengths, counts_compiles=True),
+    "minilm-new-short-lengths": Duel(MINILM, partial(new_lengths, longest=64), 1 / 0.8, counts_compiles=True),
     "minilm-batch-32": Duel(MINILM, Repeated(tokens(32, 48, padded=True)), counts_compiles=True),
 }
 DECODING = {
@@ -41,18 +42,23 @@ SEARCH = {"beam-search": Duel(beam_search.model, Repeated(beam_search.feeds(), o
 TREES = {
     f"{fetch.__name__}-{label}": Duel(fetch, Repeated(built.rows(count), output=1), target)
     for fetch in (built.forest, built.boosted)
-    for label, count, target in (("1-row", 1, 0.5), ("10000-rows", 10_000, 1))
+    for label, count, target in (("1-row", 1, 1 / 1.1), ("10000-rows", 10_000, 1))
 }
 QUANTIZED = {
     f"{name}-{form.lower()}": Duel(
         partial(built.quantized, name, form),
         Repeated(MODELS[name].feeds()),
+        target,
         model=replace(MODELS[name], unquantized=MODELS[name].fetch),
     )
-    for name in ("resnet50", "mobilenet-v2")
+    for name, target in (("resnet50", 1), ("mobilenet-v2", 1.2))
     for form in ("QDQ", "QOperator")
 }
-CALL = {"two-nodes": Duel(built.two_nodes, Repeated(built.rows(1, 16)), 0.5)}
+QUANTIZED["minilm-4-bit-batch-32"] = Duel(built.four_bit_minilm, Repeated(tokens(32, 48, padded=True)), 1.2)
+CALL = {
+    "two-nodes": Duel(built.two_nodes, Repeated(built.rows(1, 16)), 1 / 1.1),
+    "streaming-lstm": Duel(streaming.model, Repeated(streaming.feeds()), 1.2),
+}
 
 
 def _files_in(folder: str) -> int:

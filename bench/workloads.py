@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import cycle
 from statistics import fmean, median
 from typing import Any, TypeAlias
 
@@ -77,11 +76,17 @@ def _in_bursts(runs: Iterator[Timed]) -> Iterator[Timed]:
         yield fmean(seconds for seconds, _ in burst), burst[-1][1]
 
 
-def new_lengths(opener: Opener) -> Iterator[Timed]:
-    """Texts of 8 to 200 tokens. No length comes twice in the first 21 bursts."""
-    session, lengths = opener(), np.random.default_rng(0).permutation(np.arange(8, 201)).tolist()
-    runs = (timed(session, tokens(1, length)) for length in cycle(lengths))
-    return _in_bursts((seconds, outputs[0]) for seconds, outputs in runs)
+def new_lengths(opener: Opener, longest: int = 200) -> Iterator[Timed]:
+    """Texts of 8 tokens or more. No session meets a length twice: when all are used up, another is opened."""
+
+    def runs() -> Iterator[Timed]:
+        while True:
+            session = opener()
+            for length in np.random.default_rng(0).permutation(np.arange(8, longest + 1)).tolist():
+                seconds, outputs = timed(session, tokens(1, length))
+                yield seconds, outputs[0]
+
+    return _in_bursts(runs())
 
 
 @dataclass

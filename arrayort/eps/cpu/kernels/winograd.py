@@ -289,6 +289,8 @@ def convolve(
     patches, points = batch * down * along, span * span
     most = max(_BLOCK_BYTES // (4 * points * depth), _LEAST_BLOCK_TILES * tile.rows)
     block = round_up(ceil_div(patches, max(1, round(patches / most))), tile.rows)
+    if ceil_div(patches, block) * panel_count < 2 * recorder.threads:  # Many cores need smaller blocks to share.
+        block = max(patches // ceil_div(2 * recorder.threads, panel_count) // tile.rows, 1) * tile.rows
     blocks = ceil_div(patches, block)
     is_shared = recorder.threads > 1 and blocks < _LEAST_BLOCKS_PER_THREAD * recorder.threads
 
