@@ -31,7 +31,8 @@ def cached(name: str, write: Callable[[Path], None]) -> Path:
             draft = Path(scratch) / name
             draft.mkdir()
             write(draft / "model.onnx")
-            draft.rename(folder)
+            if not folder.exists():  # Another process may have been quicker.
+                draft.rename(folder)
     return folder / "model.onnx"
 
 
