@@ -43,13 +43,14 @@ class Region:
 
     @property
     def is_steady(self) -> bool:
-        return not self._by_value and getattr(self._repeated, "direct", None) is not None
+        return not self._by_value and getattr(self._repeated, "has_direct", False)
 
     def direct(self, inputs: Sequence[Array]) -> Direct | None:
         """A quicker form of this call for inputs of the same forms, if the provider has one."""
         if (latest := self._latest) is None or not all(map(_has_form, inputs, latest[0])):
             return None
-        return getattr(latest[1], "direct", None)
+        replay: Any = latest[1]
+        return replay.direct() if getattr(replay, "has_direct", False) else None
 
     def __call__(self, *inputs: Array, clock: list[int] | None = None) -> list[Array]:
         """Raises Stuck."""

@@ -25,7 +25,7 @@ class Direct(NamedTuple):
 
 
 class Replay(Protocol):
-    """Runs one recording, from any number of threads at once. It may have a `Direct` as its attribute `direct`."""
+    """Runs one recording, from any number of threads at once. If it sets `has_direct`, `direct()` gives a `Direct`."""
 
     recording: Recording
     held_bytes: int  # Beside the recording's own, as for copies of its constants.

@@ -25,7 +25,9 @@ def packed_product(depth, columns, bits=4, block_size=32, zero_points=False, bia
 
 
 @pytest.mark.parametrize(("bits", "zero_points"), [(4, False), (4, True), (8, False), (2, True)])
-@pytest.mark.parametrize(("rows", "depth", "columns"), [((), 64, 1), ((2, 3), 41, 70), ((7,), 96, 16), ((0,), 32, 5)])
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"), [((), 64, 1), ((2, 3), 41, 70), ((7,), 96, 16), ((5, 7), 41, 70), ((0,), 32, 5)]
+)
 def test_packed_products(bits, zero_points, rows, depth, columns):
     product, weights = packed_product(depth, columns, bits, 32, zero_points)
     assert_native_matches([product], {"x": floats(*rows, depth)}, weights, kernel="packed product")

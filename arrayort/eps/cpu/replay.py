@@ -91,14 +91,16 @@ class CpuReplay:
         return outputs
 
     @cached_property
-    def direct(self) -> Direct | None:
+    def has_direct(self) -> bool:
         """For small results, which gain less from starting on a cache line than the alignment costs."""
-        results = [y for y in self._results if isinstance(y, Result) and self._fills_a_block(y)]
-        if len({y.base for y in results}) < len(self._results) or sum(self._block_sizes) > _MOST_DIRECT_BYTES:
-            return None
-        if [y.base for y in results] != sorted(y.base for y in results) or not self._allows_direct:
-            return None
-        shapes, dtypes = [y.shape for y in results], [y.dtype for y in results]
+        nbytes = sum([prod(y.shape) * y.dtype.itemsize for y in self._results])
+        return self._allows_direct and nbytes <= _MOST_DIRECT_BYTES
+
+    def direct(self) -> Direct:
+        shapes, dtypes = [y.shape for y in self._results], [y.dtype for y in self._results]
+        filled = [y.base for y in self._results if isinstance(y, Result) and self._fills_a_block(y)]
+        if filled != list(range(self._first_block, self._first_block + len(self._results))):
+            return Direct(lambda inputs: [y.copy() for y in self(inputs)], shapes, dtypes)
         head, arena_bytes, scratch_bytes = (0, self._start, self._stop, 0), self._arena_bytes, self._scratch_bytes
         new_frame, fill, nbytes, workspaces = self._frame, self._fill, self._workspace_bytes, self._workspaces
         threads, policy, recording = self._threads, self._policy, self.recording

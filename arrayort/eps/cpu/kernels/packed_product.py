@@ -1,4 +1,4 @@
-"""Products with weights of 2, 4 or 8 bits, which are widened in registers and so never take more memory."""
+"""Products with weights of 2, 4 or 8 bits, which are widened as they are used and so never take more memory."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -9,12 +9,14 @@ from arrayort.compiler.tensor import Tensor
 from arrayort.eps.cpu.kernels import ceil_div, round_up, task_range
 from arrayort.eps.cpu.kernels.epilogue import Lines, Operands, finish
 from arrayort.eps.cpu.kernels.padding import padded
+from arrayort.eps.cpu.kernels.product import Rows, Unpacking, multiply
 from arrayort.eps.cpu.staging.builder import Builder
 from arrayort.eps.cpu.staging.kernel import TaskBuilder, routine
 from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.values import Staged, Variable
 
 _TILE_ROWS = 4
+_LEAST_UNPACKING_ROWS = 24  # From here on it is quicker to widen a panel once than again for each tile.
 _LEAST_CHAINS = 4  # Of sums that do not wait for each other.
 _BAND_BYTES = 192 * 1024  # Of rows, which stay in the second-level cache while the panels pass.
 _AHEAD_WORDS = 512
@@ -93,16 +95,33 @@ def _fields(word: Staged, bits: int, zero_point: Staged) -> Iterator[Staged]:
             yield (marked & mask).bitcast("float") - (zero_point + 2.0**exponent)
 
 
+def _zero_points(k: Builder, scales: Pointer, width: int, packing: Packing) -> list[Staged]:
+    middle = k.vector(2 ** (packing.bits - 1))
+    return [scales.load(width + at) if packing.has_zero_points else middle for at in range(0, width, k.lanes)]
+
+
+def _unpack(k: TaskBuilder, panels: Pointer, number: Staged, depth: Staged, width: int, packing: Packing) -> None:
+    """One panel, as floats in the scratch memory."""
+    blocks, per_word = depth // packing.block_size, 32 // packing.bits
+    for block in k.range(blocks):
+        words = panels + (number * blocks + block) * (packing.rows * width)
+        scales = words.cast("float") + packing.word_rows * width
+        factors = [scales.load(at) for at in range(0, width, k.lanes)]
+        zero_points = _zero_points(k, scales, width, packing)
+        for row in k.range(packing.word_rows):
+            to = k.scratch + (block * packing.block_size + row * per_word) * width
+            for at, factor, zero_point in zip(range(0, width, k.lanes), factors, zero_points, strict=True):
+                for step, field in enumerate(_fields(words.load(row * width + at), packing.bits, zero_point)):
+                    to.store(step * width + at, field * factor)
+
+
 def _multiply_block(
     k: Builder, lines: Sequence[Pointer], block: Pointer, totals: Pointer, packing: Packing, vectors: int
 ) -> None:
     width, per_word = vectors * k.lanes, 32 // packing.bits
     ways, scales = ceil_div(_LEAST_CHAINS, len(lines) * vectors), block.cast("float") + packing.word_rows * width
     sums = [[[Variable(k.vector(0)) for _ in range(ways)] for _ in range(vectors)] for _ in lines]
-    zero_points = [
-        scales.load(width + v * k.lanes) if packing.has_zero_points else k.vector(2 ** (packing.bits - 1))
-        for v in range(vectors)
-    ]
+    zero_points = _zero_points(k, scales, width, packing)
     for row in k.range(packing.word_rows):
         words, inputs = block + row * width, [line + row * per_word for line in lines]
         for offset in range(0, width, _CACHE_LINE_WORDS):
@@ -170,6 +189,10 @@ def multiply_packed(a: Tensor, panels: Tensor, packing: Packing, out: Tensor, ep
     recorder, (_, rows, columns), (panel_count, blocks, _, width) = a.recorder, out.shape, panels.shape
     depth, vectors = blocks * packing.block_size, width // recorder.target.lanes
     a = a.with_dense_lines() if a.shape[1] == depth else padded(a, (rows, depth), (0, 0))
+    if rows >= _LEAST_UNPACKING_ROWS:
+        as_floats = panels.restrided((panel_count, depth, width), (0, 0, 0))  # Only `_unpack` reads them.
+        multiply(Rows(a, 0, 1), as_floats, out, epilogue, unpacking=Unpacking(_unpack, packing))
+        return
     band_rows = round_up(ceil_div(rows, ceil_div(4 * a.size, _BAND_BYTES)), _TILE_ROWS)
     bands, tasks = ceil_div(rows, band_rows), recorder.task_count(max(rows, 2) * columns * depth)
     group_panels = ceil_div(panel_count, ceil_div(tasks, bands))

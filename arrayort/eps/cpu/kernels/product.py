@@ -1,6 +1,6 @@
 """Matrix products and convolutions as one kernel: rows read in place through offset tables, times packed panels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from math import gcd, prod
 from typing import NamedTuple
 
@@ -44,6 +44,13 @@ class Rows(NamedTuple):
     row_rank: int
 
 
+class Unpacking(NamedTuple):
+    """For panels that are stored in fewer bits. A task widens each into its scratch memory, as it comes to it."""
+
+    stage: Callable[..., None]  # Of (k, panels, the panel's number, its depth, its width, `settings`).
+    settings: Hashable
+
+
 def _prefetch_tile(tensors: Sequence[Lines], batch: Staged, rows: Iterator[Staged], column: Staged, width: int) -> None:
     """What the epilogue will touch arrives while the tile is multiplied. The CPU cannot guess rows so far apart."""
     for row in rows:
@@ -69,6 +76,7 @@ def _product(
     arithmetic: Arithmetic,
     expression: Expression,
     inline: bool,
+    unpacking: Unpacking | None,
 ) -> None:
     """A task is a band of rows times a group of panels. Each block of its rows meets each of its panels in turn."""
     a_batches, row_offsets, taps, panel_batches = tables
@@ -112,7 +120,9 @@ def _product(
 
     for top in k.range(bottom, start=band * band_rows, step=block_rows):
         for column in k.range(right, start=group * group_columns, step=width):
-            panel = panels + column * depth
+            if unpacking:
+                unpacking.stage(k, panels, column // width, depth, width, unpacking.settings)
+            panel = k.scratch if unpacking else panels + column * depth
             ahead = Variable(k.integer(0))  # Bytes of the next panel that earlier tiles have prefetched.
             for first, count in row_tiles(k, tile, top, (top + block_rows).at_most(bottom)):
                 for in_line in k.cases((count == tile.rows) & (column + width <= columns)) if inline else [False]:
@@ -151,6 +161,7 @@ def multiply(
     arithmetic: Arithmetic = FLOATS,
     *,
     fixed_depth: bool = False,
+    unpacking: Unpacking | None = None,
 ) -> None:
     """`out` and the epilogue's operands are [batch, rows, columns]; `panels` broadcasts to a's batch axes.
 
@@ -197,4 +208,6 @@ def multiply(
         arithmetic=arithmetic,
         expression=epilogue.expression,
         inline=fixed_depth and depth <= _SHALLOW_DEPTH and instructions <= _LONGEST_INLINE_EPILOGUE,
+        unpacking=unpacking,
+        scratch_bytes=panel_bytes if unpacking else 0,
     )
