@@ -26,7 +26,7 @@ def shortcut(route: Route, wanted: list[int], asked: Sequence[str] | None, passe
     def run(output_names: Any, feeds: Any) -> list[Any] | None:
         if not (type(output_names) is kind and output_names == asked and type(feeds) is dict):
             return None
-        inputs = [*map(feeds.get, names)]
+        inputs: list[Any] = [*map(feeds.get, names)]
         try:
             if len(feeds) != len(names) or [*map(_form, inputs)] != forms:
                 return None
