@@ -12,13 +12,14 @@ from onnx import ModelProto
 from arrayort.api.saving import write_model
 from arrayort.errors import Fail, blaming
 from arrayort.graph.source import ModelSource, path_of
+from arrayort.quantizer.assembly import with_sources
 from arrayort.quantizer.calibration import Calibration
 from arrayort.quantizer.feeds import Feeds, evenly
 from arrayort.quantizer.forms import Forms
 from arrayort.quantizer.layers import Layer, find_layers
 from arrayort.quantizer.measuring import Error, Metric
 from arrayort.quantizer.methods import FIXED, Method, cost, ladders, least_opset
-from arrayort.quantizer.original import bodies, opset_of, upgrade, with_fixed_weights
+from arrayort.quantizer.original import bodies, opset_of, scoped_nodes, upgrade, with_fixed_weights
 from arrayort.quantizer.report import LayerReport, QuantizationReport
 from arrayort.quantizer.search import Choice, Plan, fewest_retreats, plan_after, retreats
 from arrayort.quantizer.trials import Trials, on_cpu, shown
@@ -96,22 +97,25 @@ def _check(max_error: object, metric: object, method: object) -> None:
 
 def _calibrated(proto: ModelProto, layers: Sequence[Layer], feeds: Feeds, progress: bool) -> Calibration:
     calibration = Calibration(layers)
-    if calibration.statistics:
-        with on_cpu(proto) as session:
+    if layers:
+        model, names = with_sources(proto, layers)
+        distinct = list(dict.fromkeys(names.values()))
+        with on_cpu(model) as session:
             for number in shown(feeds.calibrating, progress, "calibrating"):
-                calibration.observe(session, feeds[number])
+                values = dict(zip(distinct, session.run(distinct, feeds[number]), strict=True))
+                calibration.observe({layer: values[name] for layer, name in names.items()})
     return calibration
 
 
 def _why_no_layers(proto: ModelProto, layers: Sequence[Layer], candidates: Sequence[Layer], method: str | None) -> str:
     if candidates:
-        return f"no layer can take {method or 'fewer bits'}, for its operator or for values that are not finite"
+        return f"no layer that ran on finite values has an operator that can take {method or 'fewer bits'}"
     if layers:
         return "all the layers are excluded"
-    has_bodies = any(map(bodies, proto.graph.node))
+    has_loops = any(bodies(node) and node.op_type != "If" for _, node in scoped_nodes(proto.graph))
     return (
         "the model has no product, convolution or lookup with enough float32 weights"
-        + " outside the bodies of its If, Loop and Scan nodes" * has_bodies
+        + " outside the bodies of its loops" * has_loops
     )
 
 

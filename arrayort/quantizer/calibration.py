@@ -1,12 +1,12 @@
 """What the layers read on the user's inputs, summed up in memory that does not grow with their number."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from arrayort.api.session import InferenceSession
 from arrayort.array.dtypes import FLOAT32, FLOAT64
 from arrayort.array.protocol import Array
 from arrayort.quantizer.layers import Layer, Work
@@ -29,8 +29,6 @@ class Statistics:
 
     def add(self, x: Array) -> None:
         rows = np.moveaxis(x, self._axis, -1).reshape(-1, len(self._sums))
-        if not len(rows):
-            return
         self.rows += len(rows)
         self.lowest, self.highest = np.minimum(self.lowest, rows.min(0)), np.maximum(self.highest, rows.max(0))
         self._sums += rows.sum(0, FLOAT64)
@@ -43,7 +41,6 @@ class Statistics:
 
     @property
     def are_finite(self) -> bool:
-        """False also if no row has come."""
         return bool(np.isfinite(self.lowest).all() and np.isfinite(self.highest).all())
 
     @property
@@ -63,23 +60,33 @@ class Calibration:
         related: Any = DisjointSet(multiplying)
         first_with: dict[Hashable, Layer] = {}
         for layer in multiplying:
-            for key in ((layer.work, layer.source), (layer.work, layer.constants[1][0], layer.weights.shape)):
+            for key in (
+                (layer.work, layer.scope, layer.source),
+                (layer.work, layer.constants[1][0], layer.weights.shape),
+            ):
                 related.merge(layer, first_with.setdefault(key, layer))
         self.statistics: dict[Layer, Statistics] = {}
         for family in related.subsets():
             self.statistics |= dict.fromkeys(family, Statistics([layer for layer in multiplying if layer in family]))
-        self._rows, self._runs = dict.fromkeys(multiplying, 0.0), 0
+        self._rows, self._runs = Counter[Layer](), Counter[Layer]()
 
-    def observe(self, session: InferenceSession, feeds: Mapping[str, Any]) -> None:
-        self._runs += 1
-        names = list(dict.fromkeys(layer.source for layer in self.statistics))
-        values = dict(zip(names, session.run(names, feeds), strict=True))
-        with np.errstate(all="ignore"):
-            for statistics, source in dict.fromkeys((self.statistics[layer], layer.source) for layer in self._rows):
-                statistics.add(values[source])
-        for layer, statistics in self.statistics.items():
-            self._rows[layer] += values[layer.source].size / len(statistics.lowest)
+    def observe(self, sources: Mapping[Layer, Array]) -> None:
+        """What each layer has read in one run, which is nothing in a branch that was not taken."""
+        seen = set()
+        for layer, x in sources.items():
+            if not x.size:
+                continue
+            self._runs[layer] += 1
+            if statistics := self.statistics.get(layer):
+                self._rows[layer] += x.size // len(statistics.lowest)
+                if (key := (statistics, layer.scope, layer.source)) not in seen:
+                    seen.add(key)
+                    with np.errstate(all="ignore"):
+                        statistics.add(x)
+
+    def has_run(self, layer: Layer) -> bool:
+        return self._runs[layer] > 0
 
     def rows_per_run(self, layer: Layer) -> float:
         """About how often a run uses each of the layer's weights. It is 0 where that is not measured."""
-        return self._rows.get(layer, 0.0) / max(self._runs, 1)
+        return self._rows[layer] / max(self._runs[layer], 1)

@@ -1,6 +1,6 @@
 """The nodes of a model that have weights, and what kind of work each does with them."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from fnmatch import fnmatchcase
@@ -11,12 +11,13 @@ from onnx import ModelProto
 from arrayort.api.names import did_you_mean
 from arrayort.array.dtypes import FLOAT32
 from arrayort.array.protocol import Array
-from arrayort.graph.ir import Node, Value
+from arrayort.graph.ir import Graph, Node, Value
 from arrayort.graph.load import load_model
 from arrayort.optimize.editor import Editor
 from arrayort.optimize.extras import Extras
 from arrayort.optimize.folding import Folder
 from arrayort.optimize.integers.operands import suits_floats
+from arrayort.quantizer.original import Scope, result_of, scoped_nodes
 from arrayort.samples import UsageError
 
 # Fewer weights save less than the nodes around them cost.
@@ -39,8 +40,9 @@ class Layer:
     name: str
     op_type: str
     work: Work
+    scope: Scope
     source: str  # The value that the weights multiply, or that indexes them.
-    result: str  # The node's first output. Unlike a node's name, it is unique.
+    result: str  # The node's first output.
     constants: dict[int, tuple[str, Array]]  # The weights as the node reads them, with their names, by input position.
     weights: Array  # For a product, [depth, columns].
     bias: Array | None = None
@@ -51,14 +53,28 @@ class Layer:
 
 
 def find_layers(proto: ModelProto, exclude: Collection[str]) -> tuple[list[Layer], set[Layer]]:
-    """Those of the main graph, in order, and which of them are excluded. Weights may be computed from constants."""
+    """In order, and which of them are excluded. Weights may be computed from constants."""
     graph = load_model(proto).graph
-    excluded = _matching([node.name for node in graph.nodes], exclude)
+    excluded = _matching([origin.name for origin in graph.origins], exclude)
+    # Folding may move the nodes of a branch, which are then not where the file has them.
+    own = {(scope, result_of(node)) for scope, node in scoped_nodes(proto.graph) if node.op_type in _WITH_WEIGHTS}
     with np.errstate(all="ignore"):
-        Folder(graph, Extras(folds_dequantization=False))(Editor(graph), lambda node: bool(node.bodies))
-    own = {name for node in proto.graph.node if node.op_type in _WITH_WEIGHTS for name in node.output if name}
-    layers = [layer for node in graph.nodes if (layer := _layer(node)) and layer.result in own]
+        found = _layers_in(graph, (), Folder(graph, Extras(folds_dequantization=False)))
+        layers = [layer for layer in found if (layer.scope, layer.result) in own]
     return layers, {layer for layer in layers if layer.name in excluded}
+
+
+def _layers_in(graph: Graph, scope: Scope, fold: Folder) -> Iterator[Layer]:
+    fold(Editor(graph))
+    for node in graph.nodes:
+        if layer := _layer(node, scope):
+            yield layer
+        for name, branch in node.bodies.items() if node.op_type == "If" else ():
+            yield from _layers_in(branch, (*scope, (_result(node), name)), fold)
+
+
+def _result(node: Node) -> str:
+    return next((value.name for value in node.outputs if value.name), "")
 
 
 def _matching(names: list[str], patterns: Iterable[str]) -> set[str]:
@@ -77,16 +93,15 @@ def _weights(value: Value | None) -> Array | None:
     return array if array is not None and is_weights and np.isfinite(array).all() else None
 
 
-def _layer(node: Node) -> Layer | None:
+def _layer(node: Node, scope: Scope) -> Layer | None:
     if node.op_type not in _WITH_WEIGHTS or node.definition.is_custom:
         return None
     constants = {at: (x.name, w) for at, x in enumerate(node.inputs) if x and (w := _weights(x)) is not None}
     source = next((value for value in node.present_inputs if value.constant is None), None)
     if not constants or source is None:
         return None
-    result = next(value.name for value in node.outputs if value.name)
     work, weights, bias = _operands(node) or (Work.OTHER, next(iter(constants.values()))[1], None)
-    return Layer(node.name, node.op_type, work, source.name, result, constants, weights, bias)
+    return Layer(node.name, node.op_type, work, scope, source.name, _result(node), constants, weights, bias)
 
 
 def _operands(node: Node) -> tuple[Work, Array, Array | None] | None:

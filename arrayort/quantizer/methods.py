@@ -49,8 +49,8 @@ def cost(layer: Layer, method: Method, calibration: Calibration) -> float:
 
 
 def ladders(layers: Iterable[Layer], calibration: Calibration, fixed: str | None) -> dict[Layer, list[Method]]:
-    """Each layer's methods, from the cheapest to float32. Layers that can only stay as they are get none."""
-    layers = list(layers)
+    """Each layer's methods, from the cheapest to float32. The harm of a layer that never ran is unknown."""
+    layers = list(filter(calibration.has_run, layers))
     waiting, all_weights = _waiting_for_weights(layers, calibration), sum(layer.size for layer in layers)
     found = {}
     for layer in layers:

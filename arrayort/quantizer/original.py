@@ -2,10 +2,14 @@
 
 from collections.abc import Collection, Iterator
 from math import prod
+from typing import TypeAlias
 
 from onnx import GraphProto, ModelProto, NodeProto, helper, inliner, version_converter
 
 from arrayort.errors import blaming
+
+# The branches that lead from the main graph to a node: each If's first output, and the branch's attribute.
+Scope: TypeAlias = tuple[tuple[str, str], ...]
 
 _PRIVATE_INITIALIZERS_SINCE_IR = 4
 _MOST_CONVERTED_ELEMENTS = 64  # The converter reads small constants, such as shapes. It needs no weights.
@@ -58,6 +62,24 @@ def upgrade(model: ModelProto, opset: int) -> None:
 
 def bodies(node: NodeProto) -> list[GraphProto]:
     return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+
+
+def result_of(node: NodeProto) -> str:
+    """Unlike a node's name, it is unique in the node's graph."""
+    return next(filter(None, node.output), "")
+
+
+def branches(node: NodeProto, scope: Scope) -> dict[Scope, GraphProto]:
+    attributes = node.attribute if node.op_type == "If" else ()
+    return {(*scope, (result_of(node), each.name)): each.g for each in attributes if each.HasField("g")}
+
+
+def scoped_nodes(graph: GraphProto, scope: Scope = ()) -> Iterator[tuple[Scope, NodeProto]]:
+    """Also those in the branches of If, where a decoder with and without a cache has all its layers."""
+    for node in graph.node:
+        yield scope, node
+        for inner, branch in branches(node, scope).items():
+            yield from scoped_nodes(branch, inner)
 
 
 def names_read(node: NodeProto) -> Iterator[str]:

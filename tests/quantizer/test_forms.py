@@ -148,3 +148,20 @@ def test_other_operators_keep_their_weights_in_float16(path):
     model = typed(build([node("LSTM", ["x", "w", "r"], ["", "y"], "memory", hidden_size=16)], feeds[0], weights))
     assert methods(quantize(model, feeds, path)) == {"memory": "float16"}
     assert_faithful(model, path, feeds, 0.001)
+
+
+@pytest.mark.parametrize(("taken", "last"), [((True, False, False), "int8"), ((True,), "float32")])
+def test_branches_that_share_weights_and_names(taken, last, path):
+    """As in a decoder that is merged from one with a cache and one without."""
+
+    def branch(name, activation):
+        nodes = [node(activation, ["x"], ["a"]), node("MatMul", ["a", "w"], ["z"], name)]
+        return helper.make_graph(nodes, name, [], [helper.make_tensor_value_info("z", 1, [None, WIDTH])])
+
+    feeds = [feed | {"which": np.array([which])} for feed in rows() for which in taken]
+    nodes = [node("If", ["which"], ["y"], then_branch=branch("then", "Relu"), else_branch=branch("else", "Tanh"))]
+    model = typed(build(nodes, feeds[0], {"w": matrix(WIDTH, WIDTH)}))
+    report = quantize(model, feeds, path)
+    assert {name.rpartition("/")[2]: each for name, each in methods(report).items()} == {"then": "int8", "else": last}
+    assert sum(len(tensor.dims) == 2 for tensor in onnx.load(path).graph.initializer) == 1 + (last == "float32")
+    assert_faithful(model, path, feeds, 0.02)

@@ -49,7 +49,7 @@ def _quantize_rows(
         lowest = lows[row]
         for index, mask in k.vectors(size):
             counted = (balanced(row, index, mask) - lowest) * reciprocal
-            _, whole = nearest_integer((counted > 0).select(counted, 0).at_most(255))
+            _, whole = nearest_integer((counted > 0).select(counted, 0))  # NaN gives 0, and no value rounds above 255.
             out.store(row * size + index, whole.convert("trunc", "i8"), mask)
 
     for turn in task_range(k, (rows + (_OVERLAPPED_ROWS - 1)) // _OVERLAPPED_ROWS, per_task):
