@@ -1,8 +1,9 @@
 """How far outputs are from the float model's, over many feeds."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from math import inf, isnan, sqrt
+from collections.abc import Callable, Collection, Mapping, Sequence
+from math import inf, isfinite, isnan, sqrt
+from statistics import stdev
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -37,33 +38,47 @@ def _squares(reference: Array, other: Array) -> tuple[float, float]:
     return inf if isnan(difference) else difference, float(np.einsum("i,i", reference, reference))
 
 
+def _relative(sums: Mapping[int, Array], floats: Collection[int]) -> float:
+    counted = [sums[position] for position in floats or sums]
+    ratio = max(float(difference / size) if size else inf if difference else 0.0 for difference, size in counted)
+    return sqrt(ratio) if floats else ratio
+
+
 class Error:
     def __init__(self, metric: Metric | None) -> None:
-        self._metric, self._metric_sum, self._feeds = metric, 0.0, 0
-        self._sums: defaultdict[int, Array] = defaultdict(lambda: np.zeros(2))
+        self._metric = metric
+        self._sums: defaultdict[int, Array] = defaultdict(lambda: np.zeros(2))  # By the output's position.
         self._floats: set[int] = set()
+        self._by_feed: list[float] = []
 
     def add(self, references: Sequence[Any], outputs: Sequence[Any]) -> None:
+        sums = {}
         for position, (reference, output) in enumerate(zip(map(_flat, references), map(_flat, outputs), strict=True)):
-            self._sums[position] += _squares(reference, output)
+            sums[position] = np.array(_squares(reference, output))
+            self._sums[position] += sums[position]
             if reference.dtype in FLOAT_TYPES and reference.size:
                 self._floats.add(position)
-        if self._metric is not None:
-            value = self._metric(list(references), list(outputs))
-            if np.size(value) != 1 or np.asarray(value).dtype.kind not in "biuf":
-                raise UsageError(f"the metric must give one number, not {value!r}")
-            number = float(np.asarray(value).item())
-            self._metric_sum += inf if isnan(number) else number
-            self._feeds += 1
+        if self._metric is None:
+            self._by_feed.append(_relative(sums, self._floats))
+            return
+        value = self._metric(list(references), list(outputs))
+        if np.size(value) != 1 or np.asarray(value).dtype.kind not in "biuf":
+            raise UsageError(f"the metric must give one number, not {value!r}")
+        number = float(np.asarray(value).item())
+        self._by_feed.append(inf if isnan(number) else number)
 
     @property
     def relative(self) -> float:
         """The relative root mean square of the worst float output. Without any, the worst share of changed labels."""
-        sums = [self._sums[position] for position in self._floats or self._sums]
-        ratio = max(float(difference / size) if size else inf if difference else 0.0 for difference, size in sums)
-        return sqrt(ratio) if self._floats else ratio
+        return _relative(self._sums, self._floats)
 
     @property
     def value(self) -> float:
         """What the budget limits."""
-        return self.relative if self._metric is None else self._metric_sum / self._feeds
+        return self.relative if self._metric is None else sum(self._by_feed) / len(self._by_feed)
+
+    @property
+    def uncertainty(self) -> float:
+        """The standard error of `value`: by about so much it would differ on as many other feeds."""
+        finite = list(filter(isfinite, self._by_feed))
+        return stdev(finite) / sqrt(len(finite)) if len(finite) > 1 else 0.0

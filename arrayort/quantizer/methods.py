@@ -36,6 +36,7 @@ _COSTS = {
     Method.FLOAT32: (1, 4, 4),
 }
 _BYTE_READ, _BYTE_STORED = 8, 0.5  # What each is worth, in float32 multiply-adds.
+_VALUE_QUANTIZED, _SUM_SCALED = 16, 4  # Likewise.
 _SMALL_TABLE = 0.01  # Of all weights. Rounding such a table would spend the budget and gain next to nothing.
 _FEW_ROWS = 4  # Up to here, a product waits for its weights.
 _CACHED_WEIGHTS = 1 << 18  # So few stay in a core's cache from one run to the next.
@@ -44,8 +45,13 @@ _CACHED_WEIGHTS = 1 << 18  # So few stay in a core's cache from one run to the n
 def cost(layer: Layer, method: Method, calibration: Calibration) -> float:
     """In float32 multiply-adds. It is estimated and not timed, so that equal inputs give equal files."""
     arithmetic, read, stored = _COSTS[method]
-    running = 0 if layer.work is Work.LOOKUP else calibration.rows_per_run(layer) * arithmetic + read * _BYTE_READ
-    return layer.size * (running + stored * _BYTE_STORED)
+    if layer.work is Work.LOOKUP:
+        return layer.size * stored * _BYTE_STORED
+    per_row = layer.size * arithmetic
+    if method in (Method.INT8, Method.INT8_STATIC):
+        channels, columns = layer.weights.shape if layer.work is Work.PRODUCT else layer.weights.shape[1::-1]
+        per_row += channels * _VALUE_QUANTIZED + columns * _SUM_SCALED
+    return calibration.rows_per_run(layer) * per_row + layer.size * (read * _BYTE_READ + stored * _BYTE_STORED)
 
 
 def ladders(layers: Iterable[Layer], calibration: Calibration, fixed: str | None) -> dict[Layer, list[Method]]:
@@ -61,7 +67,9 @@ def ladders(layers: Iterable[Layer], calibration: Calibration, fixed: str | None
         elif layer.work is Work.LOOKUP and layer.size < _SMALL_TABLE * all_weights:
             methods = [Method.FLOAT16]
         else:
-            methods = [FIXED["int8"].get(layer.work), Method.FLOAT16]
+            method = FIXED["int8"].get(layer.work)
+            pays = method is not None and cost(layer, method, calibration) < cost(layer, Method.FLOAT16, calibration)
+            methods = [method if pays else None, Method.FLOAT16]
         if possible := [method for method in methods if method and _is_possible(layer, method, calibration)]:
             found[layer] = [*possible, Method.FLOAT32]
     return found

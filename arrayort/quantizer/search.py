@@ -12,8 +12,9 @@ from arrayort.quantizer.methods import Method
 Choice: TypeAlias = tuple[Layer, Method]
 Plan: TypeAlias = dict[Layer, Method]
 
-# The error on further inputs scatters about that on the held-out ones, so the search leaves some room.
-_AIM = 0.95
+# The error on further inputs scatters about that on the held-out ones, so the search leaves room for the larger of
+# some standard errors and a share of the budget.
+_STANDARD_ERRORS, _LEAST_ROOM = 2, 0.03
 
 
 def _shares(harms: Mapping[Choice, float]) -> dict[Choice, float]:
@@ -53,14 +54,15 @@ class Found(NamedTuple):
     error: float
 
 
-def fewest_retreats(count: int, error_after: Callable[[int], float], max_error: float) -> Found:
+def fewest_retreats(count: int, error_after: Callable[[int], Error], max_error: float) -> Found:
     """By bisection below `count`, after which no layer would be left. If all trials fail, the closest."""
     errors: dict[int, float] = {}
     failed, passed, trial = -1, count, 0
     while passed - failed > 1:
-        errors[trial] = error_after(trial)
-        failed, passed = (failed, trial) if errors[trial] <= _AIM * max_error else (trial, passed)
+        error = error_after(trial)
+        errors[trial], room = error.value, max(_STANDARD_ERRORS * error.uncertainty, _LEAST_ROOM * max_error)
+        failed, passed = (failed, trial) if error.value + room <= max_error else (trial, passed)
         trial = (failed + passed) // 2
     if passed == count:
-        passed = min(errors, key=lambda tried: (max(errors[tried], max_error), tried))
+        passed = min(errors, key=errors.__getitem__)
     return Found(passed, errors[passed])

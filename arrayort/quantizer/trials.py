@@ -76,14 +76,14 @@ class Trials:
         changed = {layer: method for layer, method in plan.items() if method is not Method.FLOAT32}
         return assembled(self._model, {layer: self._forms.of(layer, method) for layer, method in changed.items()})
 
-    def error(self, plan: Plan) -> float:
+    def error(self, plan: Plan) -> Error:
         """On the held-out feeds."""
         error, kept = Error(self._metric), sum(method in (Method.FLOAT16, Method.FLOAT32) for method in plan.values())
         stage = f"trying {kept} of {len(plan)} layers in float"
         with on_cpu(self.model(plan)) as session:
             for place, number in enumerate(shown(self._feeds.held_out, self._progress, stage)):
                 error.add(self._expected[place], session.run(None, self._feeds[number]))
-        return error.value
+        return error
 
     def seconds(self, quantized: InferenceSession) -> tuple[float, float]:
         """Of a run on one held-out feed, before and after. The sessions take turns, so that a busy spell hits both."""

@@ -170,3 +170,20 @@ def test_the_command(path, capsys):
     assert "int8-static" in path.with_name("report.html").read_text()
     before, after = (session(each).run(None, demo.feeds())[0].argmax(1) for each in (demo.MODEL, path))
     assert before.tolist() == after.tolist()
+
+
+def test_an_error_that_scatters_gets_more_room(path):
+    def scattered(reference_outputs, outputs):
+        """On the two held-out feeds, 0.1 and 1.9 times the relative error."""
+        weight = 0.1 if np.array_equal(reference_outputs[0], first) else 1.9
+        return weight * np.linalg.norm(outputs[0] - reference_outputs[0]) / np.linalg.norm(reference_outputs[0])
+
+    (first,) = session(branches()).run(None, rows()[1])
+    assert methods(quantize(branches(), rows(), path, max_error=0.012))["loud"] == "int8"
+    assert methods(quantize(branches(), rows(), path, max_error=0.012, metric=scattered))["loud"] == "float16"
+
+
+def test_a_narrow_layer_gets_integers_only_when_asked(path):
+    model = typed(build([node("MatMul", ["x", "w"], ["y"], "narrow")], rows()[0], {"w": matrix(WIDTH, 8)}))
+    assert methods(quantize(model, rows(length=200), path)) == {"narrow": "float16"}
+    assert methods(quantize(model, rows(length=200), path, method="int8")) == {"narrow": "int8"}
