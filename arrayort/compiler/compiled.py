@@ -14,6 +14,7 @@ from arrayort.compiler.slots import Step, in_turn
 from arrayort.compiler.stages import Stage, Staging
 from arrayort.compiler.tracer import Stuck
 from arrayort.errors import attributed
+from arrayort.ops.control_flow import Cycle
 
 
 class _Plan:
@@ -61,7 +62,17 @@ class CompiledKernel:
         return isinstance(region := self._plan.run, Region) and region.is_steady
 
     def direct(self, inputs: Sequence[Array]) -> Direct | None:
-        return region.direct(inputs) if isinstance(region := self._plan.run, Region) else None
+        """A quicker form of this call for inputs of the same forms, if the provider has one."""
+        replay = self._latest_replay(inputs)
+        return replay.direct() if getattr(replay, "has_direct", False) else None
+
+    def repeat(self, inputs: Sequence[Array], cycle: Cycle) -> tuple[int, list[Array]] | None:
+        """As `Body.repeat`, with the positions of this kernel's inputs and results."""
+        replay = self._latest_replay(inputs)
+        return replay.repeat(inputs, cycle) if hasattr(replay, "repeat") else None
+
+    def _latest_replay(self, inputs: Sequence[Array]) -> Any:
+        return region.latest_replay(inputs) if isinstance(region := self._plan.run, Region) else None
 
     def _run_around(self, stuck: Stuck, plan: _Plan, inputs: Sequence[Array]) -> list[Array]:
         """The cuts are kept only if the run then succeeds, so that a bad input never slows later good ones."""

@@ -12,7 +12,7 @@ from arrayort.compiler.blueprint import Blueprint, Script
 from arrayort.compiler.fragment import Facts, content_key
 from arrayort.compiler.operations import OMITTED, Argument, Group, Operation, Role
 from arrayort.compiler.reporting import Note, Span
-from arrayort.compiler.session import Compiler, Direct, Replay
+from arrayort.compiler.session import Compiler, Replay
 from arrayort.compiler.tensor import Form
 from arrayort.compiler.tracer import Stuck, Tracer
 from arrayort.errors import attributed
@@ -45,12 +45,10 @@ class Region:
     def is_steady(self) -> bool:
         return not self._by_value and getattr(self._repeated, "has_direct", False)
 
-    def direct(self, inputs: Sequence[Array]) -> Direct | None:
-        """A quicker form of this call for inputs of the same forms, if the provider has one."""
-        if (latest := self._latest) is None or not all(map(_has_form, inputs, latest[0])):
-            return None
-        replay: Any = latest[1]
-        return replay.direct() if getattr(replay, "has_direct", False) else None
+    def latest_replay(self, inputs: Sequence[Array]) -> Any:
+        """The latest run's, if it serves all inputs of these forms."""
+        latest = self._latest
+        return latest[1] if latest and not self._by_value and all(map(_has_form, inputs, latest[0])) else None
 
     def __call__(self, *inputs: Array, clock: list[int] | None = None) -> list[Array]:
         """Raises Stuck."""

@@ -25,7 +25,10 @@ class Direct(NamedTuple):
 
 
 class Replay(Protocol):
-    """Runs one recording, from any number of threads at once. If it sets `has_direct`, `direct()` gives a `Direct`."""
+    """Runs one recording, from any number of threads at once.
+
+    It may also have `repeat`, for loops, and if it sets `has_direct`, a method `direct` that gives a `Direct`.
+    """
 
     recording: Recording
     held_bytes: int  # Beside the recording's own, as for copies of its constants.

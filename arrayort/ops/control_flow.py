@@ -1,8 +1,10 @@
 """Operators that run other graphs. They get each as a callable, which already holds the values that it captures."""
 
-from collections.abc import Sequence
-from itertools import count
-from typing import Any, Protocol
+from collections.abc import Collection, Mapping, Sequence
+from math import inf, prod
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from arrayort.array.dtypes import BOOL, INT64, zero_of
 from arrayort.array.protocol import Array, ArrayModule, DType
@@ -11,17 +13,41 @@ from arrayort.ops.checks import Shape
 from arrayort.ops.checks.arguments import scalar
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.control_flow import common_length, scan_directions, scan_lengths, scan_settings
+from arrayort.ops.checks.sequences import stacked_part
 from arrayort.ops.registry import Type, op
-from arrayort.ops.sequences import detached, stack
+from arrayort.ops.sequences import detached
+
+_LEAST_REPEATED = 4  # Iterations that are worth handing over.
+_MOST_REPEATED, _MOST_REPEATED_BYTES = 4096, 16 << 20  # At a time, as the rows are allocated ahead.
+_MOST_REFUSALS = 2
+
+
+class Cycle(NamedTuple):
+    """How each iteration's inputs follow from the one before. All numbers but `most` and the strides are positions."""
+
+    most: int
+    carried: Mapping[int, int]  # For an input, the output that it was.
+    strides: Mapping[int, int]  # For an input that is a row of a longer array, the bytes to the next row.
+    stacked: Collection[int]  # The outputs that are kept from every iteration.
+    condition: int | None = None  # The output that ends the loop when it is false.
 
 
 class Body(Protocol):
     def __call__(self, *inputs: Any) -> Sequence[Any]:
         """Runs the graph once."""
 
+    def repeat(self, inputs: Sequence[Any], cycle: Cycle) -> tuple[int, list[Any]] | None:
+        """Runs iterations without Python between them, or gives None if it cannot. The body must just have run.
+
+        It gives their number and the last one's outputs, except that the stacked outputs have a row for each.
+        """
+
     @property
     def input_types(self) -> Sequence[Type]:
         """What is known at load of each input, or of the tensors within it."""
+
+    @property
+    def output_count(self) -> int: ...
 
     def input_rank(self, position: int) -> int:
         """For an input whose rank is known at load."""
@@ -35,18 +61,29 @@ class _Rows:
 
     def __init__(self) -> None:
         self.count = 0
-        self._rows: list[Sequence[Array]] = []
+        self._parts: list[Sequence[Array]] = []  # Each has one or more rows of every output.
 
     def append(self, row: Sequence[Array]) -> None:
-        self.count += 1
-        for element in row:
-            check_size((self.count, *element.shape), element.dtype.itemsize)
-        if row:
+        self.extend(1, [detached(element)[None] for element in row])
+
+    def extend(self, count: int, columns: Sequence[Array]) -> None:
+        self.count += count
+        for column in columns:
+            check_size((self.count, *column.shape[1:]), column.dtype.itemsize)
+        if columns:
             check_size((self.count,), OBJECT_BYTES)
-            self._rows.append(list(map(detached, row)))
+            self._parts.append(columns)
+
+    def room(self) -> int:
+        """How many rows to compute in one go."""
+        row_bytes = sum(prod(x.shape[1:]) * x.dtype.itemsize for part in self._parts[-1:] for x in part)
+        return min(_MOST_REPEATED, _MOST_REPEATED_BYTES // max(row_bytes, 1))
 
     def stacked(self, xp: ArrayModule) -> list[Array]:
-        return [stack(xp, column) for column in zip(*self._rows, strict=True)]
+        columns = list(zip(*self._parts, strict=True))
+        for parts in columns:
+            stacked_part([x.shape[1:] for x in parts], 0)
+        return [xp.concatenate(list(parts), 0) for parts in columns]
 
 
 @op("If", since=1, host=("condition",))
@@ -62,15 +99,24 @@ def loop(
     heeds_condition = condition is not None or trip_count is None
     proceed = condition is None or scalar("the condition", condition)
     number_shape, condition_shape = (1,) * body.input_rank(0), (1,) * body.input_rank(1)
-    carried, rows = list(initial), _Rows()
-    for number in count() if trip_count is None else range(scalar("the trip count", trip_count)):
-        if heeds_condition and not proceed:
-            break
-        leading = xp.full(number_shape, number, dtype=INT64), xp.full(condition_shape, proceed, dtype=BOOL)
-        again, *results = body(*leading, *carried)
-        proceed = scalar("the body's condition", again.tolist())
-        carried = results[: len(initial)]
-        rows.append(results[len(initial) :])
+    carried, rows, refusals, first_row = list(initial), _Rows(), 0, 1 + len(initial)
+    stop = inf if trip_count is None else scalar("the trip count", trip_count)
+    while (number := rows.count) < stop and (proceed or not heeds_condition):
+        going, most, ended = xp.full(condition_shape, proceed, dtype=BOOL), min(stop - number, rows.room()), None
+        if number and refusals < _MOST_REFUSALS and most >= _LEAST_REPEATED:
+            numbers = xp.arange(number, number + most, dtype=INT64).reshape(most, *number_shape)
+            handed_on = {1 + at: at for at in range(heeds_condition, first_row)}
+            stacked = range(first_row, body.output_count)
+            cycle = Cycle(int(most), handed_on, {0: INT64.itemsize}, stacked, 0 if heeds_condition else None)
+            ended = body.repeat([numbers[0, ...], going, *carried], cycle)
+            refusals += ended is None
+        if ended:
+            results = ended[1]
+            rows.extend(ended[0], results[first_row:])
+        else:
+            results = list(body(xp.full(number_shape, number, dtype=INT64), going, *carried))
+            rows.append(results[first_row:])
+        proceed, carried = scalar("the body's condition", results[0].tolist()), results[1:first_row]
     if rows.count:
         return *carried, *rows.stacked(xp)
     shapes = [number_shape, condition_shape, *(getattr(value, "shape", None) for value in initial)]
@@ -136,11 +182,21 @@ def _scanned(
     xp: ArrayModule, body: Body, initial: Sequence[Array], sequences: Sequence[Array]
 ) -> tuple[Sequence[Array], list[Array]]:
     """Forwards along the first axis. Returns the last states, and the other outputs stacked."""
-    states, rows = initial, _Rows()
-    for index in range(common_length("the scanned axes", [len(x) for x in sequences])):
-        results = body(*states, *[x[index, ...] for x in sequences])
+    states, rows, refusals = initial, _Rows(), 0
+    length = common_length("the scanned axes", [len(x) for x in sequences])
+    while (index := rows.count) < length:
+        inputs, most, ended = [*states, *[x[index, ...] for x in sequences]], min(length - index, rows.room()), None
+        if index and refusals < _MOST_REFUSALS and most >= _LEAST_REPEATED and isinstance(sequences[0], np.ndarray):
+            strides = {at: x.strides[0] for at, x in enumerate(sequences, len(initial))}
+            stacked = range(len(initial), body.output_count)
+            ended = body.repeat(inputs, Cycle(most, {at: at for at in range(len(initial))}, strides, stacked))
+            refusals += ended is None
+        results = ended[1] if ended else body(*inputs)
         states = results[: len(initial)]
-        rows.append(results[len(initial) :])
+        if ended:
+            rows.extend(ended[0], results[len(initial) :])
+        else:
+            rows.append(results[len(initial) :])
     if rows.count:
         return states, rows.stacked(xp)
     expected = body.expected_outputs([*(x.shape for x in initial), *(x.shape[1:] for x in sequences)])

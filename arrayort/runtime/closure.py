@@ -1,14 +1,18 @@
 """A body as its operator's definition gets it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from arrayort.array.protocol import DType
 from arrayort.graph.ir import Graph
 from arrayort.graph.types import tensor_within
 from arrayort.ops.checks import Shape
+from arrayort.ops.control_flow import Cycle
 from arrayort.ops.registry import Type
+
+if TYPE_CHECKING:
+    from arrayort.runtime.plan import Plan
 
 
 class Signature:
@@ -25,16 +29,23 @@ class Signature:
 class Closure:
     """A `Body` with the values that it captures in one run."""
 
-    call: Callable[..., Sequence[Any]]
+    plan: "Plan"
     signature: Signature
     captured: Sequence[Any]
 
     def __call__(self, *inputs: Any) -> Sequence[Any]:
-        return self.call(*inputs, *self.captured)
+        return self.plan.call(*inputs, *self.captured)
+
+    def repeat(self, inputs: Sequence[Any], cycle: Cycle) -> tuple[int, list[Any]] | None:
+        return self.plan.repeat([*inputs, *self.captured], cycle)
 
     @property
     def input_types(self) -> Sequence[Type]:
         return self.signature.inputs
+
+    @property
+    def output_count(self) -> int:
+        return len(self.signature.inferred)
 
     def input_rank(self, position: int) -> int:
         return len(self.signature.parameter_shapes[position])

@@ -13,11 +13,13 @@ from arrayort.eps.devices import HOST_DEVICE, HOST_MEMORY, OrtEpDevice
 from arrayort.errors import ERRORS, EPFail, attributed
 from arrayort.graph.ir import Node
 from arrayort.interruption import CURRENT, stop_if_terminated
+from arrayort.ops.control_flow import Cycle
 from arrayort.ops.registry import Kernel
 from arrayort.partition.copies import Copier, shape_only
 from arrayort.partition.schedule import Copy, Held, Schedule
 from arrayort.runtime.closure import Closure, Signature
 from arrayort.runtime.profiling import Profiler, Work
+from arrayort.runtime.repeating import Slots, repeated
 from arrayort.runtime.route import NoRoute, Route
 
 _OMITTED = 0  # The slot of inputs that are left out.
@@ -143,6 +145,17 @@ class Plan:
         self._execute(values)
         return [values[index] for index in self._outputs.values()]
 
+    def repeat(self, arguments: Sequence[Any], cycle: Cycle) -> tuple[int, list[Any]] | None:
+        """As `Body.repeat`, where the body is one compiled kernel."""
+        stop_if_terminated()
+        if len(self._steps) != 1 or not isinstance(kernel := self._steps[0].kernel, CompiledKernel):
+            return None
+        values = self._initial.copy()
+        for index, argument in zip(self._parameters, arguments, strict=True):
+            values[index] = argument
+        _, inputs, outputs, *_ = self._steps[0]
+        return repeated(kernel, values, Slots(self._parameters, inputs, outputs, [*self._outputs.values()]), cycle)
+
     def _execute(self, values: list[Any]) -> None:
         may_be_terminated, read = CURRENT.get() is not None, values.__getitem__
         for kernel, inputs, outputs, expired, label in self._steps:
@@ -190,7 +203,7 @@ class _WithBodies:
         }
 
     def __call__(self, *inputs: Any) -> Sequence[Any]:
-        closures = {name: Closure(plan.call, form, inputs[at]) for name, (plan, form, at) in self._bodies.items()}
+        closures = {name: Closure(plan, form, inputs[at]) for name, (plan, form, at) in self._bodies.items()}
         return self._kernel(*inputs[: self._operand_count], **closures)
 
     def observed(self, profiler: Profiler) -> "_WithBodies":

@@ -17,10 +17,12 @@ from arrayort.compiler.recording import ABSOLUTE, INPUTS, Recording, Result
 from arrayort.compiler.session import Direct
 from arrayort.compiler.tensor import dense_strides
 from arrayort.eps.cpu import board, pool
+from arrayort.eps.cpu.cycles import cyclic_table, iterations_done
 from arrayort.eps.cpu.memory import Block, address_of
 from arrayort.eps.cpu.options import ThreadPolicy
 from arrayort.eps.cpu.workspaces import Workspaces
 from arrayort.errors import blaming
+from arrayort.ops.control_flow import Cycle
 
 _MOST_DIRECT_BYTES = 64 << 10
 _address = attrgetter("address")
@@ -50,7 +52,6 @@ class CpuReplay:
         self._results, self._block_sizes = recording.results, recording.block_sizes
         self._first_block, self._threads = INPUTS + recording.input_count, threads if recording.is_parallel else 1
         self._start = address_of(recording.table)
-        self._stop = self._start + recording.table.nbytes
         self._arena_bytes = recording.arena_bytes
         self._scratch_bytes = recording.scratch_bytes + -recording.scratch_bytes % ALIGNMENT
         self._workspace_bytes = self._arena_bytes + self._scratch_bytes * self._threads
@@ -59,21 +60,7 @@ class CpuReplay:
 
     def __call__(self, inputs: Sequence[Array], clock: list[int] | None = None) -> list[Array]:
         blocks = [*map(Block, self._block_sizes)]
-        workspace = self._workspaces.take(self._workspace_bytes) if self._workspace_bytes else None
-        frame, arena = self._frame(), workspace.address if workspace else 0
-        self._fill(
-            *(frame, 0, self._start, self._stop, 0, arena + self._arena_bytes, self._scratch_bytes, 0, 0, 0, arena),
-            *map(address_of, inputs),
-            *map(_address, blocks),
-        )
-        if clock is not None:
-            self._run_timed(frame, clock)
-        elif self._start < self._stop:
-            pool.POOL.run(frame, self._threads, self._policy)
-        if workspace:
-            self._workspaces.give_back(workspace)
-        if frame[board.REFUSER]:
-            _refuse(self.recording, frame)
+        frame = self._run(self.recording.table, [*map(address_of, inputs), *map(_address, blocks)], clock)
         outputs = []
         for result in self._results:
             if not isinstance(result, Result):
@@ -90,6 +77,42 @@ class CpuReplay:
                 )  # bfloat16 has no typestr.
         return outputs
 
+    def _run(self, table: Array, addresses: list[int], clock: list[int] | None = None) -> pool.Frame:
+        workspace = self._workspaces.take(self._workspace_bytes) if self._workspace_bytes else None
+        frame, start, arena = self._frame(), address_of(table), workspace.address if workspace else 0
+        scratch = arena + self._arena_bytes, self._scratch_bytes
+        self._fill(frame, 0, start, start + table.nbytes, 0, *scratch, 0, 0, 0, arena, *addresses)
+        if clock is not None:
+            self._run_timed(frame, clock)
+        elif table.size:
+            pool.POOL.run(frame, self._threads, self._policy)
+        if workspace:
+            self._workspaces.give_back(workspace)
+        if frame[board.REFUSER]:
+            _refuse(self.recording, start, frame)
+        return frame
+
+    @cached_property
+    def _results_are_blocks(self) -> bool:
+        """Whether each result fills the block of its own number, in C order."""
+        filled = [y.base for y in self._results if isinstance(y, Result) and self._fills_a_block(y)]
+        return filled == list(range(self._first_block, self._first_block + len(self._results)))
+
+    def repeat(self, inputs: Sequence[Array], cycle: Cycle) -> tuple[int, list[Array]] | None:
+        """As `Body.repeat`. None if a carried result would not have the form of its input."""
+        if not self._results_are_blocks:
+            return None
+        for at, result in cycle.carried.items():
+            x, y = inputs[at], self._results[result]
+            if (x.dtype, x.shape) != (y.dtype, y.shape) or not x.flags.c_contiguous:
+                return None
+        counts = [cycle.most if at in cycle.stacked else 2 for at in range(len(self._results))]
+        buffers = [np.empty((count, *y.shape), y.dtype) for count, y in zip(counts, self._results, strict=True)]
+        table = cyclic_table(self.recording.table, cycle, len(inputs), buffers)
+        self._run(table, [*map(address_of, [*inputs, *buffers])])
+        done = iterations_done(table, self.recording.table)
+        return done, [y[:done] if at in cycle.stacked else y[(done - 1) % 2, ...] for at, y in enumerate(buffers)]
+
     @cached_property
     def has_direct(self) -> bool:
         """For small results, which gain less from starting on a cache line than the alignment costs."""
@@ -98,25 +121,13 @@ class CpuReplay:
 
     def direct(self) -> Direct:
         shapes, dtypes = [y.shape for y in self._results], [y.dtype for y in self._results]
-        filled = [y.base for y in self._results if isinstance(y, Result) and self._fills_a_block(y)]
-        if filled != list(range(self._first_block, self._first_block + len(self._results))):
+        if not self._results_are_blocks:
             return Direct(lambda inputs: [y.copy() for y in self(inputs)], shapes, dtypes)
-        head, arena_bytes, scratch_bytes = (0, self._start, self._stop, 0), self._arena_bytes, self._scratch_bytes
-        new_frame, fill, nbytes, workspaces = self._frame, self._fill, self._workspace_bytes, self._workspaces
-        threads, policy, recording = self._threads, self._policy, self.recording
+        run, table = self._run, self.recording.table
 
         def call(inputs: Sequence[Array]) -> list[Array]:
-            outputs, frame = [*map(np.empty, shapes, dtypes)], new_frame()
-            workspace = workspaces.take(nbytes) if nbytes else None
-            arena = workspace.address if workspace else 0
-            fill(
-                frame, *head, arena + arena_bytes, scratch_bytes, 0, 0, 0, arena, *map(address_of, [*inputs, *outputs])
-            )
-            pool.POOL.run(frame, threads, policy)
-            if workspace:
-                workspaces.give_back(workspace)
-            if frame[board.REFUSER]:
-                _refuse(recording, frame)
+            outputs = [*map(np.empty, shapes, dtypes)]
+            run(table, [*map(address_of, [*inputs, *outputs])])
             return outputs
 
         return Direct(call, shapes, dtypes)
@@ -137,8 +148,8 @@ class CpuReplay:
             clock.append(time.perf_counter_ns())
 
 
-def _refuse(recording: Recording, frame: pool.Frame) -> None:
-    position = (frame[board.REFUSER] - address_of(recording.table)) // 8 - board.ARGUMENTS
+def _refuse(recording: Recording, start: int, frame: pool.Frame) -> None:
+    position = (frame[board.REFUSER] - start) // 8 - board.ARGUMENTS
     stretch = next(stretch for stretch in recording.stretches if position < stretch.stop)
     label, refusal = recording.refusals[stretch.fragment][position - stretch.start]
     with blaming(stretch.labels[label]):
