@@ -95,15 +95,19 @@ def _as_passed(argument):
 
 def launch(source, name, grid, block, arguments):
     """Runs the `extern "C"` kernel `name`. Arguments are as for a RawKernel, with a `Memory` for each device array."""
+    arrays = [argument.array for argument in arguments if isinstance(argument, Memory) and argument.array.size]
+    bounds = [bound for array in arrays for bound in np.lib.array_utils.byte_bounds(array)]
+    launch_packed(source, name, grid, block, list(map(_as_passed, arguments)), bounds)
+
+
+def launch_packed(source, name, grid, block, passed, bounds):
+    """`passed` has the bytes of each argument, and `bounds` the start and the end of each range that it may touch."""
     grid, block = (*grid, 1, 1)[:3], (*block, 1, 1)[:3]
     if min(grid + block) < 1 or grid[0] >= 2**31 or max(grid[1:]) > 65535 or math.prod(block) > 1024:
         raise KernelFault(f"{name} cannot be launched with grid {grid} and block {block}")
     entry, sizes, own_memory = _kernel(source, name)
-    passed = list(map(_as_passed, arguments))
     if list(map(len, passed)) != sizes:
         raise KernelFault(f"{name} has parameters of {sizes} bytes, but got {list(map(len, passed))}")
-    arrays = [argument.array for argument in arguments if isinstance(argument, Memory) and argument.array.size]
-    bounds = [bound for array in arrays for bound in np.lib.array_utils.byte_bounds(array)] + own_memory
-    ranges = (ctypes.c_size_t * len(bounds))(*bounds)
-    if fault := _run_grid()(entry, b"".join(passed), (ctypes.c_uint * 6)(*grid, *block), ranges, len(bounds) // 2):
+    ranges = (ctypes.c_size_t * (len(bounds) + len(own_memory)))(*bounds, *own_memory)
+    if fault := _run_grid()(entry, b"".join(passed), (ctypes.c_uint * 6)(*grid, *block), ranges, len(ranges) // 2):
         raise KernelFault(f"{name}, {fault.decode()}")
