@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from math import prod
+from typing import Any
 
 from arrayort.errors import Fail, InvalidArgument
 
@@ -40,11 +41,21 @@ _lowered: ContextVar[int] = ContextVar("lowered")
 
 
 @cache
+def system_limits() -> Any:
+    """The proclimits package, or None where it cannot be loaded. The system's limits then count as unknown."""
+    try:
+        import proclimits  # On first use, to keep `import arrayort` fast.
+    except (ImportError, AttributeError):  # Wine 8 lacks a function of Windows that the package binds as it loads.
+        return None
+    return proclimits
+
+
+@cache
 def usable_memory() -> int:
     """The machine's bytes, or its container's. Linux would grant a request for more, and then kill the process."""
-    import proclimits  # On first use, to keep `import arrayort` fast.
-
-    found = proclimits.describe()
+    if (reader := system_limits()) is None:
+        return sys.maxsize
+    found = reader.describe()
     return min(found.raw_memory_limit or sys.maxsize, found.memory_limit_ceiling or sys.maxsize)
 
 

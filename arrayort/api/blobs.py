@@ -9,13 +9,18 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
-from xxhash import xxh3_64_intdigest as checksum
 
 from arrayort.array.protocol import Array
 from arrayort.errors import Fail
 
 _SMALL_BYTES, _TINY_BYTES = 1 << 20, 4096  # Copied where a file would be held open, and where it would not.
 _LONGEST_READ = 1 << 30  # macOS refuses to read 2 GiB in one call.
+
+
+def checksum(content: bytes | memoryview) -> int:
+    from xxhash import xxh3_64_intdigest  # Only large files need it.
+
+    return xxh3_64_intdigest(content)
 
 
 class DiskFile:

@@ -16,17 +16,12 @@ from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto,
 
 from arrayort import errors, limits
 
-_IDENTIFIER, _IDENTIFIER_AT = b"ORTM", 4
 _NEWEST_VERSION = 6
 _OFFSET_BYTES = 4
 _BYTE, _INT32, _INT64 = number_types.Uint8Flags, number_types.Int32Flags, number_types.Int64Flags
 _FLOAT = number_types.Float32Flags
 _TENSOR_TYPE, _SEQUENCE_TYPE, _MAP_TYPE = 1, 2, 3
 _FIXED_SIZE, _NAMED_SIZE = 1, 2
-
-
-def is_ort_format(opening: bytes) -> bool:
-    return opening.startswith(_IDENTIFIER, _IDENTIFIER_AT)
 
 
 def read_ort_format(data: bytes) -> ModelProto:

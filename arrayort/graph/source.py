@@ -9,7 +9,6 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto
 
 from arrayort import errors, limits
-from arrayort.graph.ort_format import is_ort_format, read_ort_format
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | ModelProto
 
@@ -22,6 +21,7 @@ _LOOKALIKES = {
     b"pk\x03\x04": "a zip archive, such as a PyTorch checkpoint, not an ONNX model",
     b"\x1f\x8b": "compressed with gzip; unpack it first",
 }
+_ORT_FORMAT_MARK, _ORT_FORMAT_MARK_AT = b"ORTM", 4
 OPENING_BYTES = 256
 LARGEST_MESSAGE = 2**31
 
@@ -48,7 +48,10 @@ def _decode(data: bytes) -> ModelProto:
     try:
         return ModelProto.FromString(data)
     except DecodeError as error:
-        if is_ort_format(data):  # Protobuf goes first, as a producer's name may lie where this format's mark does.
+        # Protobuf goes first, as a producer's name may lie where this format's mark does.
+        if data.startswith(_ORT_FORMAT_MARK, _ORT_FORMAT_MARK_AT):
+            from arrayort.graph.ort_format import read_ort_format  # Only this format needs flatbuffers.
+
             return read_ort_format(data)
         if "MaxDepth" in str(error):
             raise errors.InvalidProtobuf(
@@ -84,7 +87,7 @@ def read_model_file(path: Path) -> bytes:
             return file.read()
     except (FileNotFoundError, NotADirectoryError, ValueError):  # The last is for a null in the name.
         raise errors.NoSuchFile("the file does not exist") from None
-    except IsADirectoryError:
-        raise errors.InvalidProtobuf("it is a directory, not an ONNX file") from None
     except OSError as error:
+        if os.path.isdir(path):  # Windows says only that access is denied.
+            raise errors.InvalidProtobuf("it is a directory, not an ONNX file") from None
         raise errors.Fail(f"the file cannot be read: {error.strerror}") from error

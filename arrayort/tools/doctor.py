@@ -12,7 +12,7 @@ from arrayort.eps.cpu.threads import cpu_quota, usable_threads
 from arrayort.eps.hardware import processor
 from arrayort.eps.libraries import Registered
 from arrayort.eps.registry import all_registered
-from arrayort.limits import largest_tensor, usable_memory
+from arrayort.limits import largest_tensor, system_limits, usable_memory
 from arrayort.reports.text import byte_size, counted
 from arrayort.tools import Exit
 from arrayort.tools.arguments import add_json, add_providers
@@ -58,11 +58,10 @@ def _packages() -> dict[str, str]:
 
 
 def _cpu() -> dict[str, Any]:
-    import llvmlite.binding as llvm
-
+    from arrayort.eps.cpu.staging.features import host_features
     from arrayort.eps.cpu.staging.target import host_target, runnable
 
-    features = [name for name, on in llvm.get_host_cpu_features().items() if on and name.startswith(_VECTOR_FEATURES)]
+    features = [name for name, on in host_features().items() if on and name.startswith(_VECTOR_FEATURES)]
     return {
         "name": processor().metadata["name"],
         "features": sorted(features),
@@ -72,9 +71,8 @@ def _cpu() -> dict[str, Any]:
 
 
 def _memory() -> dict[str, int | None]:
-    from proclimits import get_machine_memory_bytes
-
-    return {"usable": usable_memory(), "machine": get_machine_memory_bytes(), "largest_tensor": largest_tensor()}
+    machine = reader.get_machine_memory_bytes() if (reader := system_limits()) else None
+    return {"usable": usable_memory() if reader else None, "machine": machine, "largest_tensor": largest_tensor()}
 
 
 def _kernel_cache() -> dict[str, Any]:

@@ -15,11 +15,13 @@ X = floats(3, 2)
 
 
 @pytest.mark.parametrize("inputs", [X, [X], {"x": X}])
+@pytest.mark.quick
 def test_results_by_position_and_by_name(inputs):
     results = backend.prepare(model()).run(inputs)
     assert_same([results[0], results["y"], *backend.run_model(model(), inputs)], [np.maximum(X, 0)] * 3)
 
 
+@pytest.mark.quick
 def test_run_node():
     assert_same(backend.run_node(node("Clip", ["x", "", "top"], ["y"]), [X, np.float32(0)]), [np.minimum(X, 0)])
     assert_same(backend.run_node(node("Unsqueeze", ["x"], ["y"], axes=[0]), [X], opset_version=11), [X[None]])

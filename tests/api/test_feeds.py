@@ -10,6 +10,7 @@ from arrayort.ops.registry import Type
 from tests.declared import FLOAT, INT64, STRING, assert_both_raise, identity, load, model, tensor
 from tests.support import assert_matches_peer, assert_same, floats, node
 
+pytestmark = pytest.mark.quick
 X = floats(3, 2)
 
 BAD_FEEDS = {

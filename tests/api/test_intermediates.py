@@ -10,6 +10,7 @@ from arrayort.api import engine
 from arrayort.errors import InvalidArgument
 from tests.support import assert_same, build, floats, node, peer, session
 
+pytestmark = pytest.mark.quick
 FEEDS = {"x": floats(1, 3, 6, 6)}
 WEIGHTS = {"w": floats(4, 3, 3, 3), "m": floats(4, 4), "half": np.float32(0.5), "unused": floats(2)}
 NODES = [

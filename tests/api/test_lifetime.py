@@ -78,12 +78,18 @@ def test_weights_are_held_once_and_close_frees_them(tmp_path, providers, request
 @pytest.mark.parametrize("external", [False, True])
 @pytest.mark.parametrize("columns", [SMALL, LARGE])
 @pytest.mark.parametrize("fate", ["deleted", "replaced"])
+@pytest.mark.quick
 def test_a_session_outlives_its_files(tmp_path, columns, external, fate):
     session = arrayort.InferenceSession(saved(tmp_path, columns, external), providers=NUMPY)
     for file in list(tmp_path.iterdir()):
         file.unlink()
     if fate == "replaced":
         saved(tmp_path, 3, external)
+    if os.name == "nt" and columns == LARGE:  # Only the path is kept, as an open file could not be replaced there.
+        assert_same(session.run(None, {"x": X}), [np.maximum(X @ floats(2, LARGE), 0)])
+        with pytest.raises(Fail, match="needs its model again"):
+            pickle.dumps(session)
+        return
     check(session, columns)
     check(pickle.loads(pickle.dumps(session)), columns)
 
@@ -192,6 +198,7 @@ def configured(folder):
 
 
 @pytest.mark.parametrize("age", ["new", "format 1"])
+@pytest.mark.quick
 def test_a_pickle_holds_the_whole_session(tmp_path, age):
     sample = Path(__file__).with_name("session-v1.pickle")
     session = pickle.loads(pickle.dumps(configured(tmp_path)) if age == "new" else sample.read_bytes())

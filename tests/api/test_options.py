@@ -7,6 +7,7 @@ import arrayort
 from tests.declared import FLOAT, RUNTIMES, assert_both_raise, load, model, tensor
 from tests.support import assert_same, floats, node, onnxruntime
 
+pytestmark = pytest.mark.quick
 CPU = "CPUExecutionProvider"
 X = {"x": floats(3, 2)}
 

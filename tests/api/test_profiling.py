@@ -9,6 +9,7 @@ import pytest
 import arrayort
 from tests.support import assert_same, build, floats, node, session
 
+pytestmark = pytest.mark.quick
 FEEDS = {"x": floats(2, 3, 8, 8)}
 NODES = [
     node("Conv", ["x", "w"], ["c"], name="conv"),

@@ -14,6 +14,7 @@ from arrayort.graph.load import load_model
 from tests.declared import FLOAT, INT64, RUNTIMES, assert_both_raise, load, model, tensor
 from tests.support import assert_same, floats, node, onnxruntime, session
 
+pytestmark = pytest.mark.quick
 X = floats(3, 2)
 TWO_OUTPUTS = model([node("Abs", ["x"], ["a"]), node("Neg", ["a"], ["y"]), node("Neg", ["x"], ["z"])], outputs="yz")
 

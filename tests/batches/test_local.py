@@ -4,7 +4,6 @@ import tracemalloc
 from contextlib import nullcontext
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import arrayort
@@ -17,6 +16,7 @@ from tests.support import assert_same, floats, node, peer, session
 
 
 @pytest.mark.parametrize(("rows", "batch_size"), [(0, 4), (1, 4), (2, 4), (8, 4), (9, 4), (5, 1), (70, None)])
+@pytest.mark.quick
 def test_batches_give_what_one_run_gives(rows, batch_size):
     feeds = {"x": floats(rows, 4)}
     results = session(classifier()).run_batched(None, feeds, batch_size=batch_size)
@@ -76,8 +76,14 @@ class Tensor(Column):
         return self.array.__dlpack__(**request)
 
 
+def frame(x):
+    import pandas  # The quick tests do without it.
+
+    return pandas.DataFrame(x, index=range(len(x), 0, -1))
+
+
 @pytest.mark.parametrize("batch", ["n", 3])
-@pytest.mark.parametrize("wrap", [Column, Tensor, lambda x: pd.DataFrame(x, index=range(len(x), 0, -1))])
+@pytest.mark.parametrize("wrap", [Column, Tensor, frame])
 def test_rows_of_other_libraries(batch, wrap):
     x = floats(7, 4)
     assert_same(session(classifier(batch)).run_batched(None, {"x": wrap(x)}, 3), peer(classifier()).run(None, {"x": x}))
@@ -137,6 +143,7 @@ def test_noise_and_dynamic_quantisation_are_no_dependence(made):
     assert session(unary([made])).run_batched(None, {"x": floats(9, 4)}, 4)[0].shape == (9, 4)
 
 
+@pytest.mark.quick
 def test_a_failure_names_its_rows():
     lookup = model([node("Gather", ["w", "x"], ["y"])], [tensor("x", INT64, ["n"])], weights={"w": floats(3)})
     with pytest.raises(InvalidArgument, match="the batch of rows 4 to 5: Gather node"):

@@ -7,6 +7,7 @@ from arrayort.errors import Fail, InvalidArgument
 from tests.classic.harness import NUMBER_TYPES, check, check_refused, run
 from tests.support import assert_same, floats
 
+pytestmark = pytest.mark.quick
 TRANSFORMS = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO"]
 KERNELS = ["LINEAR", "POLY", "RBF", "SIGMOID"]
 X = floats(30, 4)

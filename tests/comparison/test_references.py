@@ -8,6 +8,7 @@ from arrayort.errors import Fail
 from arrayort.testing import assert_providers_agree, compare_providers, save_reference
 from tests.comparison.models import layers, of_every_kind
 
+pytestmark = pytest.mark.quick
 SAMPLE = Path(__file__).with_name("reference-1.npz")
 
 

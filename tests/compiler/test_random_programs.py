@@ -15,6 +15,7 @@ LAYOUTS = [np.asarray, np.asarray, backwards, channels_last, every_other, fortra
 
 @pytest.mark.usefixtures("each_target")
 @pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.quick
 def test_a_random_program_gives_what_numpy_does(seed):
     rng = np.random.default_rng([seed, *os.environ["ARRAYORT_CPU"].encode()])
     with np.errstate(all="ignore"):

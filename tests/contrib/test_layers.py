@@ -30,6 +30,7 @@ def test_gelu_family(shape, op_type, bias, attributes):
 @pytest.mark.parametrize("skip", [(2, 3, 8), (1, 3, 8), (3, 8)])
 @pytest.mark.parametrize("optional", [[], [BETA], [BETA, BIAS], [None, BIAS]])
 @pytest.mark.parametrize("outputs", [(0,), (0, 3)])
+@pytest.mark.quick
 def test_skip_layer_norm(skip, optional, outputs):
     check("SkipLayerNormalization", X, floats(*skip, seed=1), GAMMA, *optional, outputs=outputs, epsilon=1e-3)
 

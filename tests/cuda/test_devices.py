@@ -33,6 +33,7 @@ def test_takes_the_product_number_from_the_bus(stand_in):
     assert (second.metadata["name"], second.metadata["compute_capability"]) == ("Stand-in GPU", "8.0")
 
 
+@pytest.mark.quick
 def test_a_virtual_gpu_is_partitioned_for_without_cupy(tmp_path):
     (tmp_path / "model.onnx").write_bytes(PRODUCT.SerializeToString())
     program = f"""
@@ -102,6 +103,7 @@ def test_device_id_chooses_the_gpu(stand_in):
         ({"use_tf32": "maybe"}, "use_tf32 must be 0 or 1"),
     ],
 )
+@pytest.mark.quick
 def test_bad_options_are_named(options, text, cupy):
     with pytest.raises(InvalidArgument, match=text):
         on_gpu(PRODUCT, **options)

@@ -41,6 +41,7 @@ assert sys.modules["onnxruntime"] is onnxruntime
     [("", False), (WITHOUT_THE_REAL_ONE, False), ("import onnxruntime", True)],
     ids=["installed", "not installed", "imported"],
 )
+@pytest.mark.quick
 def test_importing_onnxruntime_gives_arrayort(before, warns):
     done = subprocess.run([sys.executable, "-c", before + CHECKS], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

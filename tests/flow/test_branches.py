@@ -7,6 +7,7 @@ from tests.flow.models import FALSE, TRUE, check, kernels, parsed
 from tests.optimize.terms import op_types, optimized
 from tests.support import floats, session
 
+pytestmark = pytest.mark.quick
 X = floats(3, 4)
 NESTED = """(bool a, bool b, float[n, 4] x) => (float[] y) {
     twice = Add(x, x)

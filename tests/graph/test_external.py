@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import ml_dtypes
 import numpy as np
 import onnx
@@ -10,6 +12,7 @@ from arrayort.graph.load import load_model
 from tests.declared import FLOAT, assert_both_raise, model
 from tests.support import assert_same, floats, node
 
+pytestmark = pytest.mark.quick
 W = floats(3, 2)
 
 
@@ -33,6 +36,13 @@ def save(folder, **entries):
 
 def assert_loads(path):
     assert_same(arrayort.InferenceSession(path).run(None, {}), [-W])
+
+
+def link(path, target):
+    with suppress(OSError):
+        path.symlink_to(target, target.is_dir())
+    if not path.is_symlink():
+        pytest.skip("Wine makes no links, and Windows only in developer mode")
 
 
 def test_an_odd_offset_in_a_subfolder(folder):
@@ -59,8 +69,8 @@ def test_weights_and_constants_as_onnx_saves_them(tmp_path, dtype):
 def test_a_hub_cache_where_both_files_are_links(folder, tmp_path):
     snapshot = tmp_path / "snapshots" / "main"
     snapshot.mkdir(parents=True)
-    (snapshot / "model.onnx").symlink_to(save(folder, location="model.onnx_data"))
-    (snapshot / "model.onnx_data").symlink_to(folder / "w.bin")
+    link(snapshot / "model.onnx", save(folder, location="model.onnx_data"))
+    link(snapshot / "model.onnx_data", folder / "w.bin")
     assert_loads(snapshot / "model.onnx")
 
 
@@ -72,9 +82,10 @@ def test_the_session_does_not_depend_on_the_file(folder):
 
 @pytest.mark.parametrize("location", ["../outside.bin", "{parent}/outside.bin", "link.bin", "up/outside.bin"])
 def test_data_outside_the_folder_is_refused(folder, location):
-    (folder / "link.bin").symlink_to(folder.parent / "outside.bin")
-    (folder / "up").symlink_to(folder.parent)
-    location = location.format(parent=folder.parent)
+    if not location.startswith(("..", "{")):
+        link(folder / "link.bin", folder.parent / "outside.bin")
+        link(folder / "up", folder.parent)
+    location = location.format(parent=folder.parent.as_posix())
     path = save(folder, location=location)
     assert_both_raise("Fail", [str(path), "'w'", location], lambda runtime: runtime.InferenceSession(path))
 

@@ -7,6 +7,7 @@ from arrayort import errors
 from tests.declared import FLOAT, load, model, tensor
 from tests.support import assert_matches_peer, assert_same, floats, node
 
+pytestmark = pytest.mark.quick
 X = {"x": floats(3, 2)}
 OPSETS = {"": 20, "local": 1}
 

@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import onnx
 import pytest
@@ -11,6 +13,7 @@ from arrayort.ops import registry
 from tests.declared import FLOAT, INT64, RUNTIMES, assert_both_raise, load, model, tensor
 from tests.support import assert_matches_peer, assert_same, floats, node
 
+pytestmark = pytest.mark.quick
 X = {"x": floats(3, 2)}
 ADD = [node("Add", ["x", "w"], ["y"], name="add")]
 
@@ -51,6 +54,8 @@ def test_a_proto_is_neither_changed_nor_aliased():
 def test_bad_files_are_named(tmp_path, content, class_name, cause):
     path = tmp_path / "bad.onnx"
     if content == "directory":
+        if os.name == "nt":
+            pytest.skip("only ONNX Runtime raises another class there")
         path.mkdir()
     elif content is not None:
         path.write_bytes(content)

@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import os
 from contextlib import contextmanager
 from itertools import count
 from unittest.mock import patch
@@ -12,10 +13,18 @@ from arrayort.compiler.recorder import Recorder
 from arrayort.compiler.region import Region
 from arrayort.compiler.session import Compiler
 from arrayort.compiler.weights import Weight
-from arrayort.eps.cpu import board, pool, replay
 from arrayort.eps.cpu.memory import address_of
 
 PAGE = mmap.PAGESIZE
+_PAGE_NOACCESS, _PROT_NONE = 1, 0
+
+
+def _forbid(page):
+    if os.name == "nt":
+        before = ctypes.byref(ctypes.c_ulong())
+        assert ctypes.windll.kernel32.VirtualProtect(page, ctypes.c_size_t(PAGE), _PAGE_NOACCESS, before)
+    else:
+        assert ctypes.CDLL(None).mprotect(page, ctypes.c_size_t(PAGE), _PROT_NONE) == 0
 
 
 def fenced_bytes(nbytes, at_end=True):
@@ -24,7 +33,7 @@ def fenced_bytes(nbytes, at_end=True):
     memory = np.frombuffer(mmap.mmap(-1, size + 2 * PAGE), np.uint8)
     memory[:] = 0xFF
     for guard in (0, size + PAGE):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(address_of(memory) + guard), PAGE, 0) == 0
+        _forbid(ctypes.c_void_p(address_of(memory) + guard))
     start = PAGE + (size - nbytes) * at_end
     return memory[start : start + nbytes]
 
@@ -42,6 +51,8 @@ def fenced(x, at_end=True):
 @contextmanager
 def guarded_buffers(at_end):
     """In sessions made and run meanwhile, every input, weight, table, result and scratch has a fence of its own."""
+    from arrayort.eps.cpu import board, pool, replay  # They need llvmlite, which the tests on a GPU do without.
+
     empty, constant, hold, call = Recorder.empty, Recorder.constant, Weight.__init__, Region.__call__
     run, numbers = pool.POOL.run, count()
 

@@ -180,6 +180,7 @@ def model_and_feeds(family, rng):
 
 @pytest.mark.usefixtures("each_target")
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.quick
 def test_no_byte_out_of_bounds(family):
     for number in range(ROUNDS):
         rng = np.random.default_rng([number, FAMILIES.index(family)])

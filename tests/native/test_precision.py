@@ -11,7 +11,7 @@ from arrayort.eps.cpu.staging.target import host_target
 from tests.native.guards import guarded_buffers
 from tests.support import assert_same, build, floats, node, session
 
-pytestmark = pytest.mark.usefixtures("each_target")
+pytestmark = [pytest.mark.quick, pytest.mark.usefixtures("each_target")]
 
 
 def rounded(x):

@@ -14,6 +14,8 @@ from arrayort.compiler import cache, region, tracer
 from arrayort.eps.cpu.staging import jit
 from tests.support import assert_same, build, floats, node, session
 
+pytestmark = pytest.mark.quick
+
 
 def layers(count=3, width=40):
     nodes, weights = [], {}

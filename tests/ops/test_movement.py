@@ -6,6 +6,7 @@ from tests.ops.expectations import check_gives, check_refused, counting, ints
 from tests.ops.one_node import check, run
 from tests.support import assert_matches_peer, assert_same, build, floats, node, session
 
+pytestmark = pytest.mark.quick
 X = floats(2, 3, 4)
 
 

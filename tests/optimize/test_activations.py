@@ -6,6 +6,7 @@ import pytest
 from tests.optimize.terms import Term, assert_kept, model_of, op_types, optimized, rewritten, tensor
 from tests.support import floats
 
+pytestmark = pytest.mark.quick
 X = tensor(3, 40)
 SLOPE = sqrt(2 / pi)
 

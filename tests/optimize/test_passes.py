@@ -10,6 +10,7 @@ from arrayort import errors
 from tests.optimize.terms import Term, assert_kept, model_of, op_types, optimized, rewritten, tensor
 from tests.support import build, floats, node, session
 
+pytestmark = pytest.mark.quick
 X = tensor(2, 6)
 GELU = Term("Identity", X) * (Term("Sqrt", 0.25) * (1 + Term("Erf", X * 0.70710678)))
 

@@ -74,6 +74,7 @@ def test_it_runs_on_cuda(elementwise):
         assert_same(opened.run(None, FEEDS), [bowl(np, X)])
 
 
+@pytest.mark.quick
 def test_an_elementwise_one_fuses_and_is_blind_to_layout():
     @custom_op("Damp", domain=DOMAIN, elementwise=True)
     def damp(xp, x, gate, *, rate=1.0):
@@ -96,6 +97,7 @@ def test_an_elementwise_one_that_cannot_be_recorded_runs_on_numpy():
     assert_same(run(ours("Sinc")), [np.sinc(X)])
 
 
+@pytest.mark.quick
 def test_attributes_of_every_kind_arrive_as_python_values():
     seen = {}
 
@@ -109,6 +111,7 @@ def test_attributes_of_every_kind_arrive_as_python_values():
     assert seen == {"mode": "fast", "axes": (1, 2), "table": np.array([7])}
 
 
+@pytest.mark.quick
 def test_several_outputs_optional_inputs_and_host_inputs():
     @custom_op("Halves", domain=DOMAIN, host=["sizes"])
     def halves(xp, x, bias, sizes, *, output_count):

@@ -38,6 +38,7 @@ def event(name, micros, **details):
     return {"cat": "Node", "name": f"{name}_kernel_time", "ph": "X", "dur": micros, "args": details}
 
 
+@pytest.mark.quick
 def test_names_stay_text_everywhere():
     feeds = {HOSTILE: floats(2)}
     model = build([node("Abs", [HOSTILE], [f"{HOSTILE}!"], HOSTILE)], feeds)
@@ -95,6 +96,7 @@ def test_the_picture_of_6000_nodes_is_small_and_still_shows_a_single_one():
     assert len(explanation.to_dict()["nodes"]) == 6000
 
 
+@pytest.mark.quick
 def test_a_profile_averages_each_step_over_the_runs():
     product = {"op_name": "MatMul", "provider": CPU, "kernel": "native product", "nodes": ["m", "a"], "flops": 10**8}
     runs = [{"cat": "Session", "name": "model_run", "dur": micros} for micros in (9000, 3000, 2000)]

@@ -12,6 +12,7 @@ from tests.flow.models import parsed
 from tests.providers.lab import CPU, Lab, by_name, claim, copies, open_session, taking
 from tests.support import assert_same, build, floats, node, session
 
+pytestmark = pytest.mark.quick
 FEEDS = {"x": floats(2, 3)}
 NO_CPU = {"session.disable_cpu_ep_fallback": "1"}
 # Sin lies on one of two paths from Abs to Add.

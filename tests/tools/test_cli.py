@@ -16,6 +16,7 @@ from arrayort.tools.text import brief
 from tests.declared import FLOAT, INT64, STRING, model, tensor
 from tests.support import assert_matches_peer, assert_same, floats, node
 
+pytestmark = pytest.mark.quick
 X = floats(3, 2)
 
 

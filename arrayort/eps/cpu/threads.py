@@ -9,13 +9,12 @@ from math import ceil
 from typing import Any
 
 from arrayort.eps.cpu.cores import full_cores
+from arrayort.limits import system_limits
 
 
 def cpu_quota() -> float | None:
     """How many CPUs' worth of time the process's container may use, if that is less than the machine has."""
-    import proclimits  # On first use, to keep `import arrayort` fast.
-
-    return proclimits.get_cpu_limit()
+    return reader.get_cpu_limit() if (reader := system_limits()) else None
 
 
 def usable_threads(requested: int) -> int:
@@ -26,8 +25,10 @@ def usable_threads(requested: int) -> int:
 
 @cache
 def _blas_libraries() -> list[Any]:
-    from threadpoolctl import ThreadpoolController
-
+    try:
+        from threadpoolctl import ThreadpoolController
+    except ImportError:  # In a clone that is not installed, as for the GPU check. BLAS then keeps its threads.
+        return []
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 

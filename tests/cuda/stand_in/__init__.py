@@ -3,10 +3,10 @@
 It counts copies and waits in `counts`. Kernel source goes to the simulator.
 """
 
+import math
 from types import SimpleNamespace
 
 import numpy as np
-import scipy.special
 
 from tests.cuda.stand_in import device as cuda
 from tests.cuda.stand_in.arrays import (
@@ -171,5 +171,6 @@ einsum = _in_library(np.einsum)
 fft = SimpleNamespace(**{name: _in_library(getattr(np.fft, name)) for name in ("fft", "ifft", "rfft", "irfft")})
 linalg = SimpleNamespace(det=_in_library(np.linalg.det))
 lib = SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=_as_strided))
+_erf = np.vectorize(math.erf, [float])
 # As `cupyx.scipy.special`.
-special = SimpleNamespace(erf=elementwise(lambda x: scipy.special.erf(x if x.dtype == "float32" else x.astype(float))))
+special = SimpleNamespace(erf=elementwise(lambda x: _erf(x).astype(x.dtype if x.dtype == "float32" else float)))

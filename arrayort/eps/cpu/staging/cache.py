@@ -3,6 +3,7 @@
 import hashlib
 import os
 import stat
+import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +14,13 @@ _CHECKSUM_BYTES, _KEY_DIGITS = 32, 64
 def folder() -> Path:
     if chosen := os.environ.get("ARRAYORT_CACHE_DIR"):
         return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "arrayort"
+    return Path(os.environ.get("XDG_CACHE_HOME") or _platforms_caches()) / "arrayort"
+
+
+def _platforms_caches() -> str:
+    if sys.platform == "win32":
+        return os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/AppData/Local")
+    return os.path.expanduser("~/Library/Caches" if sys.platform == "darwin" else "~/.cache")
 
 
 def _checksum(key: str, code: bytes) -> bytes:

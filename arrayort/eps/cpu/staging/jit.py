@@ -40,6 +40,8 @@ def immortal(thing: object) -> None:
 
 def check() -> None:
     """Raises OSError where the system forbids executable memory. LLVM itself would crash."""
+    if llvm.llvm_version_info < (22,):  # An older one takes the pool's code, and then refuses a kernel during a run.
+        raise RuntimeError(f"this llvmlite has LLVM {llvm.llvm_version_info[0]}; install llvmlite 0.50 or later")
     llvm.check_jit_execution()
 
 

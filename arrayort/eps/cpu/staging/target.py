@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
+from arrayort.eps.cpu.staging.features import architecture_of, host_features
 from arrayort.errors import InvalidArgument
 
 
@@ -48,7 +49,7 @@ class Target:
 
     @property
     def architecture(self) -> str:
-        return _architecture(self.triple)
+        return architecture_of(self.triple)
 
     @property
     def tiles(self) -> tuple[Tile, ...]:
@@ -71,10 +72,6 @@ class Target:
         return min(self.tiles, key=cost)
 
 
-def _architecture(triple: str) -> str:
-    return triple.split("-")[0].replace("arm64", "aarch64")
-
-
 def baseline(name: str, triple: str) -> Target:
     """A target that assumes only what the instruction set needs."""
     return Target(name, triple, "", ",".join(f"+{feature}" for feature in INSTRUCTION_SETS[name].needs))
@@ -83,13 +80,14 @@ def baseline(name: str, triple: str) -> Target:
 @cache
 def runnable() -> dict[str, Target]:
     """The targets that this CPU can run, best first."""
-    triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
+    triple, features = llvm.get_process_triple(), host_features()
     best, *others = (
         name
         for name, candidate in INSTRUCTION_SETS.items()
-        if candidate.architecture in ("", _architecture(triple)) and all(features.get(f) for f in candidate.needs)
+        if candidate.architecture in ("", architecture_of(triple)) and all(features.get(f) for f in candidate.needs)
     )
-    tuned = Target(best, triple, llvm.get_host_cpu_name(), features.flatten())
+    flags = ",".join(f"{'+' if is_present else '-'}{name}" for name, is_present in sorted(features.items()))
+    tuned = Target(best, triple, llvm.get_host_cpu_name(), flags)
     return {best: tuned} | {name: baseline(name, triple) for name in others}
 
 
