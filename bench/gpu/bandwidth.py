@@ -17,8 +17,8 @@ from arrayort.graph.load import load_model
 from arrayort.partition.offer import GraphOffer
 from bench.gpu.networks import Scale
 from bench.gpu.onnx_layers import model_of
+from bench.gpu.report import Report
 from bench.gpu.timing import median_seconds
-from bench.results import Table
 
 TARGET = 0.8
 _WIDTH = 1024
@@ -51,13 +51,13 @@ def _burst(gpu: Gpu, kernel: Callable[..., object], inputs: Sequence[Any]) -> No
             kernel(*inputs)
 
 
-def against_copy(scale: Scale, rounds: int) -> Table:
+def against_copy(scale: Scale, rounds: int, report: Report) -> None:
     """Bandwidth counts each byte that is read or written."""
     import cupy
 
     gpu = Gpu(cupy)
     columns = {"kernel": "", "type": "", "GB/s": ".0f", "copy GB/s": ".0f", "share": ".0%"}
-    table = Table(f"Bandwidth against a copy, with a target of {TARGET:.0%}", columns)
+    table = report.table(f"Bandwidth against a copy, with a target of {TARGET:.0%}", columns)
     for (name, nodes), dtype in product(_CASES.items(), (np.float32, np.float16)):
         kernel, inputs = _compiled(gpu, nodes, scale, dtype)
         matrices = [x for x in inputs if x is not None and x.ndim == 2]
@@ -65,4 +65,3 @@ def against_copy(scale: Scale, rounds: int) -> Table:
         ours, copy = (_BURST * matrices[0].nbytes / seconds / 1e9 for seconds in median_seconds(bursts, rounds))
         ours, copy = ours * (len(matrices) + 1), copy * 2
         table.add(name, np.dtype(dtype).name, ours, copy, ours / copy, share=ours / copy >= TARGET)
-    return table

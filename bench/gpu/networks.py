@@ -24,6 +24,19 @@ class Layers(Protocol):
     def add(self, a: Any, b: Any) -> Any: ...
 
 
+class DecoderScale(NamedTuple):
+    """By default the sizes of SmolLM2-135M."""
+
+    layers: int = 30
+    heads: int = 9
+    kv_heads: int = 3
+    head_size: int = 64
+    inner: int = 1536
+    words: int = 49152
+    prompt: int = 480
+    new_tokens: int = 32
+
+
 class Scale(NamedTuple):
     """By default the published sizes."""
 
@@ -37,10 +50,11 @@ class Scale(NamedTuple):
     pixels: int = 224
     large_batch: int = 32
     rows: int = 32768  # For the bandwidth, far more than a cache holds.
+    decoder: DecoderScale = DecoderScale()
 
 
 TINY = Scale(layers=2, width=32, heads=2, most_words=50, tokens=5, blocks=(1, 1), channels=4, pixels=16)._replace(
-    large_batch=2, rows=4
+    large_batch=2, rows=4, decoder=DecoderScale(2, 4, 2, 16, inner=24, words=50, prompt=5, new_tokens=3)
 )
 _BERT_WORDS = 30522
 

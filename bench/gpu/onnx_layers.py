@@ -8,7 +8,6 @@ from onnx import ModelProto, NodeProto, helper, numpy_helper
 from bench.gpu.networks import Network, Scale
 
 INPUT, OUTPUT = "input", "output"
-_EPSILON = 1e-5
 
 
 class Tensor(NamedTuple):
@@ -77,9 +76,13 @@ class OnnxLayers:
             "Add", x, self._node("Slice", self._weight(rows, x.width), self._constant([0], np.int64), length)
         )
 
+    def project(self, x: Tensor, width: int) -> Tensor:
+        """PyTorch keeps a row of weights for each output, and its exporter transposes them."""
+        matrix = self._drawn(width, x.width, deviation=x.width**-0.5)
+        return Tensor(self._node("MatMul", x.name, self._constant(matrix.T, self._dtype)), width)
+
     def linear(self, x: Tensor, width: int) -> Tensor:
-        product = self._node("MatMul", x.name, self._weight(x.width, width, deviation=x.width**-0.5))
-        return Tensor(self._node("Add", product, self._weight(width)), width)
+        return self._applied("Add", self.project(x, width), self._weight(width))
 
     def layer_norm(self, x: Tensor) -> Tensor:
         return self._applied("LayerNormalization", x, self._weight(x.width, mean=1), self._weight(x.width))
@@ -101,12 +104,9 @@ class OnnxLayers:
         return self._applied("Gather", x, self._constant(-1, np.int64), axis=1)
 
     def conv_norm(self, x: Tensor, channels: int, kernel: int, stride: int, gain: float) -> Tensor:
-        """PyTorch's exporter folds the normalisation into the convolution."""
-        filters = self._drawn(channels, x.width, kernel, kernel, deviation=gain / (x.width**0.5 * kernel))
-        scale, bias, mean, variance = (self._drawn(channels, mean=mean).astype(np.float32) for mean in (1, 0, 0, 1))
-        factor = scale / np.sqrt(variance + _EPSILON)
-        folded = (self._constant(w, self._dtype) for w in (filters * factor[:, None, None, None], bias - mean * factor))
-        y = self._node("Conv", x.name, *folded, strides=[stride] * 2, pads=[kernel // 2] * 4)
+        """For every racer, the normalisation is already folded into the filters and a bias."""
+        filters = self._weight(channels, x.width, kernel, kernel, deviation=gain / (x.width**0.5 * kernel))
+        y = self._node("Conv", x.name, filters, self._weight(channels), strides=[stride] * 2, pads=[kernel // 2] * 4)
         return Tensor(y, channels)
 
     def max_pool(self, x: Tensor) -> Tensor:

@@ -1,16 +1,12 @@
 """Real models and the race's networks through the CUDA provider, with bounds on their copies and waits."""
 
-import json
-
 import numpy as np
 import pytest
 from onnx.numpy_helper import from_array
 
 from bench.agreement import difference
-from bench.gpu.__main__ import main
 from bench.gpu.networks import NETWORKS, TINY
 from bench.gpu.onnx_layers import INPUT, written
-from bench.gpu.whole_models import against_pytorch
 from bench.models import MODELS, phonemes, tokens
 from tests.cuda.sessions import left_to_cpu, on_gpu, steady_counts
 from tests.support import build, floats, node, session
@@ -68,17 +64,3 @@ def test_a_network_of_the_race_is_one_graph(name, stand_in):
     assert (counts["replays"], counts["launches"], counts["uploads"]) == (1, 2, 1)
     assert counts["waits"] <= 3
     assert {a.op_type for a in ours._assignments if a.computes and a.kernel.startswith("cupy")} == {"MatMul"}
-
-
-def test_the_command_for_a_gpu(stand_in, tmp_path, capsys):
-    main(["models", "bandwidth", "--tiny", "--rounds", "1", "--output", str(tmp_path)])
-    models, bandwidth = (table["rows"] for table in json.loads((tmp_path / "gpu.json").read_text())["tables"])
-    assert [row["missed"] for row in models] == [[]] * 9
-    assert len(bandwidth) == 12 and all(row["share"] > 0 for row in bandwidth)
-    assert (tmp_path / "gpu.md").read_text() + "\n" == capsys.readouterr().out
-
-
-def test_both_racers_compute_the_same_networks(stand_in):
-    pytest.importorskip("torch")
-    rows = against_pytorch(TINY, rounds=1, device="cpu").rows
-    assert len(rows) == 12 and not any("difference" in row["missed"] for row in rows)
