@@ -1,7 +1,8 @@
 """ONNX Runtime's exception classes. As there, each derives directly from Exception."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from difflib import get_close_matches
 
 # Every class below, for `except ERRORS`.
 ERRORS: tuple[type[Exception], ...] = ()
@@ -102,3 +103,10 @@ def blaming(culprit: str) -> Iterator[None]:
         raise attributed(error, culprit) from error.__cause__
     except Exception as error:
         raise attributed(error, culprit) from error
+
+
+def did_you_mean(name: object, known: Collection[str]) -> str:
+    """A sentence to follow a full stop, or nothing if no name is near."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    nearest = get_close_matches(str(name).casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""

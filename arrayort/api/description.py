@@ -6,7 +6,7 @@ from copy import deepcopy
 from arrayort.api.assignment import OrtEpAssignedSubgraph, assigned_subgraphs
 from arrayort.api.engine import Engine
 from arrayort.api.node_arg import NodeArg, node_arg
-from arrayort.api.options import SessionOptions
+from arrayort.api.options import SessionOptions, config_of
 from arrayort.eps.devices import OrtEpDevice, OrtMemoryInfo
 from arrayort.errors import Fail
 from arrayort.graph.interface import Port
@@ -73,7 +73,7 @@ class Description:
         return [self._engine.executable.output_devices[port.name].memory_info() for port in self._outputs]
 
     def get_provider_graph_assignment_info(self) -> list[OrtEpAssignedSubgraph]:
-        if self._options._config.get(_RECORD_ASSIGNMENT) != "1":
+        if config_of(self._options).get(_RECORD_ASSIGNMENT) != "1":
             raise Fail(f"set the session config entry '{_RECORD_ASSIGNMENT}' to '1', or use explain()")
         return assigned_subgraphs(self._records)
 

@@ -7,22 +7,21 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from operator import attrgetter
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
 from arrayort.api.feeds import FeedChecker
-from arrayort.api.names import did_you_mean
 from arrayort.api.optimizers import extras_in
-from arrayort.api.options import RunOptions, SessionOptions, shrinks_cpu_memory, termination
+from arrayort.api.options import RunOptions, SessionOptions, config_of, shrinks_cpu_memory, termination
 from arrayort.api.process import arena_limit
 from arrayort.api.providers import NO_CPU_FALLBACK
-from arrayort.api.shortcut import Shortcut, no_shortcut, shortcut
-from arrayort.api.stored import StoredModel
+from arrayort.array.protocol import Array
 from arrayort.eps.cpu.threads import blas_limited_to
 from arrayort.eps.devices import HOST_MEMORY
 from arrayort.eps.registry import ActiveProvider
-from arrayort.errors import Fail, InvalidArgument
+from arrayort.errors import Fail, InvalidArgument, did_you_mean
 from arrayort.graph.ir import Graph
 from arrayort.graph.load import Model
 from arrayort.limits import tensors_limited_to
@@ -31,9 +30,14 @@ from arrayort.optimize.pipeline import remove_dead_code
 from arrayort.partition.records import Assignment
 from arrayort.runtime.executable import Executable, within
 from arrayort.runtime.profiling import Profiler
+from arrayort.runtime.route import Route
 from arrayort.runtime.stages import Settings, build_executable
+from arrayort.storage.stored import StoredModel
 
 Execute: TypeAlias = Callable[..., list[Any]]  # As `Executable.run`.
+# From `run`'s output names and feeds to its results, or to None if the run must take the usual way. Raises Strayed.
+Shortcut: TypeAlias = Callable[[Any, Any], list[Any] | None]
+_form = attrgetter("__class__", "dtype", "shape", "strides", "flags.aligned")
 
 # A plan for intermediates has its own copy of the weights. The latest is kept whatever its size.
 _KEPT_PLANS, _KEPT_BYTES = 8, 256 << 20
@@ -104,7 +108,7 @@ class Engine:
         self.value_types = {port.name: port.type for port in model.outputs}  # And of intermediates, once asked for.
         self._known_outputs = frozenset(self.output_names)
         try:
-            forbid_cpu = options._config.get(NO_CPU_FALLBACK) == "1"
+            forbid_cpu = config_of(options).get(NO_CPU_FALLBACK) == "1"
             self.executable = self._compiled(model.graph, lambda: stored.load().graph, forbid_cpu=forbid_cpu)
         except BaseException:
             self._lease.close()
@@ -204,7 +208,7 @@ class Engine:
         return model.graph
 
     def _compiled(self, graph: Graph, reload: Callable[[], Graph], *, forbid_cpu: bool = False) -> Executable:
-        level, extras = self._options.graph_optimization_level.value, extras_in(self._options._config)
+        level, extras = self._options.graph_optimization_level.value, extras_in(config_of(self._options))
         folding_scope = _one_blas_thread if self._options.use_deterministic_compute else nullcontext
         settings = Settings(level, self._disabled, extras, folding_scope)
         return build_executable(graph, reload, self.providers, settings, _refuse_fallback if forbid_cpu else None)
@@ -227,3 +231,31 @@ def _refuse_fallback(assignments: Sequence[Assignment]) -> None:
         fallback, first = left[0].provider, left[0].origins[0].name
         reasons = "".join(f"; {name}: {reason}" for name, reason in left[0].declined.items() if name != fallback)
         raise Fail(f"{len(left)} nodes, from '{first}' on, need {fallback}, but {NO_CPU_FALLBACK} forbids it{reasons}")
+
+
+def no_shortcut(output_names: object, feeds: object) -> None:
+    return None
+
+
+def shortcut(route: Route, wanted: list[int], asked: Sequence[str] | None, passed: Mapping[str, Array]) -> Shortcut:
+    """Goes straight to the native calls, since the layers above them would take most of a tiny model's time.
+
+    Serves runs that want the `asked` outputs, and whose feeds have the dtypes, shapes and strides of the `passed` ones.
+    """
+    names, forms, asked = list(passed), [*map(_form, passed.values())], None if asked is None else list(asked)
+    kind, (first_call, first_inputs), value_count = type(asked), route.calls[0], len(route.samples)
+    is_one_call = len(route.calls) == 1 and first_inputs + wanted == list(range(value_count))
+    route.samples.clear()  # They include the user's feeds.
+
+    def run(output_names: Any, feeds: Any) -> list[Any] | None:
+        if not (type(output_names) is kind and output_names == asked and type(feeds) is dict):
+            return None
+        inputs: list[Any] = [*map(feeds.get, names)]
+        try:
+            if len(feeds) != len(names) or [*map(_form, inputs)] != forms:
+                return None
+        except AttributeError:  # One is no array.
+            return None
+        return first_call(inputs) if is_one_call else [*map(route.follow(inputs).__getitem__, wanted)]
+
+    return run

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from arrayort.api import dlpack
-from arrayort.api.names import did_you_mean
 from arrayort.api.ort_value import OrtValue
 from arrayort.array.protocol import Array, DType, Map
 from arrayort.eps.devices import OrtEpDevice
-from arrayort.errors import Fail, InvalidArgument, blaming
+from arrayort.errors import Fail, InvalidArgument, blaming, did_you_mean
 from arrayort.graph.interface import Port, fits
 from arrayort.graph.types import Container, ValueType, content, is_optional, tensor_within, type_name
 from arrayort.limits import check_size, largest_tensor

@@ -9,12 +9,11 @@ import numpy as np
 
 from arrayort.api.engine import Engine
 from arrayort.api.memories import Memory, memory_named
-from arrayort.api.names import did_you_mean
 from arrayort.api.options import RunOptions
 from arrayort.api.ort_value import OrtValue, element_dtype, result_value, value_at
 from arrayort.array.protocol import Array
 from arrayort.eps.devices import HOST_DEVICE, OrtEpDevice
-from arrayort.errors import ERRORS, message_of
+from arrayort.errors import ERRORS, did_you_mean, message_of
 from arrayort.graph.types import Container, content
 
 # With a binding, ONNX Runtime reports them all as RuntimeError.

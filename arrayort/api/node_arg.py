@@ -1,4 +1,4 @@
-"""How a session describes its inputs and outputs."""
+"""How a session describes its inputs and outputs. Pickles of a NodeArg name this module, so it must stay."""
 
 from dataclasses import dataclass
 

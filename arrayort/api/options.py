@@ -1,22 +1,26 @@
 """Options of a session and of a run."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from copy import deepcopy
 from enum import Enum, IntEnum
+from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
 from onnx import numpy_helper
 
 from arrayort import errors
-from arrayort.api.names import did_you_mean
+from arrayort.api.optimizers import extras_in
 from arrayort.api.ort_value import OrtValue
 from arrayort.api.providers import ProviderOptions, Request, get_all_providers, requests_for
 from arrayort.api.selection import Delegate, OrtExecutionProviderDevicePolicy
 from arrayort.eps.devices import OrtEpDevice
 from arrayort.eps.registry import as_strings, find_registered
-from arrayort.errors import Fail, InvalidArgument
+from arrayort.errors import Fail, InvalidArgument, did_you_mean
 from arrayort.graph.interface import DimensionOverrides
+from arrayort.storage.saving import SaveSettings
+from arrayort.storage.stored import LoadSettings
 
 _SHRINKAGE = "memory.enable_memory_arena_shrinkage"
 
@@ -108,7 +112,7 @@ class SessionOptions(_Options):
         super().__init__()
         self._overrides = DimensionOverrides()
         self._initializers: dict[str, bytes] = {}  # As TensorProtos, which copies of the options share.
-        self._must_exist: set[str] = set()  # Of those.
+        self._must_exist: set[str] = set()  # The names among `_initializers` that the model is required to have.
         self._files: dict[str, bytes] = {}
         self._requests: list[Request] = []
         self._policy: OrtExecutionProviderDevicePolicy | Delegate | None = None
@@ -211,6 +215,51 @@ class RunOptions(_Options):
 
     def get_run_config_entry(self, key: str) -> str:
         return self._entry(key)
+
+
+def config_of(options: SessionOptions) -> Mapping[str, str]:
+    return options._config
+
+
+def added_requests(options: SessionOptions) -> list[Request]:
+    """From `add_provider` and `add_provider_for_devices`."""
+    return options._requests
+
+
+def selection_policy(options: SessionOptions) -> OrtExecutionProviderDevicePolicy | Delegate | None:
+    return options._policy
+
+
+def load_settings(options: SessionOptions) -> LoadSettings:
+    return LoadSettings(options._config, options._overrides, options._initializers, options._must_exist, options._files)
+
+
+def save_settings(options: SessionOptions, disabled: Collection[str]) -> SaveSettings:
+    path, level = Path(options.optimized_model_filepath), options.graph_optimization_level.value
+    return SaveSettings(path, options._config, level, disabled, extras_in(options._config))
+
+
+def options_with(loading: LoadSettings, requests: Sequence[Request]) -> SessionOptions:
+    """The reverse of `load_settings` and `added_requests`. The public attributes have their defaults."""
+    options = SessionOptions()
+    options._config, options._overrides = dict(loading.config), loading.overrides
+    options._initializers, options._must_exist = dict(loading.initializers), set(loading.must_exist)
+    options._files, options._requests = dict(loading.files), list(requests)
+    return options
+
+
+def without_entry(options: SessionOptions, key: str) -> SessionOptions:
+    """A copy that lacks this config entry."""
+    copy = deepcopy(options)
+    copy._config.pop(key, None)
+    return copy
+
+
+def without_added_weights(options: SessionOptions) -> SessionOptions:
+    """A copy that lacks the initializers and external files that were added."""
+    copy = deepcopy(options)
+    copy._initializers, copy._must_exist, copy._files = {}, set(), {}
+    return copy
 
 
 def cpu_settings(options: SessionOptions) -> dict[str, str]:

@@ -4,13 +4,14 @@ from collections.abc import Collection, Mapping, Sequence
 from enum import IntEnum
 from typing import Any
 
-from arrayort.api.options import SessionOptions
+from arrayort.api.options import SessionOptions, config_of, options_with
 from arrayort.api.providers import Request
-from arrayort.api.stored import StoredModel
 from arrayort.eps.devices import OrtEpDevice
 from arrayort.eps.registry import find_registered
 from arrayort.errors import Fail
+from arrayort.graph.interface import DimensionOverrides
 from arrayort.graph.nchwc.survey import BLOCK_SIZE_ENTRY
+from arrayort.storage.stored import LoadSettings, StoredModel
 from arrayort.version import __version__
 
 FORMAT = 1
@@ -29,7 +30,7 @@ def state_of(
         "external_data": {location: blob[:] for location, blob in stored.files.items()},
         "initializers": dict(stored.initializers),
         "options": {name: int(value) if isinstance(value, IntEnum) else value for name, value in attributes.items()},
-        "config": options._config | ({BLOCK_SIZE_ENTRY: str(stored.block_size)} if stored.block_size else {}),
+        "config": dict(config_of(options)) | ({BLOCK_SIZE_ENTRY: str(stored.block_size)} if stored.block_size else {}),
         "sizes_by_name": dict(stored.overrides.by_name),
         "sizes_by_denotation": dict(stored.overrides.by_denotation),
         "providers": [(request.name, dict(request.options), _positions(request)) for request in requests],
@@ -44,18 +45,16 @@ def options_in(state: Mapping[str, Any]) -> SessionOptions:
             f"this session was pickled in format {state.get('format')} by arrayort {state.get('written_by')}; "
             f"arrayort {__version__} reads format {FORMAT}"
         )
-    options = SessionOptions()
+    overrides = DimensionOverrides(dict(state["sizes_by_name"]), dict(state["sizes_by_denotation"]))
+    loading = LoadSettings(state["config"], overrides, state["initializers"], set(), state["external_data"])
+    options = options_with(loading, [_request(*provider) for provider in state["providers"]])
     for name, value in state["options"].items():
         setattr(options, name, type(getattr(options, name))(value))
-    options._config |= state["config"]
-    options._files |= state["external_data"]
-    options._initializers |= state["initializers"]
-    options._overrides.by_name.update(state["sizes_by_name"])
-    options._overrides.by_denotation.update(state["sizes_by_denotation"])
-    for name, provider_options, positions in state["providers"]:
-        devices = tuple(device for position, device in enumerate(_devices(name)) if position in positions)
-        options._requests.append(Request(name, provider_options, devices))
     return options
+
+
+def _request(name: str, options: Mapping[str, str], positions: Collection[int]) -> Request:
+    return Request(name, options, tuple(device for at, device in enumerate(_devices(name)) if at in positions))
 
 
 def _devices(provider_name: str) -> Sequence[OrtEpDevice]:

@@ -5,7 +5,7 @@ import platform
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from arrayort.api.options import SessionOptions
+from arrayort.api.options import SessionOptions, config_of
 from arrayort.api.providers import get_available_providers
 from arrayort.eps.devices import HOST_MEMORY, OrtMemoryInfo
 from arrayort.version import __version__
@@ -80,4 +80,4 @@ def create_and_register_allocator_v2(
 
 def arena_limit(options: SessionOptions) -> int:
     """In bytes, or 0 for none."""
-    return _SETTINGS.arena_bytes if options._config.get("session.use_env_allocators") == "1" else 0
+    return _SETTINGS.arena_bytes if config_of(options).get("session.use_env_allocators") == "1" else 0

@@ -11,11 +11,20 @@ from arrayort import errors
 from arrayort.api.background import Callback, run_in_background
 from arrayort.api.batches import run_batched
 from arrayort.api.description import Description
-from arrayort.api.engine import ClosedEngine, Engine, refuse_closed
+from arrayort.api.engine import ClosedEngine, Engine, no_shortcut, refuse_closed
 from arrayort.api.io_binding import IOBinding, run_with_values
 from arrayort.api.logs import Log
 from arrayort.api.optimizers import disabled_rewrites
-from arrayort.api.options import RunOptions, SessionOptions, cpu_settings
+from arrayort.api.options import (
+    RunOptions,
+    SessionOptions,
+    added_requests,
+    config_of,
+    cpu_settings,
+    load_settings,
+    save_settings,
+    selection_policy,
+)
 from arrayort.api.ort_value import OrtValue
 from arrayort.api.pickling import options_in, state_of
 from arrayort.api.process import session_threads
@@ -29,10 +38,7 @@ from arrayort.api.providers import (
     requested_providers,
     requests_for,
 )
-from arrayort.api.saving import save_optimized
 from arrayort.api.selection import selected_devices
-from arrayort.api.shortcut import no_shortcut
-from arrayort.api.stored import StoredModel, open_model
 from arrayort.eps.devices import CPU
 from arrayort.eps.registry import BUILT_IN
 from arrayort.errors import EPFail, message_of
@@ -43,6 +49,8 @@ from arrayort.reports.members import node_sizes
 from arrayort.reports.profile import Profile
 from arrayort.runtime.profiling import Profiler
 from arrayort.runtime.route import Strayed
+from arrayort.storage.saving import save_optimized
+from arrayort.storage.stored import StoredModel, open_model
 
 _CONTEXT_MODEL = "ep.context_enable"
 
@@ -68,10 +76,10 @@ class InferenceSession(Description):
         options = self._options = _private_options(sess_options)
         self._log = Log(options.log_severity_level, options.logid)
         self._fallback = bool(int(enable_fallback))
-        self._disabled = disabled_rewrites(disabled_optimizers or (), options._config)
+        self._disabled = disabled_rewrites(disabled_optimizers or (), config_of(options))
         requests = requested_providers(providers, provider_options, fallback=self._fallback)
         self._profiler = Profiler(options.profile_file_prefix) if options.enable_profiling else None
-        stored, model = open_model(path_or_bytes, options, _may_have_plugins(requests, options))
+        stored, model = open_model(path_or_bytes, load_settings(options), _may_have_plugins(requests, options))
         self._inputs, self._overridable, self._outputs = model.inputs, model.overridable, model.outputs
         self._metadata = model.metadata
         # These, like `_providers`, are private in ONNX Runtime too, but many programs read them.
@@ -80,7 +88,7 @@ class InferenceSession(Description):
         self._model_meta, self._sess_options = self.get_modelmeta(), self.get_session_options()
         self._start(stored, model, requests)
         if options.optimized_model_filepath:
-            save_optimized(stored, options, self._disabled, self._log)
+            save_optimized(stored, save_settings(options, self._disabled), self._log)
         if self._profiler:
             weakref.finalize(self, self._profiler.end)
 
@@ -93,7 +101,7 @@ class InferenceSession(Description):
             cpu_settings=cpu_settings(options),
             deterministic=options.use_deterministic_compute,
             fallback=self._fallback,
-            cpu_forbidden=options._config.get(NO_CPU_FALLBACK) == "1",
+            cpu_forbidden=config_of(options).get(NO_CPU_FALLBACK) == "1",
         )
         sizes = node_sizes(model.graph)
         self._engine = Engine(stored, model, providers, options, self._disabled, self._profiler)
@@ -133,7 +141,7 @@ class InferenceSession(Description):
         return self.run(output_names, input_feed, run_options)
 
     def _fall_back(self, engine: Engine, error: EPFail) -> bool:
-        if not self._fallback or len(engine.providers) == 1 or self._options._config.get(NO_CPU_FALLBACK) == "1":
+        if not self._fallback or len(engine.providers) == 1 or config_of(self._options).get(NO_CPU_FALLBACK) == "1":
             return False
         if not all(assignment.is_defined for assignment in self._assignments):
             return False  # The CPU cannot run this model.
@@ -259,17 +267,17 @@ class InferenceSession(Description):
 
 
 def _implied_requests(options: SessionOptions, metadata: ModelMetadata) -> list[Request]:
-    if options._requests:
-        return options._requests
-    if options._policy is None:
+    if requests := added_requests(options):
+        return requests
+    if (policy := selection_policy(options)) is None:
         return default_requests()
     described = {"producer_name": metadata.producer_name, "graph_name": metadata.graph_name}
-    return requests_for(selected_devices(options._policy, described | metadata.custom_metadata_map), {})
+    return requests_for(selected_devices(policy, described | metadata.custom_metadata_map), {})
 
 
 def _may_have_plugins(requests: Sequence[Request], options: SessionOptions) -> bool:
     """Asked before the model is loaded, so a selection policy, which reads the model's metadata, counts as a yes."""
-    if not (requests := requests or options._requests) and options._policy is not None:
+    if not (requests := requests or added_requests(options)) and selection_policy(options) is not None:
         return True
     return any(request.name not in BUILT_IN for request in requests or default_requests())
 
@@ -279,6 +287,6 @@ def _private_options(options: SessionOptions | None) -> SessionOptions:
         return SessionOptions()
     if not isinstance(options, SessionOptions):
         raise TypeError(f"sess_options must be a SessionOptions, not {type(options).__name__}")
-    if options._config.get(_CONTEXT_MODEL) == "1":
+    if config_of(options).get(_CONTEXT_MODEL) == "1":
         raise errors.NotImplemented(f"{_CONTEXT_MODEL} is not implemented: no provider saves what it has compiled")
     return deepcopy(options)

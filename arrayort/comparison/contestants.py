@@ -8,7 +8,6 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from arrayort.api.names import did_you_mean
 from arrayort.api.options import SessionOptions
 from arrayort.api.providers import PEER, ProviderOptions, Request, get_all_providers, request_named
 from arrayort.api.session import InferenceSession
@@ -16,7 +15,7 @@ from arrayort.comparison.peer import PeerSession, peer_unavailable_reason
 from arrayort.eps.cpu.options import CpuOptions
 from arrayort.eps.devices import CPU
 from arrayort.eps.registry import as_strings, find_registered
-from arrayort.errors import InvalidArgument, message_of
+from arrayort.errors import InvalidArgument, did_you_mean, message_of
 from arrayort.graph.source import ModelSource
 from arrayort.samples import UsageError
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeAlias
 
-from arrayort.api.options import SessionOptions
+from arrayort.api.options import SessionOptions, without_added_weights
 from arrayort.comparison.contestants import Contestant, Values
 from arrayort.comparison.pieces import Piece, Pieces, Step
 from arrayort.comparison.spilling import with_external_weights
@@ -65,7 +64,6 @@ def searching(subject: Subject, feeds: Values, outputs: list[str], progress: Pro
 
 def _for_pieces(options: SessionOptions) -> SessionOptions:
     """A piece has the added initializers already, and must not write over the files of the whole model."""
-    own = deepcopy(options)
-    own._initializers, own._must_exist, own._files = {}, set(), {}
+    own = without_added_weights(options)
     own.optimized_model_filepath, own.enable_profiling = "", False
     return own

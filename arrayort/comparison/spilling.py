@@ -8,8 +8,8 @@ from typing import IO, Any
 
 from onnx import ModelProto, TensorProto, numpy_helper
 
-from arrayort.api.saving import move_out
-from arrayort.api.stored import StoredModel, byte_size
+from arrayort.storage.saving import move_out
+from arrayort.storage.stored import StoredModel, byte_size
 
 _WEIGHTS_FILE = "weights.bin"
 _LARGE_BYTES = 32 << 10  # ONNX Runtime cannot infer shapes from external data, so small tensors stay in the model.

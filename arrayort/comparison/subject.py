@@ -4,13 +4,12 @@ import hashlib
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import closing
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from arrayort.api.options import GraphOptimizationLevel, SessionOptions
+from arrayort.api.options import GraphOptimizationLevel, SessionOptions, load_settings, without_entry
 from arrayort.api.providers import NO_CPU_FALLBACK
 from arrayort.api.session import InferenceSession
 from arrayort.comparison.contestants import Contestant, Session, Values, outputs_of
@@ -65,7 +64,7 @@ class Subject:
         if reason := contestant.unavailable_reason():
             return Attempt(ProviderResult(contestant.label, Status.UNAVAILABLE, reason))
         attempt = self._attempt(contestant, choices)
-        self.stored.require_files_unchanged(self.options._files)
+        self.stored.require_files_unchanged(load_settings(self.options).files)
         return attempt
 
     def _attempt(self, contestant: Contestant, choices: Iterable[Values]) -> Attempt:
@@ -85,9 +84,8 @@ class Subject:
 
 
 def unoptimised(options: SessionOptions | None) -> SessionOptions:
-    plain = deepcopy(options or SessionOptions())
+    plain = without_entry(options or SessionOptions(), NO_CPU_FALLBACK)
     plain.graph_optimization_level = GraphOptimizationLevel.ORT_DISABLE_ALL
-    plain._config.pop(NO_CPU_FALLBACK, None)
     return plain
 
 

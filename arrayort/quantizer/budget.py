@@ -9,7 +9,6 @@ from tempfile import TemporaryDirectory
 
 from onnx import ModelProto
 
-from arrayort.api.saving import write_model
 from arrayort.errors import Fail, blaming
 from arrayort.graph.source import ModelSource, path_of
 from arrayort.quantizer.assembly import with_sources
@@ -26,6 +25,7 @@ from arrayort.quantizer.trials import Trials, on_cpu, shown
 from arrayort.samples import UsageError
 from arrayort.samples.archives import check_destination
 from arrayort.samples.given import ManyInputs, each_feed
+from arrayort.storage.saving import write_model
 
 # Each choice takes a run on each feed. So the harms get as many feeds as fit in about a minute's multiply-adds.
 _WORK_FOR_HARMS = 3e12

@@ -8,9 +8,9 @@ from fnmatch import fnmatchcase
 import numpy as np
 from onnx import ModelProto
 
-from arrayort.api.names import did_you_mean
 from arrayort.array.dtypes import FLOAT32
 from arrayort.array.protocol import Array
+from arrayort.errors import did_you_mean
 from arrayort.graph.ir import Graph, Node, Value
 from arrayort.graph.load import load_model
 from arrayort.optimize.editor import Editor

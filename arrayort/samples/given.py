@@ -9,9 +9,8 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from arrayort.api.names import did_you_mean
 from arrayort.api.session import InferenceSession
-from arrayort.errors import InvalidArgument, message_of
+from arrayort.errors import InvalidArgument, did_you_mean, message_of
 from arrayort.graph.interface import Port
 from arrayort.samples import UsageError
 from arrayort.samples.archives import read_array, read_arrays, reading

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from arrayort.api.names import did_you_mean
 from arrayort.array.protocol import Array
+from arrayort.errors import did_you_mean
 from arrayort.graph.interface import Port, fits
 from arrayort.graph.types import Container, ValueType, tensor_within
 from arrayort.limits import check_size

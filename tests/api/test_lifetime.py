@@ -14,8 +14,8 @@ import onnx
 import pytest
 
 import arrayort
-from arrayort.api import stored
 from arrayort.errors import Fail
+from arrayort.storage import stored
 from tests.declared import FLOAT, load, model, tensor
 from tests.support import assert_same, floats, node
 

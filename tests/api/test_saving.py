@@ -7,7 +7,7 @@ from onnx import parser
 
 import arrayort
 from arrayort import errors
-from arrayort.api import saving
+from arrayort.storage import saving
 from bench.models import MINILM, tokens
 from tests.declared import FLOAT, RUNTIMES, model, tensor
 from tests.support import assert_same, floats, node, onnxruntime

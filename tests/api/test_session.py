@@ -9,8 +9,8 @@ from onnx import helper
 
 import arrayort
 from arrayort import errors
-from arrayort.api import stored
 from arrayort.graph.load import load_model
+from arrayort.storage import stored
 from tests.declared import FLOAT, INT64, RUNTIMES, assert_both_raise, load, model, tensor
 from tests.support import assert_same, floats, node, onnxruntime, session
 

@@ -5,7 +5,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from arrayort import RunOptions
-from arrayort.api.shortcut import no_shortcut
+from arrayort.api.engine import no_shortcut
 from arrayort.errors import Fail, InvalidArgument
 from tests.support import assert_same, build, floats, node, session
 

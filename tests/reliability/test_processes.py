@@ -87,7 +87,7 @@ for rows in range(1, 13):
 @LINUX_ONLY
 def test_fork_while_another_thread_plans_for_an_intermediate(path):
     fork = """
-from arrayort.api.stored import StoredModel
+from arrayort.storage.stored import StoredModel
 load, planning, forked = StoredModel.load, threading.Event(), threading.Event()
 StoredModel.load = lambda stored: (planning.set(), forked.wait(), load(stored))[-1]
 threading.Thread(target=loaded.run, args=(["a"], {"x": x})).start()

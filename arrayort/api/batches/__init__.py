@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from arrayort.api.batches.job import Job
-from arrayort.api.batches.joining import joined
+from arrayort.api.batches.job import Job, joined
 from arrayort.api.batches.splitting import Rows, is_lazy, split_feeds
 
 if TYPE_CHECKING:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
 
 from arrayort.api.batches.checks import check_length, check_row_shape, check_values
 from arrayort.api.batches.splitting import Feeds, Rows, picked
@@ -71,3 +73,24 @@ class Job:
             check_row_shape(name, other, result)
             if self.checks_values:
                 check_values(name, picked(result, positions), other)
+
+
+def joined(
+    names: Sequence[str], parts: Iterable[list[Any]], rows: Rows, advance: Callable[[int], object] = int
+) -> list[Any]:
+    """Each part is copied to its place as it comes, so the results are never in memory twice."""
+    totals: list[Any] = []
+    start = 0
+    for results in parts:
+        totals = totals or [_room_for(result, len(rows)) for result in results]
+        count = len(results[0])
+        for name, total, result in zip(names, totals, results, strict=True):
+            check_row_shape(name, result, total[:1])
+            total[start : start + count] = result
+        start += count
+        advance(count)
+    return totals
+
+
+def _room_for(result: Any, count: int) -> Any:
+    return [None] * count if isinstance(result, list) else np.empty((count, *result.shape[1:]), result.dtype)

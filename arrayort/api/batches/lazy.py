@@ -12,8 +12,7 @@ import numpy as np
 from dask.base import get_scheduler
 
 from arrayort.api.batches.checks import check_row_shape
-from arrayort.api.batches.job import Job, Run
-from arrayort.api.batches.joining import joined
+from arrayort.api.batches.job import Job, Run, joined
 from arrayort.api.batches.splitting import Feeds, Rows, is_lazy
 from arrayort.api.session import InferenceSession
 from arrayort.graph.types import tensor_within

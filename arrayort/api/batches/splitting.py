@@ -9,8 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from arrayort.api import dlpack
-from arrayort.api.names import did_you_mean
-from arrayort.errors import InvalidArgument
+from arrayort.errors import InvalidArgument, did_you_mean
 from arrayort.graph.interface import Port
 from arrayort.graph.types import Container, content
 

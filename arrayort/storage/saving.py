@@ -1,8 +1,9 @@
 """`optimized_model_filepath`: the model after those rewrites that its own opsets can express."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -11,10 +12,6 @@ from onnx import ModelProto, TensorProto, ValueInfoProto, helper
 from onnx.external_data_helper import set_external_data
 
 from arrayort import errors
-from arrayort.api.logs import Log
-from arrayort.api.optimizers import extras_in
-from arrayort.api.options import SessionOptions
-from arrayort.api.stored import StoredModel, byte_size
 from arrayort.files import atomic_write
 from arrayort.graph.export import Exporter, Inexpressible, is_expressible
 from arrayort.graph.interface import Port
@@ -23,8 +20,10 @@ from arrayort.graph.operators import IMPLICIT_OPSETS
 from arrayort.graph.scope import imported_opsets
 from arrayort.graph.types import type_proto
 from arrayort.optimize import optimize
+from arrayort.optimize.extras import Extras
 from arrayort.optimize.integers import INTEGER_ARITHMETIC
 from arrayort.optimize.widening import WIDENING
+from arrayort.storage.stored import StoredModel, byte_size
 
 _DATA_NAME = "session.optimized_model_external_initializers_file_name"
 _LEAST_EXTERNAL = "session.optimized_model_external_initializers_min_size_in_bytes"
@@ -33,31 +32,37 @@ _ALIGNMENT = 4096  # Lets other runtimes map the weights.
 _PRIVATE_INITIALIZERS_SINCE_IR = 4
 
 
-def save_optimized(stored: StoredModel, options: SessionOptions, disabled: Collection[str], log: Log) -> None:
-    path = Path(options.optimized_model_filepath)
+@dataclass(frozen=True)
+class SaveSettings:
+    path: Path
+    config: Mapping[str, str]  # The session's config entries.
+    level: int
+    disabled: Collection[str]
+    extras: Extras
+
+
+def save_optimized(stored: StoredModel, settings: SaveSettings, log: Callable[[int, str], None]) -> None:
+    path, config = settings.path, settings.config
     with errors.blaming(f"cannot save the optimised model to {path}"):
         default_format = "ORT" if path.suffix == ".ort" else "ONNX"
-        if options._config.get("session.save_model_format", default_format) != "ONNX":
+        if config.get("session.save_model_format", default_format) != "ONNX":
             raise errors.NotImplemented("the ORT format can be read but not written; save it as .onnx")
         proto = stored.proto()
         try:
-            proto = _optimized(proto, stored, options, disabled)
+            proto = _optimized(proto, stored, settings)
         except Inexpressible as error:
             log(logging.WARNING, f"{error}, so {path} gets the model without rewrites")
-        write_model(proto, path, options._config.get(_DATA_NAME, ""), int(options._config.get(_LEAST_EXTERNAL, 1024)))
+        write_model(proto, path, config.get(_DATA_NAME, ""), int(config.get(_LEAST_EXTERNAL, 1024)))
     log(logging.INFO, f"saved the optimised model to {path}")
 
 
-def _optimized(
-    original: ModelProto, stored: StoredModel, options: SessionOptions, disabled: Collection[str]
-) -> ModelProto:
+def _optimized(original: ModelProto, stored: StoredModel, settings: SaveSettings) -> ModelProto:
     model = load_model(original, stored.overrides, block_size=stored.block_size, keeps_undefined=stored.keeps_undefined)
     imported = imported_opsets(original.opset_import)
     opsets = IMPLICIT_OPSETS | imported
     # Narrow weights stay narrow: the file would grow up to eightfold, and each provider can widen them as it loads.
-    kept = [*disabled, "dequantized_weights", "quantized_round_trip", INTEGER_ARITHMETIC, WIDENING]
-    level, extras = options.graph_optimization_level.value, extras_in(options._config)
-    optimize(model.graph, level, kept, admits=partial(is_expressible, opsets), extras=extras)
+    kept = [*settings.disabled, "dequantized_weights", "quantized_round_trip", INTEGER_ARITHMETIC, WIDENING]
+    optimize(model.graph, settings.level, kept, admits=partial(is_expressible, opsets), extras=settings.extras)
 
     rewritten = ("graph", "functions", "opset_import", "training_info")
     proto = ModelProto(**{field.name: value for field, value in original.ListFields() if field.name not in rewritten})

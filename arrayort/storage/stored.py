@@ -1,6 +1,6 @@
 """A session's model, kept so that it can be loaded again: for intermediates, other providers and pickles."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 from math import prod
@@ -9,8 +9,6 @@ from pathlib import Path
 from google.protobuf.message import EncodeError
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
 
-from arrayort.api.blobs import Blob, DiskFile, array_from, as_file, is_content_of, snapshot
-from arrayort.api.options import SessionOptions
 from arrayort.array.dtypes import PACKED_BITS
 from arrayort.array.protocol import Array
 from arrayort.errors import Fail, InvalidArgument, blaming
@@ -21,9 +19,21 @@ from arrayort.graph.load import Model, load_model
 from arrayort.graph.nchwc.survey import BLOCK_SIZE_ENTRY, BLOCK_SIZES
 from arrayort.graph.source import LARGEST_MESSAGE, ModelSource, parse, path_of, read_model_file
 from arrayort.graph.types import checked_dtype
+from arrayort.storage.blobs import Blob, DiskFile, array_from, as_file, is_content_of, snapshot
 
 _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 _HELD_FILES = 8  # A model may have a file for each tensor, and a process has few descriptors.
+
+
+@dataclass(frozen=True)
+class LoadSettings:
+    """What a session's options change about the model that is loaded."""
+
+    config: Mapping[str, str]
+    overrides: DimensionOverrides
+    initializers: Mapping[str, bytes]  # TensorProtos that replace the model's own, by name.
+    must_exist: Set[str]  # The names among `initializers` that the model is required to have.
+    files: Mapping[str, bytes]  # External data that is given in memory, by location.
 
 
 @dataclass
@@ -90,26 +100,24 @@ class StoredModel:
         return array_from(self.keep_file(location, file), offset, size)
 
 
-def open_model(
-    source: ModelSource, options: SessionOptions, keeps_undefined: bool = False
-) -> tuple[StoredModel, Model]:
+def open_model(source: ModelSource, settings: LoadSettings, keeps_undefined: bool = False) -> tuple[StoredModel, Model]:
     """Even the first load reads through the `StoredModel`, so that later loads are checked against the same bytes."""
     path = path_of(source)
     stored = StoredModel(
-        None, options._overrides, options._initializers, dict(options._files), path, None, keeps_undefined
+        None, settings.overrides, settings.initializers, dict(settings.files), path, None, keeps_undefined
     )
     is_edited = stored.initializers or stored.files
     with blaming("cannot load the model" if path is None else f"cannot load {path}"):
         stored.content = _content_of(source)
         proto, apart = (parse(source), {}) if isinstance(source, ModelProto) and not is_edited else stored.parsed()
-        if unknown := options._must_exist - {tensor.name for tensor in proto.graph.initializer}:
+        if unknown := settings.must_exist - {tensor.name for tensor in proto.graph.initializer}:
             raise InvalidArgument(f"it has no initializers {sorted(unknown)} for the added ones to replace")
         if is_edited:
             stored.completed(proto)
-    if path is None and (folder := options._config.get(_DATA_FOLDER)):
+    if path is None and (folder := settings.config.get(_DATA_FOLDER)):
         path = Path(folder, "model.onnx")
     with external_data_read_by(stored.read_external):
-        model = load_model(proto, stored.overrides, path, apart, _given_block_size(options), keeps_undefined)
+        model = load_model(proto, stored.overrides, path, apart, _given_block_size(settings), keeps_undefined)
     stored.block_size = model.block_size
     if path is not None:
         for location in dict.fromkeys(entries.get("location", "") for _, entries in _external_tensors(proto)):
@@ -118,8 +126,8 @@ def open_model(
     return stored, model
 
 
-def _given_block_size(options: SessionOptions) -> int | None:
-    if (given := options._config.get(BLOCK_SIZE_ENTRY)) is None:
+def _given_block_size(settings: LoadSettings) -> int | None:
+    if (given := settings.config.get(BLOCK_SIZE_ENTRY)) is None:
         return None
     if given not in map(str, BLOCK_SIZES):
         raise InvalidArgument(f"{BLOCK_SIZE_ENTRY} must be one of {list(BLOCK_SIZES)}, not {given!r}")

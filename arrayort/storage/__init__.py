@@ -1,0 +1,1 @@
+"""Opening a model, keeping its bytes so that it can be loaded again, and saving it."""
