@@ -10,6 +10,7 @@ from onnx import ModelProto, TensorProto, defs, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 
 import arrayort
+from arrayort.api.description import records_of
 from arrayort.graph.functions import has_function
 from arrayort.graph.operators import IMPLICIT_OPSETS, NEWEST_OPSET
 from arrayort.ops import registry
@@ -89,7 +90,9 @@ def compiles_to(domain: str, op_type: str) -> str:
     options = arrayort.SessionOptions()
     options.graph_optimization_level = arrayort.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = arrayort.InferenceSession(found[0], options, providers=["CPUExecutionProvider"])
-    own = [a for a in session._assignments if not a.is_added and any(x.op_type == op_type for x in a.origins)]
+    own = [
+        a for a in records_of(session).assignments if not a.is_added and any(x.op_type == op_type for x in a.origins)
+    ]
     if any("not traced" in a.kernel for a in own):  # As a rule loading traces it, which spares compiling.
         session.run(None, found[1])
     if on_numpy := [a for a in own if a.kernel == "numpy"]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from dataclasses import dataclass
 
 from arrayort.api.assignment import OrtEpAssignedSubgraph, assigned_subgraphs
 from arrayort.api.engine import Engine
@@ -20,6 +21,17 @@ from arrayort.reports.profile import Profile
 _RECORD_ASSIGNMENT = "session.record_ep_graph_assignment_info"
 
 
+@dataclass(frozen=True)
+class Interface:
+    inputs: Sequence[Port]  # The inputs that have no default.
+    overridable: Sequence[Port]  # The inputs that have a default.
+    outputs: Sequence[Port]
+
+    @property
+    def feedable(self) -> list[Port]:
+        return [*self.inputs, *self.overridable]
+
+
 class Description:
     """The half of InferenceSession that only reads. All that needs no engine still works once it is closed."""
 
@@ -27,9 +39,7 @@ class Description:
     _options: SessionOptions
     _model_path: str | None
     _metadata: ModelMetadata
-    _inputs: Sequence[Port]
-    _overridable: Sequence[Port]
-    _outputs: Sequence[Port]
+    _interface: Interface
     _records: Records
     _node_sizes: Sequence[NodeSize]
     _latest_profile: Profile | None
@@ -42,14 +52,14 @@ class Description:
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that have no default."""
-        return list(map(node_arg, self._inputs))
+        return list(map(node_arg, self._interface.inputs))
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """The inputs that have a default."""
-        return list(map(node_arg, self._overridable))
+        return list(map(node_arg, self._interface.overridable))
 
     def get_outputs(self) -> list[NodeArg]:
-        return list(map(node_arg, self._outputs))
+        return list(map(node_arg, self._interface.outputs))
 
     def get_modelmeta(self) -> ModelMetadata:
         return deepcopy(self._metadata)
@@ -63,14 +73,14 @@ class Description:
 
     def get_input_epdevices(self) -> list[OrtEpDevice]:
         """Where each of `get_inputs()` is first read, and so where a feed needs no copy."""
-        return [self._engine.executable.input_devices[port.name] for port in self._inputs]
+        return [self._engine.executable.input_devices[port.name] for port in self._interface.inputs]
 
     def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
         return [device.memory_info() for device in self.get_input_epdevices()]
 
     def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
         """Where each of `get_outputs()` is computed."""
-        return [self._engine.executable.output_devices[port.name].memory_info() for port in self._outputs]
+        return [self._engine.executable.output_devices[port.name].memory_info() for port in self._interface.outputs]
 
     def get_provider_graph_assignment_info(self) -> list[OrtEpAssignedSubgraph]:
         if config_of(self._options).get(_RECORD_ASSIGNMENT) != "1":
@@ -96,3 +106,20 @@ class Description:
     def get_session_options(self) -> SessionOptions:
         """A copy of the options that the session was built with."""
         return deepcopy(self._options)
+
+
+# How the rest of arrayort looks into a session. These are not methods, since a session's methods are public.
+
+
+def interface_of(session: Description) -> Interface:
+    return session._interface
+
+
+def records_of(session: Description) -> Records:
+    """Which provider took each node, and why the others did not."""
+    return session._records
+
+
+def engine_of(session: Description) -> Engine:
+    """If the session is closed, any use of the result raises."""
+    return session._engine

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from arrayort.api.description import engine_of
 from arrayort.api.engine import Engine
 from arrayort.api.memories import Memory, memory_named
 from arrayort.api.options import RunOptions
@@ -24,7 +25,7 @@ class IOBinding:
     """A bound input is read anew in each run. An output that is bound to a buffer is written into it."""
 
     def __init__(self, session: Any) -> None:
-        engine, self._session = session._engine, weakref.ref(session)
+        engine, self._session = engine_of(session), weakref.ref(session)
         self._input_names, self._value_names, self._devices = engine.feeds.names, engine.value_names, engine.devices
         self._inputs: dict[str, Any] = {}
         self._outputs: dict[str, OrtValue | Memory | None] = {}  # A buffer, or where to make one.
@@ -82,7 +83,7 @@ class IOBinding:
     def synchronize_inputs(self) -> None:
         """Waits for all work on the session's devices, such as a kernel on another stream that fills a buffer."""
         if (session := self._session()) is not None:
-            session._engine.synchronize()
+            engine_of(session).synchronize()
 
     synchronize_outputs = synchronize_inputs
 

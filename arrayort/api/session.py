@@ -10,7 +10,8 @@ from typing import Any, Self, cast
 from arrayort import errors
 from arrayort.api.background import Callback, run_in_background
 from arrayort.api.batches import run_batched
-from arrayort.api.description import Description
+from arrayort.api.batches.runner import Run, Runner
+from arrayort.api.description import Description, Interface, interface_of
 from arrayort.api.engine import ClosedEngine, Engine, no_shortcut, refuse_closed
 from arrayort.api.io_binding import IOBinding, run_with_values
 from arrayort.api.logs import Log
@@ -45,8 +46,9 @@ from arrayort.errors import EPFail, message_of
 from arrayort.garbage import collection_paused
 from arrayort.graph.load import Model, ModelMetadata
 from arrayort.graph.source import ModelSource
+from arrayort.reports.explanation import members_of
 from arrayort.reports.members import node_sizes
-from arrayort.reports.profile import Profile
+from arrayort.reports.profile import Profile, profile_with
 from arrayort.runtime.profiling import Profiler
 from arrayort.runtime.route import Strayed
 from arrayort.storage.saving import save_optimized
@@ -80,7 +82,7 @@ class InferenceSession(Description):
         requests = requested_providers(providers, provider_options, fallback=self._fallback)
         self._profiler = Profiler(options.profile_file_prefix) if options.enable_profiling else None
         stored, model = open_model(path_or_bytes, load_settings(options), _may_have_plugins(requests, options))
-        self._inputs, self._overridable, self._outputs = model.inputs, model.overridable, model.outputs
+        self._interface = Interface(model.inputs, model.overridable, model.outputs)
         self._metadata = model.metadata
         # These, like `_providers`, are private in ONNX Runtime too, but many programs read them.
         self._model_path = None if stored.path is None else str(stored.path)
@@ -161,7 +163,8 @@ class InferenceSession(Description):
         check_rows: bool = True,
     ) -> list[Any]:
         """As `run`, in batches along the first axis: here, or on the cluster of a Dask `client`."""
-        return run_batched(self, output_names, feeds, batch_size, client, shared, progress, check_rows)
+        runner = Runner(self.run, self._engine, interface_of(self).feedable, self.__getstate__, _restored_run)
+        return run_batched(runner, output_names, feeds, batch_size, client, shared, progress, check_rows)
 
     def run_async(
         self,
@@ -236,8 +239,7 @@ class InferenceSession(Description):
         execute, checked = engine.observed(profiler), engine.feeds.checked(feeds)
         for _ in range(runs):
             execute(engine.output_names, checked)
-        self._latest_profile = Profile(profiler.events())
-        self._latest_profile._members = self.explain()._members()
+        self._latest_profile = profile_with(profiler.events(), members_of(self.explain()))
         return self._latest_profile
 
     def end_profiling(self) -> str:
@@ -264,6 +266,13 @@ class InferenceSession(Description):
 
     def set_ep_dynamic_options(self, options: Mapping[str, str]) -> None:
         """Accepted, without effect."""
+
+
+def _restored_run(state: Mapping[str, Any]) -> Run:
+    """The `run` of a new session that is built from a pickled state."""
+    session = InferenceSession.__new__(InferenceSession)
+    session.__setstate__(state)
+    return session.run
 
 
 def _implied_requests(options: SessionOptions, metadata: ModelMetadata) -> list[Request]:

@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from arrayort.api.description import records_of
 from arrayort.api.options import SessionOptions
 from arrayort.api.providers import PEER, ProviderOptions, Request, get_all_providers, request_named
 from arrayort.api.session import InferenceSession
@@ -80,13 +81,13 @@ class Contestant:
         if isinstance(session, PeerSession) or self.share(session)[0]:
             return None
         reasons = Counter(
-            a.declined[self.request.name] for a in session._assignments if self.request.name in a.declined
+            a.declined[self.request.name] for a in records_of(session).assignments if self.request.name in a.declined
         )
         return "; ".join(reason for reason, _ in reasons.most_common(3)) or "the optimised model has no nodes"
 
     def share(self, session: InferenceSession) -> tuple[int, int]:
         """How many nodes of the optimised model it took, and how many there are."""
-        own = [assignment for assignment in session._assignments if not assignment.is_added]
+        own = [assignment for assignment in records_of(session).assignments if not assignment.is_added]
         return sum(assignment.provider == self.request.name for assignment in own), len(own)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from arrayort.api.description import engine_of, interface_of, records_of
 from arrayort.api.options import SessionOptions
 from arrayort.api.providers import ProviderList
 from arrayort.api.session import InferenceSession
@@ -61,7 +62,7 @@ def compare_models(
         )
         pair = _Pair(first, second)
         if inputs is None:
-            choices = (recipe.feeds(first._inputs, sizes or {}, seed) for recipe in telling_recipes())
+            choices = (recipe.feeds(interface_of(first).inputs, sizes or {}, seed) for recipe in telling_recipes())
             feeds: Iterable[Values] = [first_telling(first, choices)[1]]
             origin = f"made up with seed {seed}"
         else:
@@ -95,10 +96,10 @@ class _Pair:
         self.lacking = [name for name in outputs[0] if name not in self.outputs]
         if extra := [name for name in outputs[1] if name not in self.outputs.values()]:
             self.notes.append(f"Only the other model has the outputs {extra}.")
-        known = {*inputs[0], *self._renamed.values(), *(port.name for port in reference._overridable)}
+        known = {*inputs[0], *self._renamed.values(), *(port.name for port in interface_of(reference).overridable)}
         if unfed := [name for name in inputs[1] if name not in known]:
             raise UsageError(f"the other model needs the inputs {unfed}, but the reference has only {inputs[0]}")
-        self._dtypes = {p.name: np.dtype(tensor_within(p.type).dtype) for p in (*other._inputs, *other._overridable)}
+        self._dtypes = {p.name: np.dtype(tensor_within(p.type).dtype) for p in interface_of(other).feedable}
 
     def _by_position(self, role: str, own: list[str], others: list[str]) -> dict[str, str]:
         """The other model's names by the reference's, if two exporters have named all of them differently."""
@@ -153,9 +154,9 @@ def _converted(value: Any, dtype: np.dtype[Any]) -> Any:
 
 def _inside_fusions(session: InferenceSession) -> set[str]:
     """Values such as a normalisation's mean, which are no layers. Products stay, as they are what gets quantised."""
-    positions = {origin: at for at, origin in enumerate(session._records.origins)}
+    positions = {origin: at for at, origin in enumerate(records_of(session).origins)}
     inner: set[str] = set()
-    for assignment in session._assignments:
+    for assignment in records_of(session).assignments:
         fused = [o for o in assignment.origins if any(rewrite.fate is Fate.FUSED for rewrite in o.rewrites)]
         for origin in sorted(fused, key=positions.__getitem__)[:-1]:
             inner.update(origin.outputs if origin.op_type not in _PRODUCTS else ())
@@ -167,7 +168,7 @@ def _float_results(session: InferenceSession) -> dict[str, tuple[str, ...]]:
 
     A node that only rearranges gets neither, as its error is that of the node before it.
     """
-    graph = session._engine.stored.load().graph
+    graph = engine_of(session).stored.load().graph
     varying = {value for name, value in graph.inputs.items() if name not in graph.defaults}
     results: dict[str, tuple[str, ...]] = {}
     for node in graph.nodes:
@@ -176,7 +177,7 @@ def _float_results(session: InferenceSession) -> dict[str, tuple[str, ...]]:
         varying.update(node.outputs)
         identity = () if node.definition.kind is Kind.VIEW else (node.origins[0].name, node.origins[0].op_type)
         for value in node.outputs:
-            if value.name in session._engine.value_names and value.dtype is not None and is_inexact(value.dtype):
+            if value.name in engine_of(session).value_names and value.dtype is not None and is_inexact(value.dtype):
                 results[value.name] = identity
     graph.dismantle()
     return results

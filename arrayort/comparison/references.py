@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from arrayort.api.description import interface_of
 from arrayort.api.session import InferenceSession
 from arrayort.array.protocol import Array
 from arrayort.comparison.contestants import Values
@@ -52,12 +53,12 @@ class Reference:
             kind, version = manifest["format"], manifest["version"]
             if (kind, version) == (_FORMAT, _VERSION):
                 provider, digest, names = str(manifest["provider"]), manifest["model_sha256"], set(manifest["outputs"])
-                outputs = gathered(_within(arrays, _OUTPUTS), session._outputs)
+                outputs = gathered(_within(arrays, _OUTPUTS), interface_of(session).outputs)
         except (KeyError, TypeError, ValueError) as error:
             raise UsageError(f"{path} is not a reference; `arrayort compare --save-reference` writes one") from error
         if (kind, version) != (_FORMAT, _VERSION):
             raise UsageError(f"{path} has the format {kind!r} {version}; this arrayort reads {_FORMAT!r} {_VERSION}")
-        wanted = [port.name for port in session._outputs]
+        wanted = [port.name for port in interface_of(session).outputs]
         if names != set(wanted):
             raise UsageError(f"{path} has the outputs {manifest['outputs']}, but the model has {wanted}")
         feeds = fitting(_within(arrays, _INPUTS), session, str(path))

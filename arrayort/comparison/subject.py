@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from arrayort.api.description import engine_of, interface_of, records_of
 from arrayort.api.options import GraphOptimizationLevel, SessionOptions, load_settings, without_entry
 from arrayort.api.providers import NO_CPU_FALLBACK
 from arrayort.api.session import InferenceSession
@@ -39,7 +40,7 @@ class Subject:
         """A fault of the model itself is raised here, and so never blamed on a provider."""
         self._source = model
         self.session = InferenceSession(model, unoptimised(options), [NUMPY.request[:2]])
-        self.stored = self.session._engine.stored
+        self.stored = engine_of(self.session).stored
         self.options = options or SessionOptions()
         self.name = str(path_of(model) or self.session.get_modelmeta().graph_name or "the model")
 
@@ -52,7 +53,7 @@ class Subject:
     def feeds(self, inputs: Inputs, sizes: Sizes, seed: int) -> tuple[Iterable[Values], str]:
         """Feeds to try in turn, and where they are from."""
         if inputs is None:
-            made_up = (recipe.feeds(self.session._inputs, sizes, seed) for recipe in telling_recipes())
+            made_up = (recipe.feeds(interface_of(self.session).inputs, sizes, seed) for recipe in telling_recipes())
             return made_up, f"made up with seed {seed}"
         if isinstance(inputs, Mapping):
             return [plain_feeds(inputs, self.session)], "from the caller"
@@ -74,7 +75,7 @@ class Subject:
                 if isinstance(session, InferenceSession):
                     taken, total = contestant.share(session)
                     result = replace(result, nodes_taken=taken, nodes_total=total)
-                    kernels = {origin.name: a.kernel for origin, a in session._records.principals().items()}
+                    kernels = {origin.name: a.kernel for origin, a in records_of(session).principals().items()}
                 if reason := contestant.idle_reason(session):
                     return Attempt(replace(result, status=Status.IDLE, reason=reason))
                 return Attempt(result, *first_telling(session, choices), kernels)

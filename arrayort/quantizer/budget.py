@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 from onnx import ModelProto
 
+from arrayort.api.description import engine_of, interface_of
 from arrayort.errors import Fail, blaming
 from arrayort.graph.source import ModelSource, path_of
 from arrayort.quantizer.assembly import with_sources
@@ -46,11 +47,12 @@ def write_within_budget(
     _check(max_error, metric, method)
     check_destination(path, [source] if source else [])
     with on_cpu(model) as reference, TemporaryDirectory(prefix="arrayort-") as scratch:
-        stored, folder = reference._engine.stored, Path(scratch)
+        stored, folder = engine_of(reference).stored, Path(scratch)
         data_files = [source.parent / location for location in stored.files] if source else []
         for written in (path, path.with_name(f"{path.name}.data")):
             check_destination(written, data_files)
-        feeds = Feeds(shown(each_feed(inputs, reference), progress, "reading the inputs"), reference._inputs, folder)
+        given = shown(each_feed(inputs, reference), progress, "reading the inputs")
+        feeds = Feeds(given, interface_of(reference).inputs, folder)
         proto = with_fixed_weights(stored.proto(), feeds[0])
         layers, excluded = find_layers(proto, exclude)
         candidates = [layer for layer in layers if layer not in excluded]
@@ -70,7 +72,7 @@ def write_within_budget(
         with blaming(f"cannot write {path}"):
             write_model(trials.model(plan), path)
         with on_cpu(path) as quantized:
-            seconds, size = trials.seconds(quantized), quantized._engine.stored.size
+            seconds, size = trials.seconds(quantized), engine_of(quantized).stored.size
         return QuantizationReport(
             path=path,
             error=found.error,

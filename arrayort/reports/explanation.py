@@ -156,3 +156,8 @@ def _remarks(node: ExplainedNode) -> Iterable[str]:
         yield from (f"{provider} declined: {reason}" for provider, reason in operation.declined.items())
         if operation.kernel_note:
             yield f"not tuned: {operation.kernel_note}"
+
+
+def members_of(explanation: Explanation) -> list[Member]:
+    """The model's nodes, each with its module, kernel and size."""
+    return explanation._members()

@@ -34,7 +34,7 @@ class Profile:
         self.run_seconds = float(np.median(runs)) if runs else None
         groups = timed_groups(events, self.runs or 1)
         self.steps = sorted(groups, key=lambda group: -group.seconds)  # Version 1 of the JSON calls the groups so.
-        # A trace has only the nodes' names. A session puts its fuller account here.
+        # A trace has only the nodes' names. `profile_with` replaces these by fuller descriptions.
         names = dict.fromkeys(node for group in groups for node in group.nodes)
         self._members = [Member(name, "", module_path(name), "") for name in names]
 
@@ -105,3 +105,10 @@ def _figures(groups: Sequence[TimedGroup], longest_bar: float) -> list[Cell]:
         Bar(share / (longest_bar or 1), f"{share:.1%}"),
         Figure(f"{work / seconds:,.1f}" if work else ""),
     ]
+
+
+def profile_with(events: Iterable[Mapping[str, Any]], members: list[Member]) -> Profile:
+    """A profile that knows each node's module, operator and size, which a trace alone does not tell."""
+    profile = Profile(events)
+    profile._members = members
+    return profile

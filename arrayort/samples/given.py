@@ -9,6 +9,7 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
+from arrayort.api.description import Interface, engine_of, interface_of
 from arrayort.api.session import InferenceSession
 from arrayort.errors import InvalidArgument, did_you_mean, message_of
 from arrayort.graph.interface import Port
@@ -114,7 +115,7 @@ def _merged(parts: Sequence[_Part]) -> _Part:
 def _parts(file: InputFile, session: InferenceSession) -> Iterator[_Part]:
     """At least one."""
     if not os.path.isdir(file.path):
-        yield from (_Part(values, str(file.path)) for values in _read(file, session))
+        yield from (_Part(values, str(file.path)) for values in _read(file, interface_of(session)))
         return
     with reading(file.path, "a folder"):
         paths = sorted((path for path in file.path.iterdir() if not path.name.startswith(".")), key=_natural_order)
@@ -134,34 +135,34 @@ def _natural_order(path: Path) -> list[Any]:
     return [int(piece) if at % 2 else piece for at, piece in enumerate(re.split("([0-9]+)", path.name))]
 
 
-def _read(file: InputFile, session: InferenceSession) -> Iterable[dict[str, Any]]:
+def _read(file: InputFile, interface: Interface) -> Iterable[dict[str, Any]]:
     path, suffix = file.path, file.path.suffix.lower()
     if suffix == ".json":
-        only = _port(file, session) if file.name is not None or len(session._inputs) == 1 else None
-        return read_document(path, [*session._inputs, *session._overridable], only)
+        only = _port(file, interface) if file.name is not None or len(interface.inputs) == 1 else None
+        return read_document(path, interface.feedable, only)
     if suffix in TABLE_SUFFIXES:
-        ports = session._inputs if file.name is None and session._inputs else [_port(file, session)]
+        ports = interface.inputs if file.name is None and interface.inputs else [_port(file, interface)]
         return read_table(path, ports, file.columns)
     if suffix in IMAGE_SUFFIXES:
-        port = _port(file, session)
+        port = _port(file, interface)
         return [{port.name: read_image(path, port, file.scaling, file.image_size)}]
     if suffix == ".pb":
-        name = file.name or input_named_by(path, session._inputs, session._overridable)
-        port = _port(file._replace(name=name), session)
+        name = file.name or input_named_by(path, interface.inputs, interface.overridable)
+        port = _port(file._replace(name=name), interface)
         return [{port.name: read_proto(path, port.type)}]
     try:  # NumPy's files may have any name, as `--outputs` writes exactly the given path.
         if file.name is None and suffix != ".npy":
             return [read_arrays(path)]
-        return [{file.name or _port(file, session).name: read_array(path)}]
+        return [{file.name or _port(file, interface).name: read_array(path)}]
     except UsageError as error:
         if suffix in _SUFFIXES or isinstance(error.__cause__, OSError):
             raise
         raise UsageError(f"cannot read {path}: inputs may be {FORMATS}") from error
 
 
-def _port(file: InputFile, session: InferenceSession) -> Port:
+def _port(file: InputFile, interface: Interface) -> Port:
     """The input that a file of one value is for."""
-    ports, names = {p.name: p for p in (*session._inputs, *session._overridable)}, [p.name for p in session._inputs]
+    ports, names = {p.name: p for p in interface.feedable}, [p.name for p in interface.inputs]
     if file.name is None and len(names) != 1:
         raise UsageError(f"{file.path} holds one array; say which of the inputs {names} it is, as NAME={file.path}")
     if (name := names[0] if file.name is None else file.name) not in ports:
@@ -186,7 +187,7 @@ def listed(files: Sequence[InputFile]) -> str:
 def fitting(arrays: Mapping[str, Any], session: InferenceSession, source: str) -> dict[str, Any]:
     """Checked, but in the form that any runtime takes."""
     try:
-        feeds = gathered(arrays, [*session._inputs, *session._overridable])
+        feeds = gathered(arrays, interface_of(session).feedable)
         return plain_feeds(feeds, session)
     except (InvalidArgument, RuntimeError, ValueError) as error:
         hint = " Save each array under its input's name: np.savez(file, name=array)." if _UNNAMED in arrays else ""
@@ -195,5 +196,5 @@ def fitting(arrays: Mapping[str, Any], session: InferenceSession, source: str) -
 
 def plain_feeds(feeds: Mapping[str, Any], session: InferenceSession) -> dict[str, Any]:
     """Tensors as NumPy arrays, and maps as dicts."""
-    checked = session._engine.feeds.checked(feeds)
+    checked = engine_of(session).feeds.checked(feeds)
     return {name: feeds[name] if isinstance(value, dict) else value for name, value in checked.items()}

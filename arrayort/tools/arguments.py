@@ -5,6 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import Any
 
+from arrayort.api.description import interface_of
 from arrayort.api.options import GraphOptimizationLevel, SessionOptions
 from arrayort.api.session import InferenceSession
 from arrayort.samples import UsageError
@@ -118,7 +119,7 @@ def feeds_of(arguments: Namespace, session: InferenceSession) -> tuple[dict[str,
     if arguments.model is None and not sizes:
         return demo.feeds(), demo.ORIGIN
     origin = f"made up with seed {arguments.seed}; give your own with --inputs"
-    return Recipe().feeds(session._inputs, sizes, arguments.seed), origin
+    return Recipe().feeds(interface_of(session).inputs, sizes, arguments.seed), origin
 
 
 def positive(text: str) -> int:

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
+from arrayort.api.description import engine_of, records_of
 from arrayort.api.session import InferenceSession
 from arrayort.graph.source import parse
 from arrayort.reports.text import Bar, Cell, byte_size, counted, table
@@ -33,10 +34,10 @@ def main(arguments: Namespace) -> int:
 
 
 def _facts(session: InferenceSession) -> dict[str, Any]:
-    stored = session._engine.stored
+    stored = engine_of(session).stored
     proto = parse(stored.encoded())
-    operators = Counter(f"{o.domain}.{o.op_type}".removeprefix(".") for o in session._records.origins)
-    taken = Counter(assignment.provider for assignment in session._assignments)
+    operators = Counter(f"{o.domain}.{o.op_type}".removeprefix(".") for o in records_of(session).origins)
+    taken = Counter(assignment.provider for assignment in records_of(session).assignments)
     return {
         "bytes": stored.size,
         "ir_version": proto.ir_version,

@@ -4,6 +4,7 @@ import tempfile
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 
+from arrayort.api.description import interface_of
 from arrayort.api.session import InferenceSession
 from arrayort.eps.cpu.staging import cache
 from arrayort.errors import ERRORS, Fail, blaming
@@ -46,10 +47,11 @@ def main(arguments: Namespace) -> int:
 def _exercise(session: InferenceSession, arguments: Namespace) -> int:
     """Runs the model on the given inputs, or else on made-up ones of all sizes that it accepts, and counts the runs."""
     feeds, origin = feeds_of(arguments, session)
-    runs, is_free = 0, any(not isinstance(size, int) for port in session._inputs for size in port.shape or ())
+    runs, ports = 0, interface_of(session).inputs
+    is_free = any(not isinstance(size, int) for port in ports for size in port.shape or ())
     for recipe in _OTHER_SIZES if is_free and not arguments.inputs else ():
         with suppress(*ERRORS, MemoryError):
-            session.run(None, recipe.feeds(session._inputs, sizes_of(arguments), arguments.seed))
+            session.run(None, recipe.feeds(ports, sizes_of(arguments), arguments.seed))
             runs += 1
     with suppress(*ERRORS) if runs else blaming(f"cannot run {model_of(arguments)} on the inputs ({origin})"):
         session.run(None, feeds)

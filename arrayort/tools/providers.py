@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from itertools import count
 
+from arrayort.api.description import interface_of
 from arrayort.api.options import SessionOptions
 from arrayort.api.providers import PEER, ProviderList, request_named
 from arrayort.api.session import InferenceSession
@@ -78,7 +79,7 @@ def planned_session(arguments: Namespace) -> InferenceSession:
     options = options_of(arguments)
     if arguments.dim:
         with open_session(arguments, options, to_run=False) as free:
-            check_sizes(dict(arguments.dim), free._inputs)
+            check_sizes(dict(arguments.dim), interface_of(free).inputs)
     for name, size in arguments.dim:
         options.add_free_dimension_override_by_name(name, size)
     return open_session(arguments, options, to_run=False)

@@ -6,6 +6,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+from arrayort.api.description import records_of
 from arrayort.api.session import InferenceSession
 from arrayort.comparison.contestants import Values, outputs_of
 from arrayort.eps.devices import CPU
@@ -67,8 +68,8 @@ def _lines(results: Values) -> list[str]:
 
 
 def _placement(session: InferenceSession) -> list[dict[str, Any]]:
-    nodes = Counter(a.provider for a in session._assignments)
-    native = Counter(a.provider for a in session._assignments if a.kernel.startswith("native"))
+    nodes = Counter(a.provider for a in records_of(session).assignments)
+    native = Counter(a.provider for a in records_of(session).assignments if a.kernel.startswith("native"))
     return [{"name": name, "nodes": nodes[name], "native_nodes": native[name]} for name in session.get_providers()]
 
 

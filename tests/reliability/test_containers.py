@@ -125,7 +125,7 @@ def test_blas_stays_limited_until_the_last_of_overlapping_runs_ends():
 def test_a_batch_worker_follows_its_quota(contain, requested, expected):
     contain((2, None))
     state = {"options": {"intra_op_num_threads": requested}}
-    _Copy(state).setup(SimpleNamespace(state=SimpleNamespace(nthreads=8)))
+    _Copy(state, restore=pytest.fail).setup(SimpleNamespace(state=SimpleNamespace(nthreads=8)))
     assert state["options"]["intra_op_num_threads"] == expected
 
 

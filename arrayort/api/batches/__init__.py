@@ -1,21 +1,17 @@
 """`InferenceSession.run_batched`. Dask is imported only for a client or for Dask arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from arrayort.api.batches.job import Job, joined
+from arrayort.api.batches.runner import Runner
 from arrayort.api.batches.splitting import Rows, is_lazy, split_feeds
-
-if TYPE_CHECKING:
-    from arrayort.api.session import InferenceSession
 
 _QUIET_SECONDS = 1.0  # Shorter work shows no bar.
 
 
 def run_batched(
-    session: InferenceSession,
+    runner: Runner,
     output_names: Sequence[str] | None,
     feeds: Mapping[str, Any],
     batch_size: int | None,
@@ -24,21 +20,21 @@ def run_batched(
     progress: bool,
     check_rows: bool,
 ) -> list[Any]:
-    engine = session._engine
+    engine = runner.engine
     engine.feeds.require(feeds)
     names = engine.output_names if output_names is None else engine.select(output_names)[1]
-    rows, whole, fixed_size = split_feeds(feeds, [*session._inputs, *session._overridable], shared)
-    job = Job.planned(session, names, batch_size, fixed_size, check_rows)
+    rows, whole, fixed_size = split_feeds(feeds, runner.ports, shared)
+    job = Job.planned(engine.executable.records.assignments, names, batch_size, fixed_size, check_rows)
     if any(map(is_lazy, feeds.values())):
         from arrayort.api.batches.lazy import lazy_results
 
-        return lazy_results(session, job, rows, whole, client)
+        return lazy_results(runner, job, rows, whole, client)
     if client is None:
-        parts = job.results(session.run, rows, whole)
+        parts = job.results(runner.run, rows, whole)
     else:
         from arrayort.api.batches.cluster import cluster_results
 
-        parts = cluster_results(session, job, rows, whole, client)
+        parts = cluster_results(runner, job, rows, whole, client)
     return _joined_with_bar(names, parts, rows, progress)
 
 

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from arrayort.api.batches.job import Job, Run
-from arrayort.api.batches.splitting import Feeds, Rows
+from arrayort.api.batches.job import Job
+from arrayort.api.batches.runner import Feeds, Run, Runner
+from arrayort.api.batches.splitting import Rows
 from arrayort.api.batches.workers import lease, remote_run
-from arrayort.api.session import InferenceSession
 
 _AHEAD = 4  # Batches on their way for each thread of the cluster. No more of the feeds is read at a time.
 
 
-def cluster_results(session: InferenceSession, job: Job, rows: Rows, whole: Feeds, client: Any) -> Iterator[list[Any]]:
+def cluster_results(runner: Runner, job: Job, rows: Rows, whole: Feeds, client: Any) -> Iterator[list[Any]]:
     """In order. A task carries its own rows, so the scheduler can repeat it when a worker dies."""
-    held = lease(session, client)
+    held = lease(runner, client)
     window = _AHEAD * max(sum(client.nthreads().values()), 1)
     pending: deque[Any] = deque()
     try:

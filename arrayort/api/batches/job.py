@@ -5,18 +5,15 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from arrayort.api.batches.checks import check_length, check_row_shape, check_values
-from arrayort.api.batches.splitting import Feeds, Rows, picked
+from arrayort.api.batches.runner import Feeds, Run
+from arrayort.api.batches.splitting import Rows, picked
 from arrayort.errors import ERRORS, InvalidArgument, attributed
-
-if TYPE_CHECKING:
-    from arrayort.api.session import InferenceSession
-
-Run: TypeAlias = Callable[[Sequence[str], Feeds], list[Any]]
+from arrayort.partition.records import Assignment
 
 _DEFAULT_SIZE = 32
 # By the start of their names: operators that draw random numbers, or that quantise by the range of the whole batch.
@@ -32,14 +29,18 @@ class Job:
 
     @staticmethod
     def planned(
-        session: InferenceSession, names: Sequence[str], size: int | None, fixed_size: int | None, check_rows: bool
+        assignments: Sequence[Assignment],
+        names: Sequence[str],
+        size: int | None,
+        fixed_size: int | None,
+        check_rows: bool,
     ) -> Job:
         size = operator.index(fixed_size or _DEFAULT_SIZE if size is None else size)
         if size < 1:
             raise ValueError(f"batch_size must be at least 1, not {size}")
         if fixed_size not in (None, size):
             raise InvalidArgument(f"batch_size is {size}, but the model fixes its first axis at {fixed_size}")
-        varies = any(origin.op_type.startswith(_VARYING) for a in session._assignments for origin in a.origins)
+        varies = any(origin.op_type.startswith(_VARYING) for a in assignments for origin in a.origins)
         return Job(names, size, fixed_size is not None, check_rows and not varies)
 
     def results(self, run: Run, rows: Rows, whole: Feeds) -> Iterator[list[Any]]:

@@ -12,24 +12,24 @@ import numpy as np
 from dask.base import get_scheduler
 
 from arrayort.api.batches.checks import check_row_shape
-from arrayort.api.batches.job import Job, Run, joined
-from arrayort.api.batches.splitting import Feeds, Rows, is_lazy
-from arrayort.api.session import InferenceSession
+from arrayort.api.batches.job import Job, joined
+from arrayort.api.batches.runner import Feeds, Run, Runner
+from arrayort.api.batches.splitting import Rows, is_lazy
 from arrayort.graph.types import tensor_within
 
 
-def lazy_results(session: InferenceSession, job: Job, rows: Rows, whole: Feeds, client: Any) -> list[Any]:
+def lazy_results(runner: Runner, job: Job, rows: Rows, whole: Feeds, client: Any) -> list[Any]:
     """Nothing of the feeds is computed. The results' shapes and types come from a run on a row of ones."""
-    dtypes = {port.name: tensor_within(port.type).dtype for port in (*session._inputs, *session._overridable)}
+    dtypes = {port.name: tensor_within(port.type).dtype for port in runner.ports}
     sizes = next((feed.chunks[0] for feed in rows.feeds.values() if is_lazy(feed)), None)
     sizes = tuple(filter(None, sizes or map(len, rows.batches(job.size)))) or (0,)
     arrays = {name: _chunked(feed, sizes, dtypes[name]) for name, feed in rows.feeds.items()}
     one_row = Rows({name: _ones((1, *array.shape[1:]), array.dtype) for name, array in arrays.items()})
     settings = {name: _ones(feed.shape, feed.dtype) if is_lazy(feed) else feed for name, feed in whole.items()}
     unchecked = Job(job.names, job.size, job.is_fixed, checks_values=False)
-    examples = list(map(_as_array, next(unchecked.results(session.run, one_row, settings))))
+    examples = list(map(_as_array, next(unchecked.results(runner.run, one_row, settings))))
 
-    run = _delayed_run(session, client or getattr(get_scheduler(), "__self__", None))  # Where `compute()` would run.
+    run = _delayed_run(runner, client or getattr(get_scheduler(), "__self__", None))  # Where `compute()` would run.
     shared = dask.delayed(dict)([(name, feed if is_lazy(feed) else _constant(feed)) for name, feed in whole.items()])
     work = dask.delayed(partial(_run_chunk, job, list(arrays), examples), name=f"run-batched-{uuid4().hex}")
     blocks = [array.to_delayed().ravel() for array in arrays.values()]
@@ -45,12 +45,12 @@ def lazy_results(session: InferenceSession, job: Job, rows: Rows, whole: Feeds, 
     ]
 
 
-def _delayed_run(session: InferenceSession, client: Any) -> Any:
+def _delayed_run(runner: Runner, client: Any) -> Any:
     if client is None:
-        return _constant(session.run)
+        return _constant(runner.run)
     from arrayort.api.batches.workers import lease  # Dask's arrays may be installed without `distributed`.
 
-    return lease(session, client)
+    return lease(runner, client)
 
 
 def _chunked(feed: Any, sizes: tuple[int, ...], dtype: Any) -> Any:

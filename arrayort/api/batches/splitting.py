@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from arrayort.api import dlpack
+from arrayort.api.batches.runner import Feeds
 from arrayort.errors import InvalidArgument, did_you_mean
 from arrayort.graph.interface import Port
 from arrayort.graph.types import Container, content
-
-Feeds: TypeAlias = dict[str, Any]
 
 
 @dataclass(frozen=True)

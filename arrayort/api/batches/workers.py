@@ -16,34 +16,31 @@ from weakref import WeakKeyDictionary
 
 from distributed import Client, SchedulerPlugin, WorkerPlugin, get_worker
 
+from arrayort.api.batches.runner import Feeds, Restore, Run, Runner
 from arrayort.api.batches.seats import Seats, seat_of, seated
-from arrayort.api.batches.splitting import Feeds
-from arrayort.api.session import InferenceSession
 from arrayort.eps.cpu.threads import usable_threads
 
 _PREFIX = "arrayort-model-"
 
 
 class _Copy(WorkerPlugin):  # type: ignore[misc]
-    def __init__(self, state: dict[str, Any]) -> None:
-        self._state = state
+    def __init__(self, state: dict[str, Any], restore: Restore) -> None:
+        self._state, self._restore = state, restore
 
     def setup(self, worker: Any) -> None:
         options = self._state["options"]
         share = worker.state.nthreads
         options["intra_op_num_threads"] = min(options["intra_op_num_threads"] or usable_threads(0), share)
-        self._session: InferenceSession | None = None
+        self._run: Run | None = None
         self._turn, self._seat_among = threading.Lock(), partial(seat_of, worker)
 
     def run(self, names: Sequence[str], feeds: Feeds) -> list[Any]:
         """One run takes all the worker's threads, so its tasks take turns. The first loads the model."""
         with self._turn:
-            if self._session is None:
-                session = InferenceSession.__new__(InferenceSession)
+            if self._run is None:
                 providers = [seated(provider, self._seat_among) for provider in self._state["providers"]]
-                session.__setstate__(self._state | {"providers": providers})
-                self._session, self._state = session, {}
-            return self._session.run(names, feeds)
+                self._run, self._state = self._restore(self._state | {"providers": providers}), {}
+            return self._run(names, feeds)
 
 
 class _Collector(SchedulerPlugin):  # type: ignore[misc]
@@ -79,16 +76,16 @@ def remote_run(future: Any) -> RemoteRun:
     return RemoteRun(future.key.removeprefix(_PREFIX))
 
 
-def lease(session: InferenceSession, client: Client) -> Any:
+def lease(runner: Runner, client: Client) -> Any:
     """A future whose result is a `RemoteRun`. The workers keep the model while it, or a task that needs it, lives."""
     if not isinstance(client, Client):
         raise TypeError(f"client must be a dask.distributed.Client, not {type(client).__name__}")
-    leases = _leases.setdefault(session._engine, {})
+    leases = _leases.setdefault(runner.engine, {})
     if client.id not in leases or leases[client.id].cancelled():  # As by a restart of the cluster.
         token = uuid4().hex
         client.register_plugin(_Collector())
         client.register_plugin(Seats())
         future = client.submit(RemoteRun, token, key=_PREFIX + token)
-        client.register_plugin(_Copy(session.__getstate__()), name=future.key)
+        client.register_plugin(_Copy(runner.state(), runner.restore), name=future.key)
         leases[client.id] = future
     return leases[client.id]
