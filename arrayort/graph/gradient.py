@@ -6,9 +6,10 @@ from arrayort import errors
 from arrayort.array.dtypes import FLOAT_TYPES
 from arrayort.errors import blaming
 from arrayort.graph.derivatives import Step, pull_back
+from arrayort.graph.derivatives.quantities import Quantity, Writer
+from arrayort.graph.emitting import Emit, standard
 from arrayort.graph.ir import Graph, Node, Value, topological
 from arrayort.graph.provenance import Fate, Rewrite, note
-from arrayort.graph.terms import Term, Writer
 from arrayort.ops.training import TRAINING_DOMAIN
 
 
@@ -45,7 +46,7 @@ def expand_gradient(graph: Graph, node: Node) -> None:
         gradients = function.gradients(set(wanted))
         for x, output in wanted.items():
             gradient = gradients.get(x) or function.at(x).filled(0)
-            gradient.writer.add("Identity", [gradient.value], {}, [output])
+            gradient.writer.add(standard("Identity", gradient.value), into=output)
 
 
 def _check_types(points: Sequence[Value], variables: Sequence[Value], differentiated: Sequence[Value]) -> None:
@@ -75,13 +76,13 @@ class _Function:
                 if node.bodies:
                     raise errors.NotImplemented(f"{node.label} cannot be evaluated at other values than the model's")
                 inputs = [value and self.at(value).value for value in node.inputs]
-                copies = writer.add(node.op_type, inputs, node.attributes, len(node.outputs), node.opset, node.domain)
+                copies = writer.add(Emit.like(node, *inputs), outputs=len(node.outputs))
                 self._moved |= {y: copy.value for y, copy in zip(node.outputs, copies, strict=True) if y not in points}
 
-    def at(self, value: Value) -> Term:
-        return Term(self._writer, self._moved.get(value, value))
+    def at(self, value: Value) -> Quantity:
+        return Quantity(self._writer, self._moved.get(value, value))
 
-    def gradients(self, xs: set[Value]) -> dict[Value, Term]:
+    def gradients(self, xs: set[Value]) -> dict[Value, Quantity]:
         """Of the sum of y's elements. Those of `xs` on which y does not depend are left out."""
         varying = set(xs)
         for node in self._nodes:

@@ -9,9 +9,9 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import TypeAlias
 
-from arrayort.array.protocol import Array
+from arrayort.graph.emitting import Emit, Operand, Result, emitted_nodes
 from arrayort.graph.ir import Node, Value
 from arrayort.graph.provenance import Fate, Origin, Rewrite, note
 from arrayort.limits import MERGED_NODES
@@ -26,31 +26,6 @@ class Declined:
     reason: str
 
 
-class Emit:
-    """A new node, which stands for its first output. An array among its inputs becomes a constant."""
-
-    output_count = 1
-
-    def __init__(self, op_type: str, *inputs: Operand, opset: int, domain: str = "", **attributes: Any) -> None:
-        self.op_type, self.inputs, self.opset, self.domain, self.attributes = op_type, inputs, opset, domain, attributes
-
-    @staticmethod
-    def like(node: Node, *inputs: Operand, **changes: Any) -> Emit:
-        """`node` with other inputs and some attributes changed."""
-        return Emit(node.op_type, *inputs, opset=node.opset, domain=node.domain, **(node.attributes | changes))
-
-    def results(self, count: int) -> list[Result]:
-        """Gives the node `count` outputs, for other new nodes to read."""
-        self.output_count = count
-        return [Result(self, position) for position in range(count)]
-
-
-class Result(NamedTuple):
-    emit: Emit
-    position: int
-
-
-Operand: TypeAlias = Value | Emit | Result | Array | None
 Replacement: TypeAlias = Value | Emit | dict[int, Emit]
 Outcome: TypeAlias = Replacement | Declined
 Decision: TypeAlias = Callable[..., Outcome]
@@ -156,27 +131,3 @@ def _replace(editor: Editor, matched: Sequence[Node], replacement: Replacement, 
         added = [editor.add(node) for node in emitted_nodes(results, root.name, origins)]
     editor.remove(root, why)
     return added
-
-
-def emitted_nodes(results: Mapping[Emit, Value], root_name: str, origins: tuple[Origin, ...]) -> list[Node]:
-    """Producers first. An Emit that is read twice becomes one node."""
-    built: dict[Emit, Node] = {}
-
-    def value_of(operand: Operand, name: str, value_name: str) -> Value | None:
-        if isinstance(operand, Result):
-            return node_of(operand.emit, name, value_name).outputs[operand.position]
-        if isinstance(operand, Emit):
-            return node_of(operand, name, value_name).outputs[0]
-        return operand if operand is None or isinstance(operand, Value) else Value.of(value_name, operand)
-
-    def node_of(emit: Emit, name: str, value_name: str) -> Node:
-        if emit not in built:
-            inputs = [value_of(operand, f"{name}/{i}", f"{value_name}/{i}") for i, operand in enumerate(emit.inputs)]
-            outputs = [results.get(emit) or Value(value_name)]
-            outputs += [Value(f"{value_name}:{position}") for position in range(1, emit.output_count)]
-            built[emit] = Node(name, emit.op_type, inputs, outputs, emit.attributes, emit.opset, emit.domain, origins)
-        return built[emit]
-
-    for emit, result in results.items():
-        node_of(emit, root_name, result.name)
-    return list(built.values())

@@ -7,12 +7,11 @@ from math import inf
 import numpy as np
 
 from arrayort.array.dtypes import BOOL, FLOAT32, INT64, accumulator, to_onnx
+from arrayort.graph.emitting import Emit, Operand, emitted_nodes, int64s, plus, reshaped, standard, transposed
 from arrayort.graph.inference import infer_node
 from arrayort.graph.ir import DataLayout, Node, Value
 from arrayort.ops.checks.standard_attention import checked_window
 from arrayort.ops.registry import FUSED_DOMAIN
-from arrayort.optimize.emitting import int64s, plus, reshaped, standard, transposed
-from arrayort.optimize.rewriting import Emit, Operand, emitted_nodes
 from arrayort.partition.layout_rules import channels_first, channels_last
 
 

@@ -1,17 +1,17 @@
 """Derivatives of products, convolutions and losses."""
 
+from arrayort.graph.derivatives.quantities import Quantity
 from arrayort.graph.derivatives.reductions import through_log_softmax
 from arrayort.graph.derivatives.rules import Step, rule, summed_to
-from arrayort.graph.terms import Term
 
 
-def _transposed(x: Term, first: int, second: int, rank: int) -> Term:
+def _transposed(x: Quantity, first: int, second: int, rank: int) -> Quantity:
     order = list(range(rank))
     order[first], order[second] = order[second], order[first]
     return x.apply("Transpose", perm=tuple(order))
 
 
-def _product_share(a: Term, b: Term, gradient: Term, position: int, other_rank: int) -> Term:
+def _product_share(a: Quantity, b: Quantity, gradient: Quantity, position: int, other_rank: int) -> Quantity:
     """For operands of rank 2 or more."""
     if position == 0:
         return summed_to(gradient.apply("MatMul", _transposed(b, -1, -2, other_rank)), a)
@@ -19,7 +19,7 @@ def _product_share(a: Term, b: Term, gradient: Term, position: int, other_rank: 
 
 
 @rule("MatMul")
-def _matmul(step: Step) -> Term:
+def _matmul(step: Step) -> Quantity:
     a, b, gradient = step[0], step[1], step.gradient
     if step.rank(1) == 1:
         b, gradient = b.apply("Unsqueeze", [-1]), gradient.apply("Unsqueeze", [-1])
@@ -29,7 +29,7 @@ def _matmul(step: Step) -> Term:
 
 
 @rule("Gemm")
-def _gemm(step: Step) -> Term:
+def _gemm(step: Step) -> Quantity:
     if step.position == 2:
         return summed_to(step.gradient * step.attribute("beta", 1.0), step.x)
     flips = step.attribute("transA"), step.attribute("transB")
@@ -40,9 +40,9 @@ def _gemm(step: Step) -> Term:
     return _transposed(share, -1, -2, step.rank(step.position)) if flips[step.position] else share
 
 
-def _margins(step: Step, strides: list[int], dilations: list[int]) -> Term:
+def _margins(step: Step, strides: list[int], dilations: list[int]) -> Quantity:
     """The pads, negative at an end that no window reaches, with which a Conv's windows cover its input exactly."""
-    sizes, kernel, outputs = (term.apply("Shape", start=2) for term in (step[0], step[1], step.y))
+    sizes, kernel, outputs = (quantity.apply("Shape", start=2) for quantity in (step[0], step[1], step.y))
     total = (outputs - 1) * strides + (kernel - 1) * dilations + 1 - sizes
     if (auto_pad := step.attribute("auto_pad", "")).startswith("SAME"):
         before = (total.apply("Max", 0) + int(auto_pad == "SAME_LOWER")) / 2
@@ -52,7 +52,7 @@ def _margins(step: Step, strides: list[int], dilations: list[int]) -> Term:
 
 
 @rule("Conv")
-def _conv(step: Step) -> Term:
+def _conv(step: Step) -> Quantity:
     rank, group, gradient = step.rank(1), step.attribute("group", 1), step.gradient
     spatial = list(range(2, rank))
     if step.position == 2:
@@ -74,7 +74,7 @@ def _conv(step: Step) -> Term:
 
 
 @rule("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss")
-def _loss(step: Step) -> Term:
+def _loss(step: Step) -> Quantity:
     if step.position:
         raise step.declined("by the weights of the classes")
     scores, labels, class_weights = step[0], step[1], step.optional(2)
@@ -86,7 +86,7 @@ def _loss(step: Step) -> Term:
         weights *= class_weights.apply("Gather", labels)
     if step.attribute("reduction", "mean") == "mean":
         weights /= weights.apply("ReduceSum", keepdims=0)
-    places, shares = (term.apply("Unsqueeze", [1]) for term in (labels, -weights * step.gradient))
+    places, shares = (quantity.apply("Unsqueeze", [1]) for quantity in (labels, -weights * step.gradient))
     share = scores.filled(0).apply("ScatterElements", places, shares, axis=1, reduction="add")
     if step.node.op_type == "NegativeLogLikelihoodLoss":
         return share

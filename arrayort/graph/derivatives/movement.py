@@ -2,19 +2,20 @@
 
 from functools import reduce
 
+from arrayort.graph.derivatives.quantities import Quantity
 from arrayort.graph.derivatives.rules import Step, rule
-from arrayort.graph.terms import Term
+from arrayort.graph.emitting import standard
 
 # From this opset, Pad takes integers.
 _PAD_INPUTS_SINCE = 11
 
 
-def _added_at(places: Term, gradient: Term, size: Term) -> Term:
+def _added_at(places: Quantity, gradient: Quantity, size: Quantity) -> Quantity:
     zeros = gradient.like(0).apply("Expand", size.reshape([1]))
     return zeros.apply("ScatterElements", places.reshape([-1]), gradient.reshape([-1]), reduction="add")
 
 
-def _traced(step: Step, inputs: list[Term | None]) -> Term:
+def _traced(step: Step, inputs: list[Quantity | None]) -> Quantity:
     """Run on the numbers of x's elements, the operator itself shows where each result came from. 0 is for padding."""
     end = step.x.apply("Size") + 1
     inputs[step.position] = end.like(1).apply("Range", end, 1).reshape(step.x.shape)
@@ -22,26 +23,26 @@ def _traced(step: Step, inputs: list[Term | None]) -> Term:
 
 
 @rule("Compress", "DepthToSpace", "Gather", "GatherElements", "GatherND", "Slice", "SpaceToDepth", "Tile", "Trilu")
-def _selection(step: Step) -> Term:
+def _selection(step: Step) -> Quantity:
     return _traced(step, list(step.inputs))
 
 
 @rule("Pad")
-def _pad(step: Step) -> Term:
+def _pad(step: Step) -> Quantity:
     if step.position or step.node.opset < _PAD_INPUTS_SINCE:
         raise step.declined(f"by the padding value, or before opset {_PAD_INPUTS_SINCE}")
-    return _traced(step, [None if position == 2 else term for position, term in enumerate(step.inputs)])
+    return _traced(step, [None if position == 2 else quantity for position, quantity in enumerate(step.inputs)])
 
 
 @rule("MaxPool")
-def _max_pool(step: Step) -> Term:
+def _max_pool(step: Step) -> Quantity:
     attributes = {**step.node.attributes, "storage_order": 0}
-    _, places = step.x.writer.add("MaxPool", [step.x.value], attributes, 2)
+    _, places = step.x.writer.add(standard("MaxPool", step.x.value, **attributes), outputs=2)
     return _added_at(places, step.gradient, step.x.apply("Size")).reshape(step.x.shape)
 
 
 @rule("ScatterElements")
-def _scatter(step: Step) -> Term:
+def _scatter(step: Step) -> Quantity:
     if step.attribute("reduction") != "add":
         raise step.declined("unless its reduction is 'add'")
     if step.position == 0:
@@ -50,26 +51,26 @@ def _scatter(step: Step) -> Term:
 
 
 @rule("Flatten", "Reshape", "Squeeze", "Unsqueeze")
-def _reshape(step: Step) -> Term:
+def _reshape(step: Step) -> Quantity:
     return step.gradient.reshape(step.x.shape)
 
 
 @rule("Transpose")
-def _transpose(step: Step) -> Term:
+def _transpose(step: Step) -> Quantity:
     if not (order := step.attribute("perm")):
         return step.gradient.apply("Transpose")
     return step.gradient.apply("Transpose", perm=tuple(sorted(range(len(order)), key=order.__getitem__)))
 
 
 @rule("Concat")
-def _concat(step: Step) -> Term:
+def _concat(step: Step) -> Quantity:
     axis = [step.attribute("axis")]
     lengths = [step[position].shape.apply("Gather", axis) for position in range(step.position + 1)]
-    end = reduce(Term.__add__, lengths)
+    end = reduce(Quantity.__add__, lengths)
     return step.gradient.apply("Slice", end - lengths[-1], end, axis)
 
 
 @rule("Split")
-def _split(step: Step) -> Term:
+def _split(step: Step) -> Quantity:
     first, *others = (gradient or y.filled(0) for y, gradient in zip(step.outputs, step.incoming, strict=True))
     return first.apply("Concat", *others, axis=step.attribute("axis", 0))

@@ -5,15 +5,15 @@ from functools import reduce
 from math import inf, pi, sqrt
 from operator import add
 
+from arrayort.graph.derivatives.quantities import Quantity
 from arrayort.graph.derivatives.rules import Step, rule, summed_to
-from arrayort.graph.terms import Term
 
 
-def _sqrt(x: Term) -> Term:
+def _sqrt(x: Quantity) -> Quantity:
     return x.apply("Sqrt")
 
 
-def _gelu_slope(step: Step) -> Term:
+def _gelu_slope(step: Step) -> Quantity:
     x = step.x
     if step.attribute("approximate") == "tanh":
         tanh = ((x * x * 0.044715 + 1) * x * sqrt(2 / pi)).apply("Tanh")
@@ -21,7 +21,7 @@ def _gelu_slope(step: Step) -> Term:
     return ((x * sqrt(0.5)).apply("Erf") + 1) * 0.5 + x * (x * x * -0.5).apply("Exp") / sqrt(2 * pi)
 
 
-def _power_slope(step: Step) -> Term:
+def _power_slope(step: Step) -> Quantity:
     """Where the result is constant, the general formulas would multiply 0 by an infinity."""
     base, exponent = step[0], step[1].apply("CastLike", step[0])
     if step.position == 0:
@@ -29,13 +29,13 @@ def _power_slope(step: Step) -> Term:
     return step.y * base.apply("Equal", 0).where(base.like(1), base).apply("Log")
 
 
-def _extreme_slope(step: Step) -> Term:
+def _extreme_slope(step: Step) -> Quantity:
     """Inputs that tie share the gradient."""
     wins = [step[position].apply("Equal", step.y).where(step.y.like(1)) for position in range(len(step.inputs))]
     return wins[step.position] / reduce(add, wins)
 
 
-def _clip_slope(step: Step) -> Term:
+def _clip_slope(step: Step) -> Quantity:
     x = step[0]
     low = step.optional(1) or x.like(step.attribute("min", -inf))
     high = step.optional(2) or x.like(step.attribute("max", inf))
@@ -43,13 +43,13 @@ def _clip_slope(step: Step) -> Term:
     return source.apply("Equal", step.position).where(x.like(1))
 
 
-def _prelu_slope(step: Step) -> Term:
+def _prelu_slope(step: Step) -> Quantity:
     x = step[0]
     return (x < 0).where(x) if step.position else (x < 0).where(step[1], 1)
 
 
 # The slope of y by the input x.
-_UNARY_SLOPES: dict[str, Callable[[Step], Term]] = {
+_UNARY_SLOPES: dict[str, Callable[[Step], Quantity]] = {
     "Abs": lambda s: s.x.apply("Sign"),
     "Acos": lambda s: -1 / _sqrt(1 - s.x * s.x),
     "Asin": lambda s: 1 / _sqrt(1 - s.x * s.x),
@@ -75,7 +75,7 @@ _UNARY_SLOPES: dict[str, Callable[[Step], Term]] = {
     "Tanh": lambda s: 1 - s.y * s.y,
     **dict.fromkeys(("Ceil", "Floor", "Round", "Sign"), lambda s: s.x.like(0)),
 }
-_BROADCASTING_SLOPES: dict[str, Callable[[Step], Term]] = {
+_BROADCASTING_SLOPES: dict[str, Callable[[Step], Quantity]] = {
     "Clip": _clip_slope,
     "Div": lambda s: (-s.y if s.position else s.y.like(1)) / s[1],
     "Max": _extreme_slope,
@@ -89,28 +89,28 @@ _BROADCASTING_SLOPES: dict[str, Callable[[Step], Term]] = {
 
 
 @rule(*_UNARY_SLOPES)
-def _unary(step: Step) -> Term:
+def _unary(step: Step) -> Quantity:
     return step.gradient * _UNARY_SLOPES[step.node.op_type](step)
 
 
 @rule(*_BROADCASTING_SLOPES)
-def _broadcasting(step: Step) -> Term:
+def _broadcasting(step: Step) -> Quantity:
     share = summed_to(step.gradient * _BROADCASTING_SLOPES[step.node.op_type](step), step.x)
     # Pow's exponent may have a type of its own.
     return share if share.value.dtype == step.x.value.dtype else share.apply("CastLike", step.x)
 
 
 @rule("Add", "Expand", "Sum")
-def _copied(step: Step) -> Term:
+def _copied(step: Step) -> Quantity:
     return summed_to(step.gradient, step.x)
 
 
 @rule("Where")
-def _selected(step: Step) -> Term:
+def _selected(step: Step) -> Quantity:
     chosen = step[0] if step.position == 1 else step[0].apply("Not")
     return summed_to(chosen.where(step.gradient), step.x)
 
 
 @rule("Cast", "CastLike", "Identity")
-def _converted(step: Step) -> Term:
+def _converted(step: Step) -> Quantity:
     return step.x.filled(0) if step.position else step.gradient.apply("CastLike", step.x)

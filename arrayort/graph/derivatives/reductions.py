@@ -2,24 +2,24 @@
 
 from collections.abc import Callable
 
+from arrayort.graph.derivatives.quantities import Quantity
 from arrayort.graph.derivatives.rules import Step, rule, summed_to
-from arrayort.graph.terms import Term
 
 _SOFTMAX_ALONG_AXIS_SINCE = 13
 
 
-def _mean_slope(x: Term, y: Term) -> Term:
+def _mean_slope(x: Quantity, y: Quantity) -> Quantity:
     return (1 / (x.apply("Size") / y.apply("Size").apply("Max", 1)).apply("CastLike", x)).apply("Expand", x.shape)
 
 
-def _extreme_slope(x: Term, y: Term) -> Term:
+def _extreme_slope(x: Quantity, y: Quantity) -> Quantity:
     """Elements that tie share the gradient."""
     wins = x.apply("Equal", y).where(x.like(1))
     return wins / summed_to(wins, y)
 
 
 # By each element of x, where y has kept the reduced axes.
-_SLOPES: dict[str, Callable[[Term, Term], Term]] = {
+_SLOPES: dict[str, Callable[[Quantity, Quantity], Quantity]] = {
     "GlobalAveragePool": _mean_slope,
     "GlobalMaxPool": _extreme_slope,
     "ReduceL1": lambda x, y: x.apply("Sign"),
@@ -34,20 +34,20 @@ _SLOPES: dict[str, Callable[[Term, Term], Term]] = {
 
 
 @rule(*_SLOPES)
-def _reduction(step: Step) -> Term:
+def _reduction(step: Step) -> Quantity:
     kept = step.y if step.attribute("keepdims", 1) else step.again(step.inputs, keepdims=1)
     return step.gradient.reshape(kept.shape) * _SLOPES[step.node.op_type](step.x, kept)
 
 
-def through_log_softmax(gradient: Term, probabilities: Term, axis: int) -> Term:
+def through_log_softmax(gradient: Quantity, probabilities: Quantity, axis: int) -> Quantity:
     return gradient - probabilities * gradient.apply("ReduceSum", [axis])
 
 
 @rule("LogSoftmax", "Softmax")
-def _softmax(step: Step) -> Term:
+def _softmax(step: Step) -> Quantity:
     gradient, y, axis = step.gradient, step.y, step.attribute("axis", -1)
     if step.node.opset < _SOFTMAX_ALONG_AXIS_SINCE:
-        gradient, y = (term.apply("Flatten", axis=step.attribute("axis", 1)) for term in (gradient, y))
+        gradient, y = (quantity.apply("Flatten", axis=step.attribute("axis", 1)) for quantity in (gradient, y))
         axis = 1
     if step.node.op_type == "Softmax":
         return through_log_softmax(gradient * y, y, axis).reshape(step.x.shape)
@@ -55,14 +55,14 @@ def _softmax(step: Step) -> Term:
 
 
 @rule("LayerNormalization")
-def _layer_normalization(step: Step) -> Term:
+def _layer_normalization(step: Step) -> Quantity:
     if step.position == 2:
         return summed_to(step.gradient, step.x)
 
-    def as_rows(term: Term) -> Term:
-        return term.apply("Flatten", axis=step.attribute("axis", -1))
+    def as_rows(quantity: Quantity) -> Quantity:
+        return quantity.apply("Flatten", axis=step.attribute("axis", -1))
 
-    def mean(rows: Term) -> Term:
+    def mean(rows: Quantity) -> Quantity:
         return rows.apply("ReduceMean", [1])
 
     centred = (rows := as_rows(step[0])) - mean(rows)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from arrayort import errors
+from arrayort.graph.derivatives.quantities import Quantity
+from arrayort.graph.emitting import Emit
 from arrayort.graph.ir import Node
-from arrayort.graph.terms import Term
 from arrayort.ops.registry import MODERN_OPSET
 
 
@@ -15,32 +16,32 @@ class Step:
     """A node at the point of evaluation, and the input whose gradient is asked for."""
 
     node: Node
-    inputs: Sequence[Term | None]
-    outputs: Sequence[Term]
-    incoming: Sequence[Term | None]  # The gradient at each output that has one.
+    inputs: Sequence[Quantity | None]
+    outputs: Sequence[Quantity]
+    incoming: Sequence[Quantity | None]  # The gradient at each output that has one.
     position: int
 
     @property
-    def x(self) -> Term:
+    def x(self) -> Quantity:
         return self[self.position]
 
     @property
-    def y(self) -> Term:
+    def y(self) -> Quantity:
         return self.outputs[0]
 
     @property
-    def gradient(self) -> Term:
+    def gradient(self) -> Quantity:
         gradient, *others = self.incoming
         if gradient is None or any(others):
             raise self.declined("through any output but its first")
         return gradient
 
-    def __getitem__(self, position: int) -> Term:
-        term = self.inputs[position]
-        assert term is not None, self.node
-        return term
+    def __getitem__(self, position: int) -> Quantity:
+        quantity = self.inputs[position]
+        assert quantity is not None, self.node
+        return quantity
 
-    def optional(self, position: int) -> Term | None:
+    def optional(self, position: int) -> Quantity | None:
         return self.inputs[position] if position < len(self.inputs) else None
 
     def attribute(self, name: str, default: Any = None) -> Any:
@@ -51,16 +52,16 @@ class Step:
             raise self.declined(f"while the rank of its input {position} is unknown")
         return rank
 
-    def again(self, inputs: Sequence[Term | None], *, outputs: int = 1, **changes: Any) -> Term:
+    def again(self, inputs: Sequence[Quantity | None], *, outputs: int = 1, **changes: Any) -> Quantity:
         """The last output of the same operator on other inputs, with some attributes changed."""
-        values, node = [term.value if term else None for term in inputs], self.node
-        return self.y.writer.add(node.op_type, values, {**node.attributes, **changes}, outputs, node.opset)[-1]
+        values = [quantity.value if quantity else None for quantity in inputs]
+        return self.y.writer.add(Emit.like(self.node, *values, **changes), outputs=outputs)[-1]
 
     def declined(self, condition: str) -> Exception:
         return errors.NotImplemented(f"the derivative of {self.node.label} is not implemented {condition}")
 
 
-Rule: TypeAlias = Callable[[Step], Term]
+Rule: TypeAlias = Callable[[Step], Quantity]
 
 RULES: dict[str, Rule] = {}
 
@@ -73,7 +74,7 @@ def rule(*op_types: str) -> Callable[[Rule], Rule]:
     return register
 
 
-def pull_back(step: Step) -> Term:
+def pull_back(step: Step) -> Quantity:
     if step.node.domain or step.node.op_type not in RULES:
         raise errors.NotImplemented(f"the derivative of {step.node.label} is not implemented")
     if step.node.opset < MODERN_OPSET:
@@ -81,7 +82,7 @@ def pull_back(step: Step) -> Term:
     return RULES[step.node.op_type](step)
 
 
-def summed_to(gradient: Term, x: Term) -> Term:
+def summed_to(gradient: Quantity, x: Quantity) -> Quantity:
     """The reverse of broadcasting `x` to the gradient's shape."""
     shape = x.shape
     aligned = shape.like(1).apply("Expand", gradient.shape.shape - shape.shape).apply("Concat", shape, axis=0)

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from arrayort.array.dtypes import INT64
 from arrayort.array.protocol import Array
 from arrayort.errors import InvalidGraph, blaming
+from arrayort.graph.emitting import Emit, Operand, emitted_nodes, int64s
 from arrayort.graph.ir import Graph, Node, Value
 from arrayort.graph.nchwc.nodes import is_nchwc
 from arrayort.graph.nchwc.survey import Survey
@@ -33,24 +33,32 @@ class Unblocker:
         """For a node whose inputs are typed. Returns the new nodes in order."""
         graph.remove(node)
         note(node.origins, Rewrite(Fate.REWRITTEN, "NchwcToStandard"))
-        chain = _Chain(node, self._opset)
         with blaming(node.label):
-            if chain.last.rank not in (None, 4):
-                raise InvalidGraph(f"its input must have rank 4, not {chain.last.rank}")
-            match node.op_type:
-                case "Conv":
-                    _conv(chain, node, self._plain_filters(node.present_inputs[1]))
-                case "ReorderInput":
-                    _reorder_input(chain, self.block_size, **node.attributes)
-                case "ReorderOutput":
-                    _reorder_output(chain, **node.attributes)
-                case "Upsample":
-                    _upsample(chain, **node.attributes)
-                case "Reshape":
-                    pass
-                case _:
-                    _pool(chain, node.op_type, node.attributes)
-        return [graph.add(new) for new in chain.finish()]
+            replacement = self._standard_form(node)
+        nodes = emitted_nodes({replacement: node.outputs[0]}, node.name, node.origins)
+        for new in nodes:
+            new.opset = max(new.opset, self._opset)
+        return [graph.add(new) for new in nodes]
+
+    def _standard_form(self, node: Node) -> Emit:
+        x = node.present_inputs[0]
+        if x.rank not in (None, 4):
+            raise InvalidGraph(f"its input must have rank 4, not {x.rank}")
+        y: Value | Emit = x
+        match node.op_type:
+            case "Conv":
+                y = _conv(x, node, self._plain_filters(node.present_inputs[1]))
+            case "ReorderInput":
+                y = _reorder_input(x, self.block_size, **node.attributes)
+            case "ReorderOutput":
+                y = _reorder_output(x, **node.attributes)
+            case "Upsample":
+                y = _upsample(x, **node.attributes)
+            case "Reshape":
+                pass
+            case _:
+                y = _pool(x, node.op_type, node.attributes)
+        return y if isinstance(y, Emit) else _emit("Identity", y)
 
     def _plain_filters(self, value: Value) -> Value:
         """They lie as [O / block, I / block, H, W, block of I, block of O]. Fewer inputs than a block have none."""
@@ -65,50 +73,29 @@ class Unblocker:
         return Value.of(f"{value.name}/unblocked", self._filters[key][1])
 
 
-class _Chain:
-    """The nodes that stand for one. Each reads the result of the one before."""
-
-    def __init__(self, node: Node, opset: int) -> None:
-        self._node, self._opset = node, opset
-        self._nodes: list[Node] = []
-        self.last = node.present_inputs[0]
-
-    def append(self, op_type: str, *others: Value | Array | None, since: int = 0, **attributes: Any) -> None:
-        self.last = self.aside(op_type, self.last, *others, since=since, **attributes)
-
-    def aside(self, op_type: str, *operands: Value | Array | None, since: int = 0, **attributes: Any) -> Value:
-        """Adds a node that is not the chain's next link."""
-        name = f"{self._node.name}/{op_type}_{len(self._nodes)}"
-        inputs = [Value.of(f"{name}/{i}", x) if isinstance(x, np.ndarray) else x for i, x in enumerate(operands)]
-        while inputs[-1] is None:
-            inputs.pop()
-        opset = max(self._opset, since, _SINCE.get(op_type, 0))
-        self._nodes.append(Node(name, op_type, inputs, [Value(name)], attributes, opset, "", self._node.origins))
-        return self._nodes[-1].outputs[0]
-
-    def finish(self) -> list[Node]:
-        if not self._nodes:
-            self.append("Identity")
-        self._nodes[-1].outputs = self._node.outputs
-        return self._nodes
+def _emit(op_type: str, *operands: Operand, since: int = 0, **attributes: Any) -> Emit:
+    """At the least opset that can express the node. Omitted inputs at the end are dropped."""
+    inputs = list(operands)
+    while inputs[-1] is None:
+        inputs.pop()
+    return Emit(op_type, *inputs, opset=max(since, _SINCE.get(op_type, 0)), **attributes)
 
 
-def _conv(chain: _Chain, node: Node, filters: Value) -> None:
+def _conv(x: Value, node: Node, filters: Value) -> Emit:
     attributes = dict(node.attributes)
     activation = fused_activation(attributes.pop("activation", None), attributes.pop("activation_params", ()))
-    chain.append("Conv", filters, node.input(2), **attributes)
+    y = _emit("Conv", x, filters, node.input(2), **attributes)
     if (addend := node.input(3)) is not None:
-        chain.append("Add", addend)
+        y = _emit("Add", y, addend)
     if activation is None:
-        return
+        return y
     if activation.op_type == "Clip":
         bounds = map(activation.attributes.get, ("min", "max"))
-        chain.append("Clip", *(None if bound is None else np.array(bound, filters.dtype) for bound in bounds))
-    else:
-        chain.append(activation.op_type, since=activation.opset, **activation.attributes)
+        return _emit("Clip", y, *(None if bound is None else np.array(bound, filters.dtype) for bound in bounds))
+    return _emit(activation.op_type, y, since=activation.opset, **activation.attributes)
 
 
-def _pool(chain: _Chain, op_type: str, attributes: dict[str, Any]) -> None:
+def _pool(x: Value, op_type: str, attributes: dict[str, Any]) -> Emit:
     """Attributes that have no effect are left out, since the model's opset may lack them."""
     kept = {name: value for name, value in attributes.items() if value != 0 and name != "storage_order"}
     if set(kept.get("dilations", ())) == {1}:
@@ -116,41 +103,35 @@ def _pool(chain: _Chain, op_type: str, attributes: dict[str, Any]) -> None:
     since = _POOL_OPTIONS_SINCE if kept.keys() & {"ceil_mode", "dilations"} else 0
     if op_type == "AveragePool" and "dilations" in kept:
         since = _AVERAGE_DILATIONS_SINCE
-    chain.append(op_type, since=since, **kept)
+    return _emit(op_type, x, since=since, **kept)
 
 
-def _reorder_input(chain: _Chain, block_size: int, channels_last: int = 0) -> None:
-    channels = chain.last.shape and chain.last.shape[-1 if channels_last else 1]
-    if channels_last:
-        chain.append("Transpose", perm=(0, 3, 1, 2))
+def _reorder_input(x: Value, block_size: int, channels_last: int = 0) -> Value | Emit:
+    channels = x.shape and x.shape[-1 if channels_last else 1]
+    y = _emit("Transpose", x, perm=(0, 3, 1, 2)) if channels_last else x
     if not isinstance(channels, int):
-        negated = chain.aside("Neg", chain.aside("Shape", chain.last))
-        ends = chain.aside("Mod", negated, np.array([1, block_size, 1, 1], INT64))
-        chain.append("Pad", chain.aside("Concat", np.zeros(4, INT64), ends, axis=0))
-    elif padding := -channels % block_size:
-        chain.append("Pad", np.array([0, 0, 0, 0, 0, padding, 0, 0], INT64))
+        ends = _emit("Mod", _emit("Neg", _emit("Shape", y)), int64s(1, block_size, 1, 1))
+        return _emit("Pad", y, _emit("Concat", int64s(0, 0, 0, 0), ends, axis=0))
+    padding = -channels % block_size
+    return _emit("Pad", y, int64s(0, 0, 0, 0, 0, padding, 0, 0)) if padding else y
 
 
-def _reorder_output(chain: _Chain, channels: int = 0, channels_last: int = 0) -> None:
-    padded = chain.last.shape and chain.last.shape[1]
+def _reorder_output(x: Value, channels: int = 0, channels_last: int = 0) -> Value | Emit:
+    padded = x.shape and x.shape[1]
     if channels < 1 or (isinstance(padded, int) and channels > padded):
-        raise InvalidGraph(f"it cannot take {channels} channels from an input of shape {chain.last.shape}")
-    if channels != padded:
-        chain.append("Slice", *(np.array([number], INT64) for number in (0, channels, 1)))
-    if channels_last:
-        chain.append("Transpose", perm=(0, 2, 3, 1))
+        raise InvalidGraph(f"it cannot take {channels} channels from an input of shape {x.shape}")
+    y = x if channels == padded else _emit("Slice", x, int64s(0), int64s(channels), int64s(1))
+    return _emit("Transpose", y, perm=(0, 2, 3, 1)) if channels_last else y
 
 
 def _upsample(
-    chain: _Chain,
-    scales: tuple[int, ...] = (),
-    mode: str = "nearest",
-    coordinate_transformation_mode: str = "asymmetric",
-) -> None:
+    x: Value, scales: tuple[int, ...] = (), mode: str = "nearest", coordinate_transformation_mode: str = "asymmetric"
+) -> Emit:
     if len(scales) != 4 or scales[:2] != (1, 1):
         raise InvalidGraph(f"it needs 4 scales that begin with 1 and 1, not {list(scales)}")
-    chain.append(
+    return _emit(
         "Resize",
+        x,
         np.zeros(0, np.float32),
         np.array(scales, np.float32),
         mode=mode,

@@ -4,10 +4,11 @@ import numpy as np
 
 from arrayort.array.dtypes import FLOAT32, INT16, PACKED_BITS, UINT8, is_integer, limits
 from arrayort.array.protocol import Array
+from arrayort.graph.emitting import Emit
 from arrayort.graph.ir import Node, Value
 from arrayort.ops.contrib.domain import CONTRIB_DOMAIN
 from arrayort.optimize.patterns import Op, Var
-from arrayort.optimize.rewriting import Declined, Emit, Outcome, RuleSet
+from arrayort.optimize.rewriting import Declined, Outcome, RuleSet
 
 rules = RuleSet()
 _BLOCK_SIZES = (16, 32, 64, 128, 256)

@@ -4,8 +4,8 @@ import numpy as np
 
 from arrayort.array.dtypes import FLOAT32, INT8, UINT8
 from arrayort.array.protocol import Array
+from arrayort.graph.emitting import plus, standard
 from arrayort.graph.ir import Node, Value
-from arrayort.optimize.emitting import plus, standard
 from arrayort.optimize.integers.operands import (
     UNKNOWN_STEPS,
     Bytes,

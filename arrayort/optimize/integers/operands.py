@@ -7,10 +7,10 @@ import numpy as np
 
 from arrayort.array.dtypes import FLOAT32, INT8, UINT8, to_onnx
 from arrayort.array.protocol import Array, DType
+from arrayort.graph.emitting import Emit, standard
 from arrayort.graph.ir import Value
 from arrayort.ops.quantized_products import EXACT_DEPTH
-from arrayort.optimize.emitting import standard
-from arrayort.optimize.rewriting import Declined, Emit
+from arrayort.optimize.rewriting import Declined
 
 UNKNOWN_STEPS = Declined("its operands are not bytes with constant float32 scales and zero points that fit them")
 

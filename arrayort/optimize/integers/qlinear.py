@@ -4,11 +4,11 @@ import numpy as np
 
 from arrayort.array.dtypes import FLOAT32, INT32
 from arrayort.array.protocol import Array
+from arrayort.graph.emitting import Emit, plus, standard, transposed
 from arrayort.graph.ir import Node
 from arrayort.ops.contrib.domain import CONTRIB_DOMAIN
 from arrayort.ops.operands import along
 from arrayort.ops.quantized_products import centred
-from arrayort.optimize.emitting import plus, standard, transposed
 from arrayort.optimize.integers.operands import (
     UNKNOWN_STEPS,
     Bytes,
@@ -21,7 +21,7 @@ from arrayort.optimize.integers.operands import (
     sums_of,
 )
 from arrayort.optimize.patterns import Op
-from arrayort.optimize.rewriting import Declined, Emit, Outcome, RuleSet
+from arrayort.optimize.rewriting import Declined, Outcome, RuleSet
 
 rules = RuleSet()
 _ONE = np.ones((), FLOAT32)

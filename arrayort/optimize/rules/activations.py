@@ -3,10 +3,11 @@
 from math import pi, sqrt
 
 from arrayort.array.dtypes import FLOAT32
+from arrayort.graph.emitting import Emit
 from arrayort.graph.ir import Node, Value
 from arrayort.optimize.facts import is_made_by
 from arrayort.optimize.patterns import OneOf, Op, Pattern, Var, about, exactly, product
-from arrayort.optimize.rewriting import Declined, Emit, Outcome
+from arrayort.optimize.rewriting import Declined, Outcome
 from arrayort.optimize.rules import fusion
 
 X = Var("x")

@@ -6,11 +6,12 @@ import numpy as np
 
 from arrayort.array.dtypes import FLOAT32, FLOAT64
 from arrayort.array.protocol import Array
+from arrayort.graph.emitting import Emit
 from arrayort.graph.ir import Node, Value
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.broadcast import broadcasts_to
 from arrayort.optimize.patterns import Constant, Op, Pattern, Var
-from arrayort.optimize.rewriting import Declined, Emit, Outcome
+from arrayort.optimize.rewriting import Declined, Outcome
 from arrayort.optimize.rules import fusion
 
 X, WEIGHTS = Var("x"), Constant("weights")

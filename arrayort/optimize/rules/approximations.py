@@ -1,10 +1,10 @@
 """Rules that change results by more than rounding, and so apply only if a session enables them."""
 
 from arrayort.array.dtypes import FLOAT_TYPES
+from arrayort.graph.emitting import Emit, standard
 from arrayort.graph.ir import Node, Value
-from arrayort.optimize.emitting import standard
 from arrayort.optimize.patterns import OneOf, Op, Var
-from arrayort.optimize.rewriting import Declined, Emit, Outcome
+from arrayort.optimize.rewriting import Declined, Outcome
 from arrayort.optimize.rules import fusion
 
 X = Var("x")

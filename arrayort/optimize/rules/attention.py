@@ -5,10 +5,11 @@ from math import inf, prod
 import numpy as np
 
 from arrayort.array.dtypes import FLOAT32, accumulator
+from arrayort.graph.emitting import Emit, Operand
 from arrayort.graph.ir import Node, Value
 from arrayort.ops.registry import FUSED_DOMAIN
 from arrayort.optimize.patterns import Again, OneOf, Op, Pattern, Scalar, Var, exactly
-from arrayort.optimize.rewriting import Declined, Emit, Operand, Outcome
+from arrayort.optimize.rewriting import Declined, Outcome
 from arrayort.optimize.rules import fusion
 
 _FLOAT32_RANGE = np.finfo(np.float32)

@@ -5,15 +5,15 @@ import numpy as np
 from arrayort.array.dtypes import FLOAT32, UINT8, to_onnx
 from arrayort.array.host import HOST
 from arrayort.errors import ERRORS
+from arrayort.graph.emitting import Emit, Operand, plus, standard
 from arrayort.graph.ir import Node, Value
 from arrayort.ops.checks.fused_products import Activation, fused_activation
 from arrayort.ops.contrib.domain import CONTRIB_DOMAIN
 from arrayort.ops.contrib.fused import order_of
 from arrayort.ops.contrib.normalization import FUSED_EPSILON
 from arrayort.ops.contrib.packed_weights import check_packed_weights, dequantized_matrix
-from arrayort.optimize.emitting import plus, standard
 from arrayort.optimize.patterns import Constant, Op, Pattern, Var
-from arrayort.optimize.rewriting import Declined, Emit, Operand, Outcome
+from arrayort.optimize.rewriting import Declined, Outcome
 from arrayort.optimize.rules import fusion
 
 X, W = Var("x"), Var("w")

@@ -7,14 +7,14 @@ import numpy as np
 from arrayort.array.dtypes import FLOAT32, INT32, INT64, to_onnx
 from arrayort.array.protocol import Array
 from arrayort.errors import ERRORS
+from arrayort.graph.emitting import Emit, Operand, plus, standard
 from arrayort.graph.ir import Node, Value
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.multi_head import AttentionPlan, attention_plan, multi_head_plan
 from arrayort.ops.contrib.heads import MASK_FILTER_VALUE, score_scale
 from arrayort.ops.registry import FUSED_DOMAIN
-from arrayort.optimize.emitting import plus, standard
 from arrayort.optimize.patterns import Constant, Var
-from arrayort.optimize.rewriting import Declined, Emit, Operand, Outcome
+from arrayort.optimize.rewriting import Declined, Outcome
 from arrayort.optimize.rules import fusion
 from arrayort.optimize.rules.contrib import NOT_FLOAT32, contrib_op, last_size
 

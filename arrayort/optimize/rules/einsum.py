@@ -7,11 +7,11 @@ from typing import TypeAlias
 
 from arrayort.array.dtypes import FLOAT32
 from arrayort.errors import InvalidArgument, message_of
+from arrayort.graph.emitting import Emit, Operand, int64s, reshaped, sizes_of, standard, transposed
 from arrayort.graph.ir import Node, Value
 from arrayort.ops.checks.einsum import checked_equation
-from arrayort.optimize.emitting import int64s, reshaped, sizes_of, standard, transposed
 from arrayort.optimize.patterns import Op, Var
-from arrayort.optimize.rewriting import Declined, Emit, Operand, Outcome
+from arrayort.optimize.rewriting import Declined, Outcome
 from arrayort.optimize.rules import fusion
 
 # A size that is known at load, or the node that gives it at run time.

@@ -3,10 +3,11 @@
 import numpy as np
 
 from arrayort.array.dtypes import FLOAT32
+from arrayort.graph.emitting import Emit
 from arrayort.graph.ir import Node, Value
 from arrayort.optimize.facts import integers
 from arrayort.optimize.patterns import OneOf, Op, Pattern, Scalar, Var, exactly
-from arrayort.optimize.rewriting import Declined, Emit, Outcome
+from arrayort.optimize.rewriting import Declined, Outcome
 from arrayort.optimize.rules import fusion
 
 # tf2onnx writes a mean over all axes after the second as pooling.

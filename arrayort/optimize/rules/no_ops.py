@@ -2,10 +2,11 @@
 
 import sys
 
+from arrayort.graph.emitting import Emit
 from arrayort.graph.ir import Node, Value
 from arrayort.optimize.facts import integers, slices
 from arrayort.optimize.patterns import OneOf, Op, Var, exactly
-from arrayort.optimize.rewriting import Declined, Emit, Outcome
+from arrayort.optimize.rewriting import Declined, Outcome
 from arrayort.optimize.rules import simplification
 
 X = Var("x")

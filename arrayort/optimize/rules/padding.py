@@ -1,9 +1,10 @@
 """Zero padding folded into the convolution that reads it."""
 
+from arrayort.graph.emitting import Emit
 from arrayort.graph.ir import Node, Value
 from arrayort.optimize.facts import integers
 from arrayort.optimize.patterns import Op, Var
-from arrayort.optimize.rewriting import Declined, Emit, Outcome
+from arrayort.optimize.rewriting import Declined, Outcome
 from arrayort.optimize.rules import fusion
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from arrayort.array.dtypes import FLOAT32, is_integer, limits
+from arrayort.graph.emitting import standard
 from arrayort.graph.ir import Node, Value
-from arrayort.optimize.emitting import standard
 from arrayort.optimize.patterns import Op, Var
 from arrayort.optimize.rewriting import Declined, Outcome
 from arrayort.optimize.rules import fusion

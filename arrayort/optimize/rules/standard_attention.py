@@ -6,11 +6,11 @@ import numpy as np
 from onnx import TensorProto
 
 from arrayort.array.dtypes import FLOAT32, accumulator
+from arrayort.graph.emitting import Emit, Operand, int64s, reshaped, sizes_of, standard, transposed
 from arrayort.graph.ir import Node, Value
 from arrayort.ops.registry import FUSED_DOMAIN
-from arrayort.optimize.emitting import int64s, reshaped, sizes_of, standard, transposed
 from arrayort.optimize.patterns import Op, Var
-from arrayort.optimize.rewriting import Declined, Emit, Operand, Outcome
+from arrayort.optimize.rewriting import Declined, Outcome
 from arrayort.optimize.rules import fusion
 
 _UNBOUNDED = {"is_causal": 0, "left_window_size": -1, "right_window_size": -1}

@@ -8,10 +8,11 @@ from math import pi
 
 import numpy as np
 
+from arrayort.graph.emitting import Emit
 from arrayort.graph.ir import Node, Value
 from arrayort.optimize.facts import is_made_by
 from arrayort.optimize.patterns import Again, Op, Scalar, Var, exactly
-from arrayort.optimize.rewriting import Declined, Emit, Outcome
+from arrayort.optimize.rewriting import Declined, Outcome
 from arrayort.optimize.rules import repair
 
 _MOVEMENTS = ("Cast", "Gather", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze")

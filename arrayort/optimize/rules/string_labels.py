@@ -3,10 +3,10 @@
 import numpy as np
 
 from arrayort.array.dtypes import STRING
+from arrayort.graph.emitting import Emit, standard
 from arrayort.graph.ir import Node, Value
-from arrayort.optimize.emitting import standard
 from arrayort.optimize.patterns import Op, Var
-from arrayort.optimize.rewriting import Declined, Emit, Outcome
+from arrayort.optimize.rewriting import Declined, Outcome
 from arrayort.optimize.rules import fusion
 
 

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from arrayort.graph.emitting import Emit
 from arrayort.graph.ir import Node, Value
 from arrayort.optimize.facts import SizeOf, listed_sizes, permutation, sizes
 from arrayort.optimize.patterns import Constant, Op, Var
-from arrayort.optimize.rewriting import Declined, Emit, Outcome
+from arrayort.optimize.rewriting import Declined, Outcome
 from arrayort.optimize.rules import simplification
 
 X = Var("x")
