@@ -29,7 +29,7 @@ class OrtEpAssignedSubgraph:
 
 
 def assigned_subgraphs(records: Records) -> list[OrtEpAssignedSubgraph]:
-    """A node that rewrites have spread over several steps is listed once, with the last that computes."""
+    """A model node that rewrites spread over several steps is listed once, under the last step that computes."""
     principals, subgraphs = records.principals(), []
     for _, group in groupby(records.assignments, lambda assignment: assignment.claim):
         members = list(group)

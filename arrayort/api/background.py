@@ -18,12 +18,12 @@ Callback: TypeAlias = Callable[[list[Any], Any, str], object]
 def _workers() -> "Executor":
     from concurrent.futures import ThreadPoolExecutor
 
-    # Python's own default, but from the CPUs that the process may use and not from the machine's.
+    # Python's default thread count, but counting only the CPUs that this process may use.
     return ThreadPoolExecutor(min(usable_threads(0) + 4, 32), thread_name_prefix="arrayort-async")
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_workers.cache_clear)  # The child has none of the threads.
+    os.register_at_fork(after_in_child=_workers.cache_clear)  # A forked child has none of the pool's threads.
 
 
 def run_in_background(run: Callable[[], list[Any]], callback: Callback, user_data: Any) -> None:

@@ -33,7 +33,7 @@ class Interface:
 
 
 class Description:
-    """The half of InferenceSession that only reads. All that needs no engine still works once it is closed."""
+    """The methods of InferenceSession that only read. Methods that need no engine still work on a closed session."""
 
     _engine: Engine
     _options: SessionOptions
@@ -92,7 +92,8 @@ class Description:
         return Explanation(self._records, self._provider_devices, self._node_sizes, self._latest_profile)
 
     def __repr__(self) -> str:
-        return self._overview().text() if hasattr(self, "_records") else super().__repr__()  # Its load may have failed.
+        # A session whose load failed has no records.
+        return self._overview().text() if hasattr(self, "_records") else super().__repr__()
 
     def _repr_html_(self) -> str:
         return self._overview().html()

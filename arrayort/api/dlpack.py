@@ -68,7 +68,10 @@ class _AsUnsigned:
 
 
 def imported(source: Any) -> Array:
-    """From a tensor or a capsule. It shares the memory of a tensor on the host, and asks any other for a copy."""
+    """An array from a tensor or a DLPack capsule.
+
+    A tensor on the host shares its memory; any other tensor is copied.
+    """
     if getattr(source, "requires_grad", None) is True:
         source = source.detach()
     if hasattr(source, "resolve_neg"):  # torch exports a lazily negated view without its sign.

@@ -35,11 +35,12 @@ from arrayort.runtime.stages import Settings, build_executable
 from arrayort.storage.stored import StoredModel
 
 Execute: TypeAlias = Callable[..., list[Any]]  # As `Executable.run`.
-# From `run`'s output names and feeds to its results, or to None if the run must take the usual way. Raises Strayed.
+# A quick way from `run`'s output names and feeds to its results. Gives None if the run must take the usual way, and
+# raises Strayed if an If takes another branch than before.
 Shortcut: TypeAlias = Callable[[Any, Any], list[Any] | None]
 _form = attrgetter("__class__", "dtype", "shape", "strides", "flags.aligned")
 
-# A plan for intermediates has its own copy of the weights. The latest is kept whatever its size.
+# Bounds on the plans for intermediates, each of which has its own copy of the weights. The latest plan is always kept.
 _KEPT_PLANS, _KEPT_BYTES = 8, 256 << 20
 
 
@@ -48,7 +49,7 @@ def refuse_closed() -> NoReturn:
 
 
 class ProviderLease:
-    """Closes providers when their engine is closed or dropped, but never under a run."""
+    """Closes providers when their engine is closed or dropped, but never during a run."""
 
     def __init__(self, providers: Sequence[ActiveProvider]) -> None:
         self._has_devices = not all(active.provider.is_fallback for active in providers)
@@ -57,7 +58,10 @@ class ProviderLease:
         self._lock, self._users, self._is_closed = threading.Lock(), 0, False
 
     def guarding(self, execute: Execute) -> Execute:
-        """A run on the CPU holds all that it needs, so it is spared the counting."""
+        """Wraps `execute` to count the runs in progress.
+
+        A run on the CPU alone holds all it needs, and is not counted.
+        """
         return (lambda *arguments: self.call(execute, *arguments)) if self._has_devices else execute
 
     def call(self, work: Callable[..., Any], *arguments: Any) -> Any:
@@ -88,7 +92,10 @@ def _close_all(providers: Sequence[ActiveProvider]) -> None:
 
 
 class Engine:
-    """Intermediates come from a second plan, in which they are outputs, so that the first keeps its fusions."""
+    """Runs one model on one list of providers.
+
+    Intermediates come from a second plan, in which they are outputs, so that the main plan keeps its fusions.
+    """
 
     def __init__(
         self,
@@ -99,13 +106,14 @@ class Engine:
         disabled: Collection[str],
         profiler: Profiler | None,
     ) -> None:
-        """Uses `model` up."""
+        """Changes `model` as it compiles it, so the caller must not use `model` again."""
         self.providers, self.stored, self._options, self._disabled = providers, stored, options, disabled
         self._lease, self._profiler = ProviderLease(providers), profiler
         self.value_names = dict.fromkeys(model.values).keys()
-        model.values.clear()  # Or they would keep each weight that is folded or packed.
+        model.values.clear()  # These references would keep alive each weight that is folded or packed.
         self.output_names = [port.name for port in model.outputs]
-        self.value_types = {port.name: port.type for port in model.outputs}  # And of intermediates, once asked for.
+        # Intermediates are added once they are asked for.
+        self.value_types = {port.name: port.type for port in model.outputs}
         self._known_outputs = frozenset(self.output_names)
         try:
             forbid_cpu = config_of(options).get(NO_CPU_FALLBACK) == "1"
@@ -120,11 +128,14 @@ class Engine:
         self.shortcut: Shortcut = no_shortcut
         self.may_have_shortcut = profiler is None and self.executable.may_have_route
         self._probes: dict[frozenset[str], Execute] = {}  # The most recently used comes last.
-        # By process: a forked child must not wait for a thread that it lacks.
+        # One lock for each process id: a forked child must not wait for a thread that it lacks.
         self._probing: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
 
     def select(self, output_names: Sequence[str], run_options: RunOptions | None = None) -> tuple[Execute, list[str]]:
-        """What computes these values, or the outputs if there are none, and their names."""
+        """The function that computes the named values, and their names.
+
+        An empty list stands for the model's outputs.
+        """
         if isinstance(output_names, str):
             raise TypeError(f"output_names must be a list of names or None, not the string {output_names!r}")
         names = list(output_names) or self.output_names
@@ -141,7 +152,7 @@ class Engine:
     def find_shortcut(
         self, asked: Sequence[str] | None, names: Sequence[str], feeds: Mapping[str, Any], given: Mapping[str, Any]
     ) -> None:
-        """After a run that succeeded. `feeds` is what the checks made of the `given` ones."""
+        """Sets up a shortcut, if possible, after a run that succeeded. `feeds` is the checked form of `given`."""
         found = self.executable.route(names, feeds)
         if found and all(type(feed) is np.ndarray and feed is feeds.get(name) for name, feed in given.items()):
             self.shortcut = shortcut(*found, asked, feeds)
@@ -149,7 +160,7 @@ class Engine:
     def execute_with(
         self, run_options: RunOptions | None, execute: Execute, names: Sequence[str], feeds: object, *targets: object
     ) -> list[Any]:
-        """Calls what `select` gave, as the options ask."""
+        """Calls the `execute` that `select` gave, and applies the run options."""
         terminated = termination(run_options)
         shrinks = run_options is not None and shrinks_cpu_memory(run_options)
         try:
@@ -187,7 +198,7 @@ class Engine:
         return self._lease.guarding(run)
 
     def _room(self) -> int:
-        """How many plans for chosen values are kept."""
+        """How many plans for intermediates or chosen outputs are kept."""
         return max(min(_KEPT_PLANS, _KEPT_BYTES // max(self.stored.size, 1)), 1)
 
     def _probe(self, names: frozenset[str]) -> Execute:
@@ -245,7 +256,7 @@ def shortcut(route: Route, wanted: list[int], asked: Sequence[str] | None, passe
     names, forms, asked = list(passed), [*map(_form, passed.values())], None if asked is None else list(asked)
     kind, (first_call, first_inputs), value_count = type(asked), route.calls[0], len(route.samples)
     is_one_call = len(route.calls) == 1 and first_inputs + wanted == list(range(value_count))
-    route.samples.clear()  # They include the user's feeds.
+    route.samples.clear()  # The samples include the user's feeds, which must not be kept alive.
 
     def run(output_names: Any, feeds: Any) -> list[Any] | None:
         if not (type(output_names) is kind and output_names == asked and type(feeds) is dict):
@@ -254,7 +265,7 @@ def shortcut(route: Route, wanted: list[int], asked: Sequence[str] | None, passe
         try:
             if len(feeds) != len(names) or [*map(_form, inputs)] != forms:
                 return None
-        except AttributeError:  # One is no array.
+        except AttributeError:  # A feed is missing or not an array.
             return None
         return first_call(inputs) if is_one_call else [*map(route.follow(inputs).__getitem__, wanted)]
 

@@ -36,7 +36,7 @@ class FeedChecker:
         self._required = dict.fromkeys(port.name for port in inputs if not is_optional(port.type)).keys()
         self._expected = {port.name: (content(port.type), port.shape) for port in (*inputs, *overridable)}
         self.names = self._expected.keys()
-        self._accepted: dict[str, object] = {}  # The form of each input's latest array that needed no change.
+        self._accepted: dict[str, object] = {}  # For each input, the form of the latest array that needed no change.
 
     def checked(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
         """Tensors become plain, aligned arrays in native byte order, of the declared dtypes. They may be strided."""
@@ -78,13 +78,16 @@ class FeedChecker:
 
 
 def _converted(feed: object, expected: ValueType, name: str, devices: FeedChecker | None = None) -> Any:
-    """Without `devices`, as within a sequence, the value comes to the host."""
+    """The feed as a value of the `expected` type.
+
+    Without `devices`, as within a sequence, it is brought to the host.
+    """
     if feed is None:
         raise Fail(f"input '{name}' must be of type {type_name(expected)}, not None")
     if isinstance(expected, Container):
         return _container(feed.numpy() if isinstance(feed, OrtValue) else feed, expected, name)
     if isinstance(feed, np.ndarray) and feed.nbytes > largest_tensor() and 0 in feed.strides:
-        with blaming(f"input '{name}'"):  # A broadcast view, which its first reader would build.
+        with blaming(f"input '{name}'"):  # A huge broadcast view, which a kernel would copy in full.
             check_size(feed.shape, feed.itemsize)
     if type(feed) is np.ndarray and feed.dtype == expected.dtype and feed.flags.aligned and not feed.dtype.hasobject:
         return feed
@@ -105,7 +108,7 @@ def _converted(feed: object, expected: ValueType, name: str, devices: FeedChecke
 
 
 def _foreign_array(feed: Any, expected: Type, name: str) -> Array:
-    """From another library's tensor or table, without a copy where that library can."""
+    """An array from another library's tensor or table, without a copy where that library allows."""
     kind = type(feed).__name__
     if isinstance(feed, np.generic) or not (hasattr(feed, "__dlpack__") or hasattr(feed, "__array__")):
         problem = f"input '{name}' must be a NumPy array or a list of type {type_name(expected)}, not {kind}"
@@ -131,7 +134,7 @@ def _container(feed: object, expected: Container, name: str) -> Any:
 
 
 def _map(feed: Mapping[Any, Any], expected: Container, name: str) -> Map:
-    """Keys are not cast, as they would then match other entries or none."""
+    """Keys are not cast, since a cast key could match a wrong entry or none."""
     key_kind = str if np.dtype(expected.key).hasobject else Integral
     keys, values = list(feed), list(feed.values())
     if not (_are_all(keys, key_kind) and _are_all(values, _Scalar)):
@@ -180,7 +183,7 @@ def _holds_only_str(array: Array) -> bool:
 
 
 def _strings(array: Array) -> Array:
-    """Always a new array: one that came back as it was fed would let later feeds of its form pass unchecked."""
+    """An object array of str. Always a new array: if the feed came back as is, later feeds would skip the check."""
     objects = array.astype(object, order="C")
     if array.dtype.kind == "U" or _holds_only_str(objects):
         return objects
@@ -200,7 +203,7 @@ def _dtype_mismatch(feed: object, given: DType, expected: Type, name: str) -> st
 
 
 def _spelled(expected: Type) -> str:
-    """Its dtype as a program writes it."""
+    """The expected dtype as a program would write it, such as `np.float32`."""
     dtype = np.dtype(expected.dtype)
     return "str" if dtype.hasobject else f"{'np' if dtype.type.__module__ == 'numpy' else 'ml_dtypes'}.{dtype}"
 

@@ -17,7 +17,7 @@ from arrayort.eps.devices import HOST_DEVICE, OrtEpDevice
 from arrayort.errors import ERRORS, did_you_mean, message_of
 from arrayort.graph.types import Container, content
 
-# With a binding, ONNX Runtime reports them all as RuntimeError.
+# ONNX Runtime reports all these errors as RuntimeError in a run with a binding.
 _FAILURES: tuple[type[Exception], ...] = (ValueError, *ERRORS)
 
 
@@ -28,7 +28,8 @@ class IOBinding:
         engine, self._session = engine_of(session), weakref.ref(session)
         self._input_names, self._value_names, self._devices = engine.feeds.names, engine.value_names, engine.devices
         self._inputs: dict[str, Any] = {}
-        self._outputs: dict[str, OrtValue | Memory | None] = {}  # A buffer, or where to make one.
+        # For each output: its buffer, or the memory to make it in.
+        self._outputs: dict[str, OrtValue | Memory | None] = {}
         self._results: dict[str, OrtValue] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
@@ -93,7 +94,7 @@ class IOBinding:
             self._results[name] = place
 
     def _run(self, engine: Engine, run_options: RunOptions | None) -> None:
-        """No buffer is written unless all fit, except for a cache that is appended to in place."""
+        """No buffer is written unless every result fits its buffer, except for a cache that is appended to in place."""
         if not self._outputs:
             raise RuntimeError("Error in execution: at least one output must be bound")
         memories = [place._memory if isinstance(place, OrtValue) else place for place in self._outputs.values()]
@@ -145,7 +146,7 @@ def _run_into(
 
 
 def _device_for(memory: Memory | None, devices: Sequence[OrtEpDevice]) -> OrtEpDevice:
-    """The host, if the session has no provider with that memory."""
+    """The session's device that has this memory, or the host if no provider has it."""
     return next((device for device in devices if memory and device.memory == memory.device.memory), HOST_DEVICE)
 
 

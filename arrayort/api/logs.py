@@ -25,7 +25,7 @@ def set_default_logger_verbosity(verbosity: int) -> None:
 
 
 class Log:
-    """One session's. Its own severity, unless that is negative, stands in for the logger's level."""
+    """One session's log. The session's severity, unless it is negative, takes the place of the logger's level."""
 
     def __init__(self, severity: int, logid: str) -> None:
         self._level = None if severity < 0 else _level(severity)

@@ -1,4 +1,4 @@
-"""Providers' memories, as OrtValues use them: apart from any session, which they may outlive."""
+"""Providers' memories, as OrtValues use them. They belong to no session, since a value may outlive its session."""
 
 import weakref
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ _HARDWARE = {
 
 
 class Memory:
-    """Has a provider of its own to do the copying, for as long as a value lies in it."""
+    """One device's memory. Keeps a provider of its own to do the copying, for as long as any value lies there."""
 
     def __init__(self, device: OrtEpDevice) -> None:
         registered = next(found for found in reversed(all_registered()) if device in found.devices)
@@ -69,7 +69,7 @@ def devices_with_memory() -> list[OrtEpDevice]:
 def memory_named(
     device_type: str, device_id: int, preferred: Iterable[OrtEpDevice] = (), vendor_id: int = ANY_VENDOR
 ) -> Memory | None:
-    """None for the host's. A memory's own name goes before ONNX Runtime's name for its hardware."""
+    """The named memory, or None for the host's. A memory's own name wins over ONNX Runtime's name for its hardware."""
     if device_type.lower() == HOST_NAME:
         return None
     devices = [*preferred, *devices_with_memory()]

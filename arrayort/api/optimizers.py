@@ -1,4 +1,4 @@
-"""ONNX Runtime's names and config entries for its optimisers, in the terms of arrayort's."""
+"""Translates ONNX Runtime's optimiser names and config entries into arrayort's rewrites."""
 
 import re
 import sys
@@ -40,7 +40,7 @@ _ENABLING = {
 
 
 def disabled_rewrites(names: Collection[str], config: Mapping[str, str]) -> set[str]:
-    """The names, with those of the config entries and arrayort's counterparts of ONNX Runtime's."""
+    """The rewrites to skip: `names`, the names in the config, and arrayort's counterparts of ONNX Runtime's names."""
     given = {*names, *re.findall(r"\w+", config.get(_DISABLED, ""))}
     if config.get("session.disable_quant_qdq") == "1":
         given.add(_QDQ)

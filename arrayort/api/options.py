@@ -54,7 +54,7 @@ class ExecutionOrder(_Choice):
 
 
 class _Options:
-    """Public attributes are those of the class, and keep the type of their default."""
+    """Accepts only the public attributes that the class declares, and only values of their default's type."""
 
     def __init__(self) -> None:
         self._config: dict[str, str] = {}
@@ -69,7 +69,7 @@ class _Options:
         kind = type(getattr(self, name))
         if kind in (int, bool) and isinstance(value, int | np.integer | np.bool_):
             return kind(value)
-        if kind is bool and value is None:  # As from a setting that is absent.
+        if kind is bool and value is None:  # Programs pass None for a setting that they lack.
             return False
         if not isinstance(value, kind):
             raise TypeError(f"{name} must be of type {kind.__name__}, not {value!r}")
@@ -111,7 +111,7 @@ class SessionOptions(_Options):
     def __init__(self) -> None:
         super().__init__()
         self._overrides = DimensionOverrides()
-        self._initializers: dict[str, bytes] = {}  # As TensorProtos, which copies of the options share.
+        self._initializers: dict[str, bytes] = {}  # Serialised TensorProtos, so copies of the options share them.
         self._must_exist: set[str] = set()  # The names among `_initializers` that the model is required to have.
         self._files: dict[str, bytes] = {}
         self._requests: list[Request] = []
@@ -126,7 +126,7 @@ class SessionOptions(_Options):
         self._initializers[name] = numpy_helper.from_array(value.numpy(), name).SerializeToString()
 
     def add_external_initializers(self, names: Sequence[str], values: Sequence[OrtValue]) -> None:
-        """As `add_initializer`, but the model must have each. Their external files need not exist."""
+        """As `add_initializer`, but the model must have each name. The model's external files need not exist."""
         if len(names) != len(values):
             raise RuntimeError(f"there are {len(names)} names for {len(values)} values")
         for name, value in zip(names, values, strict=True):
@@ -143,13 +143,16 @@ class SessionOptions(_Options):
             self._files[name] = bytes(buffer)[:length]
 
     def add_provider(self, provider_name: str, provider_options: ProviderOptions) -> None:
-        """After those already added. A session's `providers` argument overrides them all."""
+        """Adds a provider after the ones already added.
+
+        A session's `providers` argument overrides all added providers.
+        """
         if find_registered(provider_name) is None:
             raise InvalidArgument(f"Unknown provider name '{provider_name}'. There are {get_all_providers()}")
         self._add_request(Request(provider_name, as_strings(provider_options)))
 
     def add_provider_for_devices(self, ep_devices: Sequence[OrtEpDevice], provider_options: ProviderOptions) -> None:
-        """As `add_provider`, on these of the provider's devices from `get_ep_devices()`."""
+        """As `add_provider`, but on the given devices, which come from `get_ep_devices()`."""
         if not all(isinstance(device, OrtEpDevice) for device in ep_devices):
             raise TypeError(f"ep_devices must be a list of OrtEpDevice from get_ep_devices(), not {ep_devices!r}")
         requests = requests_for(ep_devices, as_strings(provider_options))

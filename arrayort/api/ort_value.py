@@ -20,12 +20,15 @@ from arrayort.graph.types import ValueType, checked_dtype, content, tensor_withi
 from arrayort.ops.registry import Type
 from arrayort.runtime.executable import Resident
 
-# Device values whose address was asked for. A provider's tensor need not have a real one.
+# Device values by the address that `data_ptr` gave, since a provider's tensor need not have a real address.
 _addressed: WeakValueDictionary[int, OrtValue] = WeakValueDictionary()
 
 
 class OrtValue:
-    """Made by its static methods, or by a run. `device_type` names a provider's memory, or hardware such as "gpu"."""
+    """A value on the host or on a device, made by the static methods or by a run.
+
+    In those methods, `device_type` names a provider's memory, or hardware such as "gpu".
+    """
 
     def __init__(self, value: Any, memory: Memory | None = None, value_type: ValueType | None = None) -> None:
         self._value, self._memory = value, memory
@@ -35,7 +38,7 @@ class OrtValue:
     def ortvalue_from_numpy(
         numpy_obj: Array, /, device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
     ) -> OrtValue:
-        """On the host it shares the memory of a contiguous array."""
+        """On the host, the value shares the memory of a contiguous array."""
         if not isinstance(numpy_obj, np.ndarray):
             raise RuntimeError(f"an OrtValue is made from a NumPy array, not from a {type(numpy_obj).__name__}")
         array = np.require(numpy_obj, element_dtype(numpy_obj.dtype), ["C", "A", "E"])
@@ -114,7 +117,7 @@ class OrtValue:
         return False
 
     def update_inplace(self, data: Array | OrtValue) -> None:
-        """From as many elements of the same type."""
+        """Copies `data` into this value. `data` must have the same type and number of elements."""
         source = data if isinstance(data, OrtValue) else OrtValue.ortvalue_from_numpy(data)
         old, new = self._tensor, source._tensor
         if (old.dtype, prod(old.shape)) != (new.dtype, prod(new.shape)):

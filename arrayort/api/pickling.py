@@ -39,7 +39,7 @@ def state_of(
 
 
 def options_in(state: Mapping[str, Any]) -> SessionOptions:
-    """They hold all of the state but the model and `disabled_optimizers`."""
+    """Options that hold a whole pickled state, except the model, `enable_fallback` and `disabled_optimizers`."""
     if state.get("format") != FORMAT:
         raise Fail(
             f"this session was pickled in format {state.get('format')} by arrayort {state.get('written_by')}; "

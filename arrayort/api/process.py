@@ -1,4 +1,4 @@
-"""ONNX Runtime's functions for the whole process. Those that tune what arrayort lacks are accepted and do nothing."""
+"""ONNX Runtime's process-wide functions. Functions that tune something arrayort lacks are accepted and do nothing."""
 
 import operator
 import platform
@@ -54,7 +54,7 @@ def set_global_thread_pool_sizes(intra_op_num_threads: int = 0, inter_op_num_thr
 
 
 def session_threads(options: SessionOptions) -> int:
-    """0 stands for the default."""
+    """The number of threads for a new session, or 0 for the default."""
     own = options.intra_op_num_threads
     return own if own and options.use_per_session_threads else _SETTINGS.threads or own
 

@@ -17,8 +17,9 @@ ProviderList: TypeAlias = Sequence[str | tuple[str, ProviderOptions]]
 
 NO_CPU_FALLBACK = "session.disable_cpu_ep_fallback"
 DEFAULT_PROVIDERS_VARIABLE = "ARRAYORT_PROVIDERS"
-PEER = "onnxruntime"  # A comparison may name it among the providers.
-# Providers of ONNX Runtime's builds. Programs list them ahead of the CPU, and expect to be given what there is.
+PEER = "onnxruntime"  # The name for ONNX Runtime itself among the providers of a comparison.
+# Providers that only ONNX Runtime's builds may have. Programs list them ahead of the CPU, and expect a missing provider
+# to be skipped.
 _ELSEWHERE = frozenset(
     f"{name}ExecutionProvider"
     for name in (
@@ -29,7 +30,7 @@ _ELSEWHERE = frozenset(
 
 
 class Request(NamedTuple):
-    """A provider that the user asks for. Without `devices` it gets all its real ones, or else its virtual ones."""
+    """A provider that the user asks for. Empty `devices` means all its real devices, or else its virtual devices."""
 
     name: str
     options: Mapping[str, str] = {}
@@ -116,7 +117,7 @@ def _entry(provider: object) -> tuple[str, ProviderOptions]:
 
 
 def requests_for(devices: Sequence[OrtEpDevice], options: Mapping[str, str]) -> list[Request]:
-    """One for each provider among `devices`."""
+    """One request for each provider that `devices` belong to."""
     names = dict.fromkeys(device.ep_name for device in devices)
     return [Request(name, options, tuple(d for d in devices if d.ep_name == name)) for name in names]
 
@@ -130,7 +131,7 @@ def create_providers(
     fallback: bool,
     cpu_forbidden: bool,
 ) -> list[ActiveProvider]:
-    """Those that are available. The CPU provider is always among them."""
+    """Creates the requested providers that are available. The CPU provider is always among them."""
     if all(request.name != CPU for request in requests):
         requests = [*requests, Request(CPU)]
     elif cpu_forbidden:

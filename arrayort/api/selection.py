@@ -36,7 +36,7 @@ _ACCELERATOR = {
 def selected_devices(
     policy: OrtExecutionProviderDevicePolicy | Delegate, model_metadata: dict[str, str]
 ) -> list[OrtEpDevice]:
-    """In order of priority. A named policy takes one accelerator of its kind, then one plugin for the processor."""
+    """Devices in order of priority. A named policy picks one accelerator of its kind, then one plugin for the CPU."""
     if callable(policy):
         devices = get_ep_devices()
         with blaming("the provider selection delegate"):

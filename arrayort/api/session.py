@@ -84,7 +84,7 @@ class InferenceSession(Description):
         stored, model = open_model(path_or_bytes, load_settings(options), _may_have_plugins(requests, options))
         self._interface = Interface(model.inputs, model.overridable, model.outputs)
         self._metadata = model.metadata
-        # These, like `_providers`, are private in ONNX Runtime too, but many programs read them.
+        # These names, and `_providers`, are private in ONNX Runtime too, but many programs read them.
         self._model_path = None if stored.path is None else str(stored.path)
         self._inputs_meta, self._outputs_meta = self.get_inputs(), self.get_outputs()
         self._model_meta, self._sess_options = self.get_modelmeta(), self.get_session_options()
@@ -107,7 +107,7 @@ class InferenceSession(Description):
         )
         sizes = node_sizes(model.graph)
         self._engine = Engine(stored, model, providers, options, self._disabled, self._profiler)
-        # What is kept apart from the engine can still be asked of a closed session.
+        # These fields are copied out of the engine so that a closed session can still describe itself.
         self._requests, self._records = requests, self._engine.executable.records
         self._assignments, self._node_sizes, self._latest_profile = self._records.assignments, sizes, None
         self._provider_options = {active.name: dict(active.options) for active in providers}
@@ -118,12 +118,15 @@ class InferenceSession(Description):
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
     ) -> list[Any]:
-        """Any values of the main graph, or the outputs for None or []. Feeds are only read; results are new."""
+        """Computes the named values of the main graph, or the outputs for None or [].
+
+        Feeds are only read; results are new.
+        """
         engine = self._engine
         try:
             if run_options is None and (results := engine.shortcut(output_names, input_feed)) is not None:
                 return results
-        except Strayed:  # Its branches depend on the data, so later runs might do work twice as well.
+        except Strayed:  # The model's branches depend on the data, so drop the shortcut: it would often run in vain.
             engine.shortcut, engine.may_have_shortcut = no_shortcut, False
         feeds = engine.feeds.checked(input_feed)
         if output_names is None:
@@ -205,7 +208,7 @@ class InferenceSession(Description):
         self._start(stored, stored.load(), requests)
 
     def close(self) -> None:
-        """Frees the weights and closes the providers. Runs that have begun end first; it does not wait for them."""
+        """Frees the weights and closes the providers, once any runs in progress have ended. Does not wait for them."""
         engine, self._engine = self._engine, cast(Engine, ClosedEngine())
         if type(engine) is Engine:
             engine.close()
@@ -231,7 +234,7 @@ class InferenceSession(Description):
         vars(self).update(state["attributes"])
 
     def profile(self, feeds: Mapping[str, Any], runs: int = 10) -> Profile:
-        """Times `runs` runs, after one that compiles the kernels. It needs no option, and writes no file."""
+        """Times `runs` runs, after a first run that compiles the kernels. Needs no option, and writes no file."""
         if runs < 1:
             raise ValueError(f"runs must be 1 or more, not {runs}")
         self.run(None, feeds)
@@ -258,7 +261,7 @@ class InferenceSession(Description):
         self._fallback = False
 
     def get_tuning_results(self) -> list[dict[str, Any]]:
-        """None: no provider tunes itself as it runs."""
+        """An empty list: no provider tunes itself as it runs."""
         return []
 
     def set_tuning_results(self, results: Sequence[Mapping[str, Any]], *, error_on_invalid: bool = False) -> None:
@@ -285,7 +288,7 @@ def _implied_requests(options: SessionOptions, metadata: ModelMetadata) -> list[
 
 
 def _may_have_plugins(requests: Sequence[Request], options: SessionOptions) -> bool:
-    """Asked before the model is loaded, so a selection policy, which reads the model's metadata, counts as a yes."""
+    """Whether a plugin may be among the providers. A selection policy counts as a yes, as it needs the loaded model."""
     if not (requests := requests or added_requests(options)) and selection_policy(options) is not None:
         return True
     return any(request.name not in BUILT_IN for request in requests or default_requests())

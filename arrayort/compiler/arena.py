@@ -1,4 +1,4 @@
-"""Where a recording's intermediate values lie: in one block of memory, whose cells they take turns to use."""
+"""The arena: one block of memory for a recording's intermediate values. Buffers take turns to use its cells."""
 
 from collections.abc import Sequence
 from heapq import heappop, heappush
@@ -8,16 +8,16 @@ import numpy as np
 from arrayort.array.protocol import Array
 
 ALIGNMENT = 64
-# A buffer does not take over a cell this many times its size, which a larger one may soon need.
+# A buffer does not take a cell that is this many times larger than itself: a larger buffer may soon need the cell.
 _MOST_SLACK = 8
 _CANDIDATES = 32
 _LEAST_LODGER_BYTES = 1 << 20
 
 
 def share_cells(sizes: Sequence[int], lifetimes: Sequence[Sequence[int]]) -> list[int]:
-    """A cell of the arena for each buffer, given in order of first use, shared only by those that never meet.
+    """Assigns each buffer a cell of the arena. Buffers come in order of first use.
 
-    So the plan holds for any sizes, and these only guide it.
+    Buffers share a cell only if their lifetimes do not overlap, so the assignment stays valid for any sizes.
     """
     cells: list[int] = []
     capacities: list[int] = []
@@ -26,7 +26,7 @@ def share_cells(sizes: Sequence[int], lifetimes: Sequence[Sequence[int]]) -> lis
     for size, (first, last) in zip(sizes, lifetimes, strict=True):
         while endings and endings[0][0] < first:
             free.append(heappop(endings)[1])
-        # The latest freed, which are the likeliest to be in cache.
+        # Prefer the cells that were freed last, which are the likeliest to be in the processor's cache.
         candidates = [cell for cell in free[: -_CANDIDATES - 1 : -1] if capacities[cell] <= _MOST_SLACK * size]
         if candidates:
             cell = min(candidates, key=lambda cell: (capacities[cell] < size, abs(capacities[cell] - size)))
@@ -41,9 +41,10 @@ def share_cells(sizes: Sequence[int], lifetimes: Sequence[Sequence[int]]) -> lis
 
 
 def lodge_cells(capacities: Array, last_uses: Array, sizes: Sequence[int], first_uses: Sequence[int]) -> dict[int, int]:
-    """Large cells that can lie in a result's block, as they are done with before the result is first written.
+    """Finds large cells that can borrow a result's block, because their last use precedes the result's first write.
 
-    Gives the number of a block by cell. `capacities` and `last_uses` describe the cells, and the others the blocks.
+    Returns a block's number for each such cell. `capacities` and `last_uses` describe the cells; `sizes` and
+    `first_uses` describe the blocks.
     """
     hosts: dict[int, int] = {}
     for cell in sorted(np.flatnonzero(capacities >= _LEAST_LODGER_BYTES).tolist(), key=lambda cell: -capacities[cell]):

@@ -18,7 +18,7 @@ from arrayort.compiler.tracer import Tracer
 
 
 class Script(NamedTuple):
-    """The groups of a region in order, with the slots that it reads and writes."""
+    """A region's groups in running order, with the slots that the region reads and writes."""
 
     groups: Sequence[Group]
     inputs: Sequence[int]
@@ -26,16 +26,16 @@ class Script(NamedTuple):
 
 
 class _Call(NamedTuple):
-    """Stands for all equal groups whose arguments were the same variables. A variable holds `Facts`."""
+    """One entry for all equal groups that take the same variables. A variable is the index of a value's `Facts`."""
 
     group: Group
     arguments: tuple[int, ...]
-    fragment: int  # Calls whose arguments turned out equal share it, and so share the variables of their results.
+    fragment: int  # The fragment's number. Calls with equal arguments share a fragment, and its result variables.
     structure: Structure
 
 
 class _Start(NamedTuple):
-    """Where a fragment's share begins in the joined words and numbers of all fragments, and among the variables."""
+    """Where one fragment's entries begin in three joined lists: all fragments' words, numbers and result variables."""
 
     word: int
     number: int
@@ -82,7 +82,10 @@ class Blueprint:
         self._pointers, self._pointed = _integers(draft.pointers), _integers(draft.pointers.values())
 
     def recording(self, inputs: Sequence[Facts], tracer: Tracer) -> Recording | None:
-        """None if these inputs do not fit: calls that were equal now differ, or one has another structure."""
+        """A recording for `inputs`, or None if the blueprint does not fit them.
+
+        The blueprint does not fit if calls that were equal now differ, or if a call's fragment has another structure.
+        """
         keys = list(map(_input_key, inputs))
         if [keys[first] for first in self._equal_inputs] != keys:
             return None
@@ -118,7 +121,7 @@ class Blueprint:
         pointer_places, result_places = places[self._pointed], places[self._outputs].tolist()
         table[self._pointers + 1] += pointer_places
 
-        unplaced: dict[int, Result] = {}  # By variable. Equal layers share one.
+        unplaced: dict[int, Result] = {}  # By variable. Equal layers share an entry.
 
         def result(variable: int, base: int, place: int) -> Result | Array:
             facts = variables[variable]
@@ -152,12 +155,15 @@ class Blueprint:
 
 
 def _input_numbers(inputs: Sequence[Facts], tracer: Tracer) -> list[int]:
-    """The first is 0, for buffers whose place no size changes."""
+    """A 0, for buffers whose place never changes, then each input's address if the input is taken by value."""
     return [0, *[0 if x.array is None else tracer.compiler.address_of(x.array) for x in inputs]]
 
 
 class _Draft:
-    """One walk over all groups. Variable 0 is an omitted input, and the region's inputs follow it."""
+    """Walks all groups once to collect a blueprint's tables.
+
+    Variable 0 is an omitted input, and the region's inputs are the next variables.
+    """
 
     def __init__(self, script: Script, inputs: Sequence[Facts], tracer: Tracer) -> None:
         self._tracer = tracer
@@ -171,19 +177,20 @@ class _Draft:
         self.starts: list[_Start] = []
         self._joined_words, self.numbers = 0, _input_numbers(inputs, tracer)
 
-        # By buffer. Its place is its fixed address plus the number at its source, or that number is its size.
+        # Three lists, indexed by buffer. A buffer lies at `addresses[b] + numbers[sources[b]]` from the base
+        # `bases[b]`. For a buffer that launches fill, `numbers[sources[b]]` is its size in bytes instead.
         self.bases = [INPUTS + number if x.array is None else ABSOLUTE for number, x in enumerate(inputs)]
         self.sources, self.addresses = list(range(1, 1 + len(inputs))), [0] * len(inputs)
         self.buffer_of = {slot: number for number, slot in enumerate(script.inputs)}
         self.variable_of[OMITTED], self.buffer_of[OMITTED] = 0, self._new_buffer(ABSOLUTE, 0)
         self.lifetimes: dict[int, list[int]] = {}
-        self.weights: list[Array] = []  # Those that the session keeps anyway.
-        self.prepared: list[Array] = []  # The others.
+        self.weights: list[Array] = []  # Arrays that the session keeps anyway.
+        self.prepared: list[Array] = []  # Arrays that only recordings keep alive.
 
-        self.words: list[int] = []  # For each word of the table, its position in the joined words.
-        self.pointers: dict[int, int] = {}  # Buffers by position in the table.
+        self.words: list[int] = []  # For each word of the table, its position among all fragments' joined words.
+        self.pointers: dict[int, int] = {}  # For each pointer's position in the table, the buffer that it points into.
         self.stretches: list[Stretch] = []
-        self.launches: list[int] = []  # The position of each in the table.
+        self.launches: list[int] = []  # The position of each launch in the table.
         for group in script.groups:
             self._add(group)
 

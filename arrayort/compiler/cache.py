@@ -11,8 +11,8 @@ import numpy as np
 from arrayort.array.protocol import Array
 
 _CACHE_BYTES = 16 << 20
-_LASTING_SHARE = 0.5  # Of those bytes.
-_BOOKKEEPING_BYTES = 400  # Of Python objects, for each array that an entry holds.
+_LASTING_SHARE = 0.5  # The share of the cache that lasting entries may fill.
+_BOOKKEEPING_BYTES = 400  # An estimate of the Python objects around each array that an entry holds.
 
 
 def _memory_owner(array: Any) -> Array:
@@ -24,7 +24,7 @@ def _memory_owner(array: Any) -> Array:
 
 
 class _Queue:
-    """The sizes of some entries, the oldest first."""
+    """The keys and sizes of cache entries, the oldest first."""
 
     def __init__(self) -> None:
         self._sizes: OrderedDict[Hashable, int] = OrderedDict()
@@ -49,7 +49,7 @@ class Cache:
         self._changing = threading.Lock()
 
     def add_weights(self, weights: Iterable[Array]) -> None:
-        """Entries are not charged for these."""
+        """The session keeps its weights anyway, so they do not count towards the size of an entry."""
         self._weights.update({id(owner): owner for owner in map(_memory_owner, weights)})
 
     def is_weight(self, array: Array) -> bool:
@@ -58,9 +58,9 @@ class Cache:
     def keep(
         self, key: Hashable, entry: object, arrays: Iterable[Array], extra_bytes: int = 0, *, lasts: bool = False
     ) -> None:
-        """`arrays` are all that the entry holds. When the cache is full, the oldest entries go.
+        """Stores `entry`, which holds `arrays`. When the cache is full, the oldest entries go.
 
-        An entry that `lasts` goes only for others of its kind, so that a stream of recordings leaves templates alone.
+        An entry that `lasts` is evicted only by other lasting entries, so many recordings cannot push templates out.
         """
         owners = {id(owner): owner.nbytes for owner in map(_memory_owner, arrays)}
         nbytes = sum([size for identity, size in owners.items() if identity not in self._weights])

@@ -34,12 +34,12 @@ def _require(trace: Trace, holds: Term, value: Term, refuse: Callable[[int], Non
 
 
 def _distinct(trace: Trace, term: Term) -> Term:
-    """Stored, as its reader needs it too, and without what broadcasting repeats."""
+    """The term without the elements that broadcasting repeats. Stores it, since the checked kernel reads it too."""
     return Leaf(trace.stored(term).distinct())
 
 
 def position_range(positions: Tensor) -> tuple[int, int]:
-    """The least and the greatest of a tensor that `arange` made."""
+    """The least and the greatest element of a tensor that `arange` made."""
     spans = [(size - 1) * stride for size, stride in zip(positions.shape, positions.strides, strict=True)]
     return positions.offset + sum([min(span, 0) for span in spans]), positions.offset + sum(
         [max(span, 0) for span in spans]

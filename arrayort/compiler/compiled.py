@@ -1,4 +1,4 @@
-"""The kernel of a claim on compiled nodes."""
+"""The callable that runs a provider's claim on compiled nodes."""
 
 from collections.abc import Callable, Sequence
 from time import perf_counter_ns
@@ -18,7 +18,7 @@ from arrayort.ops.control_flow import Cycle
 
 
 class _Plan:
-    """As a rule it is one region."""
+    """The regions and uncompiled operations that run a claim, in order. Usually there is just one region."""
 
     def __init__(
         self, stages: Sequence[Stage], staging: Staging, inputs: Sequence[int], earlier: "_Plan | None"
@@ -58,7 +58,7 @@ class CompiledKernel:
 
     @property
     def is_steady(self) -> bool:
-        """Whether it is one region, whose last two runs had the same forms and could be direct."""
+        """Whether the claim is one region that can be called directly, and whose last two runs had the same forms."""
         return isinstance(region := self._plan.run, Region) and region.is_steady
 
     def direct(self, inputs: Sequence[Array]) -> Direct | None:
@@ -75,7 +75,10 @@ class CompiledKernel:
         return region.latest_replay(inputs) if isinstance(region := self._plan.run, Region) else None
 
     def _run_around(self, stuck: Stuck, plan: _Plan, inputs: Sequence[Array]) -> list[Array]:
-        """The cuts are kept only if the run then succeeds, so that a bad input never slows later good ones."""
+        """Cuts the stuck group so that NumPy runs the operation which failed to trace, and runs again.
+
+        The cuts are kept only if the run then succeeds, so that a bad input never slows later good inputs.
+        """
         cuts = []
         while parts := self._staging.cut(stuck):
             cuts.append((parts, stuck))

@@ -18,12 +18,12 @@ from arrayort.graph.equality import operation_key
 from arrayort.graph.ir import Node, Value
 from arrayort.ops.registry import Kind, Type
 
-# Constant integers up to this count are taken by value. They are indices, which equal layers repeat.
+# Integer constants of up to this many elements are taken by value. They are usually indices, which equal layers repeat.
 _MOST_INDICES = 64
 
 
 class Compilation:
-    """Of nodes that can run as one step."""
+    """Groups the nodes of one claim, and builds the kernel that runs them."""
 
     def __init__(
         self, compiler: Compiler, nodes: Sequence[Node], selection: Selection, outputs: Sequence[Value]
@@ -51,7 +51,8 @@ class Compilation:
         definition, is_static = node.definition, node in self._selection.static
         with blaming(label := node.label):
             kernel = node.unbound()
-        # A user's operator may be defined again, and its results are checked against each node's own types.
+        # A custom operator's key includes its definition, which users may replace, and the node's output types, against
+        # which its results are checked.
         own = (definition, *[(y.dtype, y.shape) for y in node.outputs]) if definition.is_custom else None
         arguments = [self._argument(node, at, is_static) for at in range(len(node.inputs))]
         _let_go_of_weights(node)
@@ -88,19 +89,19 @@ class Compilation:
 
 
 def _place_in_group(node: Node) -> tuple[bool, bool]:
-    """A profile leaves out the views, and counts a group's arithmetic by the node that follows them."""
+    """Sorts views first, then the heavy node. A profile skips the views, and counts arithmetic by the next node."""
     return node.definition.kind is not Kind.VIEW, is_light(node)
 
 
 def _may_be_rehearsed(node: Node) -> bool:
-    """A user's `infer` rule spares the function from being called on made-up sizes."""
+    """False for a custom operator with an `infer` rule and unknown sizes: its function must not see made-up sizes."""
     if not node.definition.is_custom or node.definition.infer is None:
         return True
     return all(x.shape is not None and all(isinstance(size, int) for size in x.shape) for x in node.present_inputs)
 
 
 def _let_go_of_weights(node: Node) -> None:
-    """So that a load never holds many weights both as they were and as they are prepared."""
+    """Replaces the node's weights by empty stand-ins, so that each original can be freed once it has been packed."""
     weights = [node.input(position) for position in node.definition.weights]
     for position, weight in zip(node.definition.weights, weights, strict=True):
         if weight is not None and weight.constant is not None:

@@ -29,7 +29,7 @@ class Instruction(NamedTuple):
 
 
 class Expression(NamedTuple):
-    """The last instruction gives its value. It holds no size, so it serves all shapes."""
+    """Instructions in order; the last one gives the value. An expression holds no sizes, so it serves all shapes."""
 
     instructions: tuple[Instruction, ...]
 
@@ -45,7 +45,7 @@ class Expression(NamedTuple):
 class Formula(NamedTuple):
     expression: Expression
     shape: Shape
-    inputs: tuple[Tensor, ...] = ()  # Each of that shape.
+    inputs: tuple[Tensor, ...] = ()  # Each input has the formula's shape.
     numbers: tuple[
         int, ...
     ] = ()  # The bits of the constants that are passed at run time, so that layers share kernels.
@@ -56,11 +56,11 @@ class Formula(NamedTuple):
 
     @property
     def is_one_value(self) -> bool:
-        """Whether it computes nothing, and only passes on an input, a constant or a kernel's result."""
+        """Whether the formula computes nothing, and only passes on an input, a constant or a kernel's result."""
         return len(self.expression.instructions) == 1
 
     def viewed(self, shape: Shape, view: Callable[[Tensor], Tensor]) -> "Formula":
-        """`view` takes each input to `shape`."""
+        """The same formula on views of its inputs. `view` must give each input the new `shape`."""
         return Formula(self.expression, shape, tuple(map(view, self.inputs)), self.numbers)
 
     def reshape(self, shape: Shape) -> "Formula":
@@ -97,5 +97,5 @@ _COSTS = {
 
 
 def cost_of(name: str) -> int:
-    """Of an instruction, in additions."""
+    """The cost of an instruction, counted in additions."""
     return _COSTS.get(name, 1)

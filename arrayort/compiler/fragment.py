@@ -17,7 +17,7 @@ _MOST_COMPARED = 256
 
 
 class Facts(NamedTuple):
-    """What a recording knows of a value: always its form, and its elements too if no run changes them."""
+    """What a recording knows of a value: always its form, and also its elements if no run changes them."""
 
     form: Form
     array: Array | None = None
@@ -29,18 +29,21 @@ class Facts(NamedTuple):
 
 
 class Structure(NamedTuple):
-    """All of a fragment that does not change with its sizes. Buffers are numbered: the arguments', then its own."""
+    """The part of a fragment that does not change with sizes.
+
+    Buffers are numbered: first the arguments' buffers, then those that belong to the fragment.
+    """
 
     length: int
     pointers: tuple[tuple[int, int, int], ...]  # (position among the words, buffer, launch)
-    buffers: tuple[Any, ...]  # For each of its own: FILLED, CONSTANT, or the use of weights that gives it.
-    results: tuple[int, ...]  # The buffer of each.
-    starts: tuple[int, ...]  # The position of each launch.
-    answers: tuple[tuple[Use, Hashable], ...]  # It serves the groups whose weights give these.
+    buffers: tuple[Any, ...]  # For each of the fragment's own buffers: FILLED, CONSTANT, or the `Use` that prepares it.
+    results: tuple[int, ...]  # The buffer of each result.
+    starts: tuple[int, ...]  # The position of each launch among the words.
+    answers: tuple[tuple[Use, Hashable], ...]  # A group may share the fragment if its weights give these answers.
 
 
 class Summary(NamedTuple):
-    """For people: the kind of kernel, and the shapes of the group's lead."""
+    """For explanations and profiles: the kind of kernel, and the shapes of the group's lead operation."""
 
     kernel: str
     input_shapes: Sequence[Shape | None] = ()
@@ -77,9 +80,9 @@ class Fragment:
         self.structure = Structure(
             len(recorder.words), pointers, buffers, outputs, tuple(recorder.starts), tuple(answers.items())
         )
-        self.bare_words, self.kernels = recorder.words, recorder.kernels  # The words lack the kernels' addresses.
+        self.bare_words, self.kernels = recorder.words, recorder.kernels  # `bare_words` lacks the kernels' addresses.
         self.constants = [buffer.constant for buffer in own if buffer.constant is not None]
-        # For each of its own buffers: a constant's address, or else the bytes to fill.
+        # For each of the fragment's own buffers: the address if it is a constant, and else its size in bytes.
         self.numbers = [buffer.nbytes if buffer.constant is None else address_of(buffer.constant) for buffer in own]
         self.results = [Facts(y.form) for y in results]
         self.scratch_bytes, self.most_tasks = recorder.scratch_bytes, recorder.most_tasks
@@ -87,7 +90,7 @@ class Fragment:
 
     @cached_property
     def words(self) -> Array:
-        """Compiles the kernels."""
+        """The launches, with the kernels' addresses filled in. Compiles any kernel that is new."""
         words = np.array(self.bare_words, np.int64)
         for position, address in self.kernels:
             words[position] = address()
@@ -95,12 +98,12 @@ class Fragment:
 
     @property
     def pending_kernels(self) -> list[Callable[[], int]]:
-        """Those whose addresses `words` has yet to ask for."""
+        """The kernels that `words` will compile when it is first read."""
         return [] if "words" in vars(self) else [kernel for _, kernel in self.kernels]
 
     @staticmethod
     def known(argument_count: int, results: Sequence[Array], address_of: Callable[[Array], int]) -> "Fragment":
-        """Of a static group. Its results are constants, and it launches nothing."""
+        """The fragment of a static group: the results are constants, and nothing is launched."""
         new = object.__new__(Fragment)
         new.structure, new.words = _known_structure(argument_count, len(results)), _NO_WORDS
         new.constants, new.numbers, new.results = [*results], [*map(address_of, results)], [*map(Facts.of, results)]
@@ -119,7 +122,7 @@ class Fragment:
         refusals: Sequence[tuple[int, int, Refusal]],
         summary: Summary,
     ) -> "Fragment":
-        """For a template, whose words have the kernels' addresses already."""
+        """A fragment from a template's results. `words` has the kernels' addresses already."""
         new = object.__new__(Fragment)
         new.structure, new.words = structure, np.array(words, np.int64)
         new.constants, new.numbers, new.results = constants, numbers, results
@@ -128,7 +131,7 @@ class Fragment:
         return new
 
     def equals(self, other: "Fragment") -> bool:
-        """In all but the addresses of their constants."""
+        """Whether two fragments are the same, apart from the addresses of their constants."""
 
         def compared(x: Fragment) -> tuple[object, ...]:
             sizes = [size for size, kind in zip(x.numbers, x.structure.buffers, strict=True) if kind != CONSTANT]
@@ -139,12 +142,12 @@ class Fragment:
 
     @cached_property
     def replaced_arguments(self) -> set[int]:
-        """The weights that it reads only in a prepared form."""
+        """The numbers of the weight arguments that the fragment reads only in a prepared form."""
         _, pointers, buffers, results, *_ = self.structure
         prepared = {at for buffer in buffers if isinstance(buffer, Use) for at in buffer.arguments}
         return prepared.difference([buffer for _, buffer, _ in pointers], results)
 
 
 def content_key(array: Any, *, most_elements: float = _MOST_COMPARED) -> Hashable:
-    """Equal for equal arrays. Large ones are told by identity, which holds only while they live."""
+    """A key that is equal for equal arrays. A large array's key is its identity, valid only while it lives."""
     return (array.dtype, array.shape, array.tobytes()) if array.size <= most_elements else id(array)

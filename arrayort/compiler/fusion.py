@@ -14,14 +14,14 @@ from arrayort.compiler.tensor import POSITIONS, Tensor, common_order
 from arrayort.compiler.terms import Deferred, Gathered, Known, Leaf, Mapped, Term, Viewed, evaluated
 from arrayort.compiler.writing import Blocked, FormulaWriter
 
-_CHEAP = 8  # Additions that cost less than storing a value and reading it back.
+_CHEAP = 8  # Computing up to this many additions again costs less than storing a value and reading it back.
 _COSTLY = _CHEAP + 1
-# NumPy computes a term of up to this many elements while recording, if it can. That spares a kernel.
+# A term of up to this many elements that is known while recording is computed by NumPy, which spares a kernel.
 MOST_FOLDED = 1 << 17
 
 
 def stored(recorder: Recorder, term: Term, in_c_order: bool = False) -> Tensor:
-    """Records what computes the term, unless that is done already."""
+    """The tensor that holds the term. Records the launches that compute it, unless that is done already."""
     tensor = term.tensor
     if tensor is None:
         tensor = term.tensor = _computed(recorder, term, in_c_order)
@@ -31,7 +31,7 @@ def stored(recorder: Recorder, term: Term, in_c_order: bool = False) -> Tensor:
 
 
 def fused(recorder: Recorder, *terms: Term) -> FormulaWriter:
-    """The writer of a formula that has computed `terms`, which have one shape."""
+    """A writer whose formula computes `terms`, which all have one shape."""
     return _written(recorder, terms, takes_deferred=False)
 
 
@@ -73,7 +73,7 @@ def _computed(recorder: Recorder, term: Term, in_c_order: bool) -> Tensor:
 
 
 def _epilogue(writer: FormulaWriter) -> Formula | None:
-    """Hand kernels read their epilogue's inputs from memory."""
+    """The writer's epilogue, with any `arange` inputs stored, since hand kernels read inputs only from memory."""
     epilogue = writer.epilogue()
     return epilogue and epilogue.viewed(epilogue.shape, lambda x: _in_memory(x) if x.buffer is POSITIONS else x)
 
@@ -90,17 +90,20 @@ def _written(recorder: Recorder, terms: Sequence[Term], takes_deferred: bool) ->
 
 
 class _Reading:
-    """How a kernel reads a term."""
+    """How one kernel reads a term: how often, whether broadcast, and through which views."""
 
     __slots__ = ("count", "is_repeated", "views")
 
     def __init__(self) -> None:
         self.count, self.is_repeated = 0, False
-        self.views: set[Term | None] = set()  # The nearest view above it, on each way down.
+        self.views: set[Term | None] = set()  # On each path from a root down to the term, the nearest view.
 
 
 def _to_store(roots: Sequence[Term], takes_deferred: bool) -> list[Term]:
-    """Walks down from the roots, and meets each term after all its readers within the kernel."""
+    """The terms that must be stored before one kernel can compute `roots`.
+
+    Walks down from the roots, and visits each term after all the terms in the kernel that read it.
+    """
     readings = {root: _Reading() for root in roots}
     waiting = sorted((-root.serial, root) for root in readings)
     chosen: list[Term] = []
@@ -118,7 +121,7 @@ def _to_store(roots: Sequence[Term], takes_deferred: bool) -> list[Term]:
             else:
                 has_deferred = True
             continue
-        is_expanded = isinstance(term, Viewed) and term.view.repeats  # Its source is the one to store.
+        is_expanded = isinstance(term, Viewed) and term.view.repeats  # Store such a view's source, not the view.
         if is_recomputed and not is_expanded and _cost(term, set()) > _CHEAP:
             chosen.append(term)
             continue
@@ -143,7 +146,7 @@ def _is_broadcast(operand: Term, reader: Term) -> bool:
 
 
 def _cost(term: Term, seen: set[Term]) -> int:
-    """Of computing one element in line."""
+    """The cost of computing one element of the term inside another kernel, in additions."""
     if term in seen:
         return 0
     seen.add(term)

@@ -7,13 +7,13 @@ from arrayort.compiler.untraceable import Untraceable, check_dtype
 from arrayort.graph.ir import Node, Value
 from arrayort.ops.registry import Kind
 
-# Bounds what one new shape traces again, and how much of a profile one line covers.
+# In nodes. Bounds how much is traced again for a new shape, and how much one line of a profile covers.
 _LARGEST_GROUP = 32
 _MOST_POSITIONS = 64
 
 
 def is_light(node: Node) -> bool:
-    """Whether its work is small beside reading its operands, so that it should join a neighbour's kernel."""
+    """Whether the node's work is small beside reading its operands, so that it should join a neighbour's kernel."""
     return node.definition.kind in (Kind.ELEMENTWISE, Kind.VIEW) or node.definition.is_light
 
 
@@ -33,7 +33,7 @@ class Selection:
                 self.static.add(node)
             elif reason := self._refusal(node):
                 self.reasons[node] = reason
-        wanted: set[Value] = set()  # By value, though they come from data.
+        wanted: set[Value] = set()  # Values that come from data, but that some node needs as Python values.
         for node in reversed(nodes):
             if node not in self.static and not wanted.isdisjoint(node.outputs) and _counts_positions(node):
                 self.reasons.setdefault(node, "another node takes its result as a Python value")
@@ -42,7 +42,7 @@ class Selection:
         self.compiled = [node for node in nodes if node not in self.reasons]
 
     def is_known(self, value: Value) -> bool:
-        """Whether the shapes of a run decide it."""
+        """Whether the value follows from constants and the inputs' shapes alone."""
         return value.constant is not None or value.producer in self.static
 
     def _is_static(self, node: Node) -> bool:
@@ -82,9 +82,10 @@ def _counts_positions(node: Node) -> bool:
 def groups_of(
     nodes: Sequence[Node], static: Collection[Node], outputs: Iterable[Value], takes_epilogue: Callable[[Node], bool]
 ) -> list[list[Node]]:
-    """`nodes` are one region's, in order. A group has at most one node that is not light.
+    """Splits one region's `nodes`, given in order, into groups. A group has at most one node that is not light.
 
-    Light nodes join the node that they follow, as its epilogue. The rest then join the node that they lead to.
+    First, light nodes join the node that they follow, as its epilogue. The remaining light nodes then join the node
+    that reads them.
     """
     position, needed = {node: at for at, node in enumerate(nodes)}, set(outputs)
     group_of = {node: [node] for node in nodes}
@@ -94,7 +95,8 @@ def groups_of(
         has_heavy = not all(map(is_light, group))
         candidates = {producer for node in group for producer in node.producers if producer in position} - set(group)
         while candidates:
-            candidates.remove(last := max(candidates, key=position.__getitem__))  # So that its readers are decided.
+            # The latest first, so that a node's readers have been placed before the node.
+            candidates.remove(last := max(candidates, key=position.__getitem__))
             other = group_of[last]
             is_heavy = not all(map(is_light, other))
             if last in static or other[-1] is not last or (is_heavy and has_heavy):
@@ -113,7 +115,7 @@ def groups_of(
         for node in reversed(nodes):
             if node not in static and group_of[node][-1] is node and (is_light(node) or not follows_only):
                 absorb(node, follows_only)
-    # A group goes with its last node. Nothing else reads the others, so they can wait.
+    # A group runs at the position of its last node. Only the group reads its earlier nodes, so they can wait.
     return [group_of[node] for node in nodes if group_of[node][-1] is node]
 
 

@@ -19,12 +19,12 @@ from arrayort.limits import check_shape, check_size
 
 
 class Index(NamedTuple):
-    """The views come first. The terms then index those axes of the views' result."""
+    """A parsed index. `views` are applied first; then `terms` index the `axes` of the result."""
 
     views: list[View]
     axes: Shape
     terms: list[Term]
-    is_split: bool  # Slices stand between the terms, so the axes that they give come first.
+    is_split: bool  # Slices stand between the terms, so NumPy puts the indexed axes first in the result.
 
 
 def _without_masks(trace: Trace, items: Sequence[Any]) -> list[Any]:
@@ -86,7 +86,7 @@ def _from_front(indices: Array, size: int, dtype: DType) -> Array:
 
 
 def _usable(trace: Trace, index: Term, size: int) -> Term:
-    """Checked. One that is known while recording is also counted from the front."""
+    """Checks an index term. If its values are known while recording, negative values are also made positive."""
     check_indices(trace, index, size)
     positions = index.tensor
     if positions is not None and positions.buffer is POSITIONS and position_range(positions)[0] >= 0:
@@ -99,7 +99,7 @@ def _usable(trace: Trace, index: Term, size: int) -> Term:
 
 
 def gathered(trace: Trace, source: Term, index: Index) -> Gathered:
-    """`source` has had the index's views."""
+    """Indexes `source` by the index's terms. The index's views must have been applied to `source` already."""
     picked = broadcast_shapes(*[term.shape for term in index.terms])
     others = [axis for axis in range(len(source.shape)) if axis not in index.axes]
     first = 0 if index.is_split else index.axes[0]

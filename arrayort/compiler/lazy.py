@@ -35,7 +35,7 @@ def _operator(function: str, *, swapped: bool = False) -> Any:
 
 
 def _operators(function: str) -> tuple[Any, Any, Any]:
-    """Plain, reflected and in place."""
+    """The plain, reflected and in-place methods for one operator, such as `+`."""
 
     def in_place(self: LazyArray, other: Any) -> LazyArray:
         result = maps.apply(self.xp.trace, function, self.term, self.xp.operand(other))
@@ -65,7 +65,7 @@ class LazyArray:
 
     @property
     def term(self) -> Term:
-        """Its elements as they are now."""
+        """The array's present elements, after any writes through other views of the same contents."""
         if self._version != self._contents.version:
             self._term, self._version = self._contents.term, self._contents.version
             for view in self._views:
@@ -73,7 +73,7 @@ class LazyArray:
         return self._term
 
     def tensor(self, *, in_c_order: bool = False) -> Tensor:
-        """For overrides: stores the array."""
+        """For overrides: computes the array into memory, and returns where it lies."""
         return self.xp.trace.stored(self.term, in_c_order)
 
     def _new(self, term: Term) -> LazyArray:
@@ -126,7 +126,7 @@ class LazyArray:
             raise Untraceable(f"it calls NumPy's {ufunc.__name__}")
         return getattr(self.xp, ufunc.__name__)(*operands)
 
-    # Values are at hand only if they follow from shapes and attributes.
+    # Reading values, which works only if they follow from shapes and attributes.
 
     def to_host(self) -> Array:
         if self.term.known is not Known.WHEN_RECORDED:

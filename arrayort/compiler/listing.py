@@ -14,11 +14,11 @@ class _Line(NamedTuple):
 
 
 class Listing:
-    """Its text holds only integers and names of its own making. Any other object is bound to such a name."""
+    """The text holds only integers and generated names. Any other object is bound to a generated name."""
 
     def __init__(self) -> None:
         self.bound: dict[str, Any] = {}
-        self.symbols: dict[str, Any] = {}  # By expression, so that each is computed once.
+        self.symbols: dict[str, Any] = {}  # By expression, so that each expression is computed once.
         self._lines: list[_Line] = []
         self._names: dict[int, str] = {}
         self._guards: set[str] = set()
@@ -36,7 +36,10 @@ class Listing:
         return name
 
     def assign(self, expression: str, may_fail: bool = False) -> str:
-        """Gives the variable. A line that may fail is kept even if nothing reads it, as a trace would fail too."""
+        """Adds a line, and returns the name of its variable.
+
+        A line that may fail is kept even if nothing reads it, because an ordinary trace would fail there too.
+        """
         self._append(_Line(variable := f"v{len(self._lines)}", expression, may_fail))
         return variable
 
@@ -54,7 +57,7 @@ class Listing:
             raise RuntimeError("a symbol has outlived its trace")
 
     def function(self, parameters: Sequence[str], result: str) -> Callable[..., Any]:
-        """It returns None if a guard fails."""
+        """Compiles the listing into a function that returns `result`, or None if a guard fails."""
         self._check_open()
         needed, body = set(_VARIABLE.findall(result)), [f"return {result}"]
         for variable, expression, may_fail in reversed(self._lines):
@@ -66,7 +69,7 @@ class Listing:
         return namespace.pop("template")
 
     def close(self) -> None:
-        """From now on its symbols raise errors, so one that was kept by mistake cannot pass for a number."""
+        """Makes the listing's symbols raise errors, so that a symbol kept by mistake cannot pass for a number."""
         self._is_closed = True
         self.symbols.clear()
         self._guards.clear()

@@ -32,7 +32,7 @@ _COMPARISONS = {"less": operator.lt, "less_equal": operator.le, "equal": operato
 
 @cache
 def _signature(function: str, *given: Any) -> tuple[DType, ...]:
-    """The operands' one type, and the result's."""
+    """The dtype to which NumPy casts the operands of `function`, and the dtype of its result."""
     *operands, result = getattr(np, function).resolve_dtypes((*given, None))
     if len(set(operands)) > 1:
         raise Untraceable(f"kernels have no {function} of {' and '.join(map(str, operands))}")
@@ -75,7 +75,7 @@ def apply(trace: Trace, function: str, *operands: Operand) -> Term:
 
 
 def _beyond_range(function: str, dtype: DType, a: Operand, b: Operand) -> Term | None:
-    """NumPy compares an integer array with any Python integer, even one that its type cannot hold."""
+    """The constant outcome of comparing with a Python integer that `dtype` cannot hold, as NumPy allows; else None."""
     lowest, highest = limits(dtype)
     if all(isinstance(x, Term) or lowest <= x <= highest for x in (a, b)):
         return None

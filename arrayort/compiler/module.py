@@ -34,7 +34,8 @@ _METHODS = (
 _SYNONYMS = {"absolute": "abs", "true_divide": "divide", "mod": "remainder", "pow": "power"}
 _SWAPPED = {"greater": "less", "greater_equal": "less_equal"}
 _SCATTERS = {"add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}
-_LONGEST_SCATTERED_CHAIN = 64  # The mean number of float32 updates to one element. More are added in float64.
+# If an element gets more float32 updates than this on average, they are added in float64.
+_LONGEST_SCATTERED_CHAIN = 64
 
 
 def _shape(given: Any) -> Shape:
@@ -47,7 +48,7 @@ def _shape(given: Any) -> Shape:
 class LazyModule:
     def __init__(self, trace: Trace, overrides: Mapping[Any, Callable[..., Any]], weights: WeightUses) -> None:
         self.trace, self.overrides, self._weights = trace, overrides, weights
-        self.recorder: Any = trace.recorder  # The provider's own class, which its overrides know.
+        self.recorder: Any = trace.recorder  # The provider's subclass of Recorder, which its overrides rely on.
         self.must_be_exact = False  # The node's result feeds a comparison, a rounding or a cast.
 
     def __getattr__(self, name: str) -> Any:
@@ -231,7 +232,7 @@ class LazyModule:
         return out
 
     def used(self, kernel: str) -> None:
-        """Names an override's kernel, for people."""
+        """Records the name of an override's kernel, for explanations."""
         self.trace.kernels.append(kernel)
 
     def deferred(self, kernel: str, shape: Shape, dtype: DType, finish: Callable[[Formula], Tensor]) -> LazyArray:
@@ -243,7 +244,7 @@ class LazyModule:
         return LazyArray(self, self.trace.bounded(Deferred(shape, dtype, finish)))
 
     def as_epilogue(self, function: Callable[[Any], Any], shape: Shape, dtype: DType) -> Formula | None:
-        """An elementwise function of values that a kernel holds only in passing. None if it does anything more."""
+        """`function` as an epilogue for values that a kernel never stores. None unless `function` is elementwise."""
 
         def stored_after_all(epilogue: Formula) -> Tensor:
             raise _NeedsMemory
@@ -258,11 +259,11 @@ class LazyModule:
         return all(x is None or x.term.known is not Known.WHEN_RUN for x in arrays)
 
     def holds(self, *tables: Array) -> None:
-        """These live as long as the session, so recordings are not charged for them."""
+        """Declares arrays that live as long as the session, so that they do not count towards the cache's bound."""
         self._weights.store.on_kept(tables)
 
     def answer(self, question: Callable[..., Hashable], *weights: LazyArray | None) -> Any:
-        """`question` of the weights' NumPy arrays. Groups share a fragment only if their answers are equal."""
+        """Calls `question` on the weights' NumPy arrays. Groups share a fragment only if they get equal answers."""
         return self._weights.answer(question, _terms(weights))
 
     def prepared(self, function: Callable[..., Any], *arrays: LazyArray | None, **settings: Hashable) -> Tensor:
@@ -272,7 +273,7 @@ class LazyModule:
         return function(self, *arrays, **settings)
 
 
-# The primitives that the protocol has no name for.
+# Overrides that every compiling provider has: primitives which the array protocol has no name for.
 COMMON_OVERRIDES: Mapping[Any, Callable[..., Any]] = {
     best_positions: LazyModule.best_positions,
     for_overwriting: LazyModule.for_overwriting,

@@ -13,7 +13,7 @@ OMITTED = 0  # The slot of an input that a node leaves out.
 
 
 class Role(Enum):
-    """What a recording depends on, of one argument."""
+    """What a recording depends on: only an argument's form, or its values too."""
 
     FORM = auto()
     VALUE = auto()
@@ -28,27 +28,27 @@ class Argument(NamedTuple):
 class Operation(NamedTuple):
     """One node. Values pass between operations through numbered slots."""
 
-    key: int  # Equal for equal functions, throughout a session.
-    kernel: Callable[..., Sequence[Any]]  # Of `(xp, *inputs)`.
+    key: int  # Equal, within a session, for operations that compute the same function.
+    kernel: Callable[..., Sequence[Any]]  # Called as `kernel(xp, *inputs)`.
     arguments: Sequence[Argument]
     outputs: Sequence[int]
     label: str
     note: Note
-    position: int = 0  # Among the nodes of its claim.
+    position: int = 0  # The node's position among the nodes of its claim.
     host_inputs: Container[int] = ()
-    is_static: bool = False  # It computes on shapes and constants only, so NumPy runs it while recording.
+    is_static: bool = False  # The node computes on shapes and constants only, so NumPy runs it while recording.
     is_light: bool = False
     is_view: bool = False
-    must_be_exact: bool = False  # Its result feeds a comparison, a rounding or a cast.
+    must_be_exact: bool = False  # The result feeds a comparison, a rounding or a cast.
     may_be_rehearsed: bool = True
-    is_custom: bool = False  # A user's code, which is never shown symbols.
+    is_custom: bool = False  # A user's code, which is never traced with symbols.
 
     @property
     def inputs(self) -> list[int]:
         return [argument.slot for argument in self.arguments]
 
     def on_numpy(self, *inputs: Any) -> Sequence[Any]:
-        """An input may be None in place of a constant."""
+        """Runs the operation on NumPy. Constants come from the operation's weights, so their inputs may be None."""
         given = [
             x if held.weight is None else held.weight.array for x, held in zip(inputs, self.arguments, strict=True)
         ]
@@ -68,7 +68,7 @@ class Group:
         exported: Container[int],
         number: Callable[[Hashable], int],
     ) -> None:
-        """`needed` has the slots that are read outside the group. Those that are `exported` are given in C order."""
+        """`needed` has the slots that are read outside the group. Slots in `exported` are produced in C order."""
         self.operations, self.is_static = operations, operations[0].is_static
         self.is_custom = any(operation.is_custom for operation in operations)
         self.lead = min(operations, key=lambda operation: (operation.is_light, operation.is_view))
@@ -95,7 +95,7 @@ class Group:
 
     @property
     def positions(self) -> range:
-        """Of the nodes that a profile charges for its time: the lead, and those that follow it in their claim."""
+        """The positions of the nodes that a profile charges for the group's time: the lead, and the nodes after it."""
         following = {operation.position for operation in self.operations if operation.position >= self.lead.position}
         whole = range(self.lead.position, self.lead.position + len(following))
         return whole if following == set(whole) else whole[:1]

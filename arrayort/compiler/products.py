@@ -16,7 +16,7 @@ from arrayort.limits import check_size, tensors_unlimited
 
 @overridable
 def matrix_product(xp: Any, a: LazyArray, b: LazyArray) -> LazyArray:
-    """Of stacks of matrices that broadcast, and have one type. Providers override it where a tiled kernel wins."""
+    """Multiplies stacks of matrices that broadcast and have one dtype. Providers override it with tiled kernels."""
     with tensors_unlimited():  # The terms of the sums are never stored.
         return (a[..., None] * b[..., None, :, :]).sum(-2, a.dtype)
 
@@ -31,7 +31,7 @@ def matmul(xp: Any, a: LazyArray, b: LazyArray) -> LazyArray:
 
 
 def _spelled_out(equation: str, ranks: Sequence[int]) -> tuple[list[str], str]:
-    """Each operand's letters and the result's, with digits and beyond for the axes of an ellipsis."""
+    """The letters of each operand and of the result, with a made-up letter for each axis that an ellipsis covers."""
     left, arrow, result = equation.replace(" ", "").partition("->")
     terms = left.split(",")
     spans = [rank - len(term) + 3 if "..." in term else 0 for term, rank in zip(terms, ranks, strict=True)]
@@ -54,13 +54,13 @@ def _diagonal(xp: Any, x: LazyArray, letters: str) -> tuple[LazyArray, str]:
 
 
 def _summed(x: LazyArray, letters: str, needed: str) -> tuple[LazyArray, str]:
-    """Over the axes that nothing else has."""
+    """Sums `x` over the axes whose letters are not in `needed`. Also returns the remaining letters."""
     axes = [axis for axis, letter in enumerate(letters) if letter not in needed]
     return x.sum(axes, x.dtype) if axes else x, "".join(letter for letter in letters if letter in needed)
 
 
 def _arranged(x: LazyArray, letters: str, order: str) -> LazyArray:
-    """With an axis of size 1 for each letter that it lacks."""
+    """Transposes `x` into `order`, with an axis of size 1 for each letter that `x` lacks."""
     moved = x.transpose([letters.index(letter) for letter in order if letter in letters]) if letters else x
     return moved[(*[slice(None) if letter in letters else None for letter in order], ...)]
 
@@ -87,7 +87,7 @@ def _contracted(xp: Any, a: LazyArray, left: str, b: LazyArray, right: str, need
 
 
 def einsum(xp: Any, equation: str, operands: Sequence[LazyArray]) -> LazyArray:
-    """Contracts a pair at a time: always the one that gives the smallest result."""
+    """Contracts two operands at a time, always choosing the pair that gives the smallest result."""
     if not isinstance(equation, str):
         raise Untraceable("it calls einsum without an equation")
     terms, result = _spelled_out(equation, [x.ndim for x in operands])

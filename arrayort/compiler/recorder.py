@@ -22,18 +22,20 @@ Fold: TypeAlias = Literal["add", "multiply", "maximum", "minimum", "argmax", "ar
 class Recorder(ABC):
     """The launches of one group, as a table of 64-bit words whose meaning is the provider's own."""
 
-    # A kernel that would cost more, in additions, is cut. This bounds the time to compile it, and its operands.
+    # A kernel that would cost more additions than this is split. That bounds its compile time and its operand count.
     most_extent = 400
 
     def __init__(self) -> None:
         self.words: list[int] = []
         self.starts: list[int] = []  # The position of each launch.
         self.pointers: list[tuple[int, Buffer, int]] = []  # (position, buffer, number of the launch)
-        self.kernels: list[tuple[int, Callable[[], int]]] = []  # (position, what compiles its kernel when needed)
-        self.refusals: dict[int, tuple[int, Refusal]] = {}  # By the position of the launch, with its `operation`.
-        self.operation = 0  # Which of the group's is being traced.
-        self.scratch_bytes = 0  # For each thread.
-        self.most_tasks = 0  # Of any one launch.
+        # (position, a function that compiles the kernel and returns its address)
+        self.kernels: list[tuple[int, Callable[[], int]]] = []
+        # By a launch's position: its operation's number and its refusal.
+        self.refusals: dict[int, tuple[int, Refusal]] = {}
+        self.operation = 0  # The number, within the group, of the operation that is being traced.
+        self.scratch_bytes = 0  # The scratch memory that each thread needs.
+        self.most_tasks = 0  # The largest number of tasks in any one launch.
 
     def write_pointer(self, x: Tensor) -> None:
         """Two words: linking fills in the number of a base address, and adds the buffer's place to the offset."""
@@ -48,26 +50,26 @@ class Recorder(ABC):
         return Tensor(self, Buffer(constant=array), *Form.of(array))
 
     def assign(self, out: Tensor, x: Tensor) -> Tensor:
-        """Moves bits, so all types of one size share a kernel."""
+        """Copies `x` into `out` as raw bits, so that all dtypes of one size share a kernel."""
         bits = np.dtype(f"u{x.dtype.itemsize}")
         self.map(out.reinterpreted(bits), reading(x.broadcast_to(out.shape).reinterpreted(bits)))
         return out
 
     def copy(self, x: Tensor) -> Tensor:
-        """In C order."""
+        """A copy of `x` in C order."""
         return self.assign(self.empty(x.shape, x.dtype), x)
 
     # The primitives. Any of their tensors may be empty.
 
     @abstractmethod
     def map(self, out: Tensor, formula: Formula) -> None:
-        """`out` may be one of the inputs, but overlaps none in any other way."""
+        """Writes the formula's values to `out`, which may be one of the inputs but overlaps no input otherwise."""
 
     @abstractmethod
     def reduce(self, fold: Fold, formula: Formula, axes: Shape, epilogue: Formula) -> Tensor:
-        """Over `axes`, which are not empty, and which the epilogue and the result keep with a size of 1.
+        """Folds the formula's values over `axes`, which are not empty. The epilogue and the result keep them at size 1.
 
-        A long sum stays accurate. A NaN wins among extremes, and the first among equals.
+        A long sum must stay accurate. Among extremes a NaN wins, and among equal extremes the first.
         """
 
     @abstractmethod
@@ -80,8 +82,8 @@ class Recorder(ABC):
 
     @abstractmethod
     def scatter(self, formula: Formula) -> None:
-        """The formula ends in a store. Where two positions reach one element, the later in C order comes last."""
+        """Runs a formula that ends in a store. If two positions write one element, the later in C order writes last."""
 
     @abstractmethod
     def check(self, formula: Formula, refusal: Refusal) -> None:
-        """The formula ends in a requirement."""
+        """Runs a formula that ends in a `require`. `refusal` raises the error if the requirement fails."""

@@ -1,4 +1,4 @@
-"""A recording: all the launches of a region for one set of input forms. It never changes."""
+"""A recording: all the launches of a region for one set of input forms. A recording never changes."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -19,7 +19,7 @@ class Stretch(NamedTuple):
     start: int
     stop: int
     fragment: int
-    labels: Sequence[str]  # Of its operations.
+    labels: Sequence[str]  # The labels of the group's operations, for errors.
 
 
 class Result(NamedTuple):
@@ -31,7 +31,7 @@ class Result(NamedTuple):
 
     @staticmethod
     def of(form: Form) -> "Result":
-        """As if its buffer lay at address 0."""
+        """A result of this form whose buffer lies at address 0."""
         size = form.dtype.itemsize
         offset = form.offset * size * all(form.shape)
         return Result(ABSOLUTE, offset, form.shape, tuple([stride * size for stride in form.strides]), form.dtype)
@@ -40,18 +40,18 @@ class Result(NamedTuple):
 class Recording(NamedTuple):
     table: Array
     stretches: Sequence[Stretch]
-    results: Sequence[Result | Array]  # One that is an array is known already.
+    results: Sequence[Result | Array]  # A result that is known while recording is given as an array.
     block_sizes: Sequence[int]
     input_count: int
     arena_bytes: int
     scratch_bytes: int  # For each thread.
     is_parallel: bool
-    constants: Sequence[Array]  # What the table points to, but for the weights.
+    constants: Sequence[Array]  # The arrays that the table points to, other than weights.
     weights: Sequence[Array]
-    refusals: Sequence[Mapping[int, tuple[int, Refusal]]]  # As each fragment has them.
+    refusals: Sequence[Mapping[int, tuple[int, Refusal]]]  # For each fragment, its `refusals`.
     summaries: Sequence[Summary]  # By fragment.
-    # For a device whose launches cannot follow the table by themselves.
+    # The fields below serve a device that cannot walk the table by itself.
     starts: Array  # The position of each launch.
     pointers: Array  # The position of each pointer.
-    pointer_places: Array  # Of the buffer of each pointer, from its base.
-    result_places: Sequence[int]  # Likewise for each result.
+    pointer_places: Array  # For each pointer, the offset of its buffer from its base.
+    result_places: Sequence[int]  # For each result, the offset of its buffer from its base.

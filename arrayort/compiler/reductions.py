@@ -24,17 +24,17 @@ _LONGEST_SEARCH = 2**31 - 1  # Kernels count positions in 32 bits.
 
 
 def total_type(dtype: DType) -> DType:
-    """Of a sum or a product, unless another is asked for."""
+    """The dtype in which NumPy sums or multiplies elements of `dtype` by default."""
     return UINT64 if dtype.kind == "u" else INT64 if dtype.kind in "bi" else dtype
 
 
 def _widened(trace: Trace, x: Term) -> Term:
-    """Kernels fold no booleans and no 16-bit floats."""
+    """Casts booleans and 16-bit floats to wider types, since reduction kernels take neither."""
     return cast(trace, x, UINT8 if x.dtype == BOOL else accumulator(x.dtype))
 
 
 def reduced(trace: Trace, fold: Fold, x: Term, axes: int | Sequence[int] | None, keepdims: bool) -> Term:
-    """The result has the type of `x`, unless it is a position."""
+    """The result has the dtype of `x`, except that argmax and argmin give int64."""
     rank, is_search = len(x.shape), fold.startswith("arg")
     over: Shape = tuple(range(rank)) if axes is None else normalize_axis_tuple(axes, rank)
     shape = tuple([1 if axis in over else size for axis, size in enumerate(x.shape)])
@@ -86,7 +86,7 @@ def scanned(trace: Trace, fold: Fold, x: Term, axis: int | None) -> Term:
 
 
 def best_positions(trace: Trace, x: Term, count: int, axis: int, largest: bool) -> Term:
-    """In order, and among equals the first."""
+    """The positions of the `count` best elements, best first. Among equal elements the earlier comes first."""
     axis = normalize_axis_index(axis, len(x.shape))
     if x.shape[axis] > _LONGEST_SEARCH:
         raise Untraceable("its axis is too long")

@@ -20,11 +20,11 @@ from arrayort.limits import largest_tensor, tensors_limited_to
 
 _MOST_BLUEPRINTS = 4
 _FACTS_BYTES, _SUMMARY_BYTES = 200, 400
-_form = attrgetter("dtype", "shape", "strides", "__class__")  # The class tells an Overwritable.
+_form = attrgetter("dtype", "shape", "strides", "__class__")  # The class shows whether an input is an Overwritable.
 
 
 def _has_form(x: Any, form: Any) -> bool:
-    """The stride of an axis of size 1 may differ."""
+    """Whether `x` has this dtype, shape, class and strides. Strides of axes of size 1 are ignored."""
     dtype, shape, strides, kind = form
     if type(x) is not kind or (x.dtype, x.shape) != (dtype, shape):
         return False
@@ -36,10 +36,11 @@ class Region:
         self.script, self._compiler, self._identity = script, compiler, object()
         by_value = {held.slot for group in script.groups for held in group.arguments if held.role is Role.VALUE}
         self._by_value = [position for position, slot in enumerate(script.inputs) if slot in by_value]
-        self._blueprints: list[Blueprint] = []  # The latest to fit comes first.
-        # Outside the cache's bound, so that a run too large for the cache is still recorded only once.
+        self._blueprints: list[Blueprint] = []  # The blueprint that fitted last comes first.
+        # The latest signature and replay. They are kept outside the cache, so that a recording too large for the cache
+        # is still made only once.
         self._latest: tuple[list[Hashable], Replay] | None = None
-        self._repeated: Replay | None = None  # The latest, if the run before it had the same.
+        self._repeated: Replay | None = None  # The latest replay, if the run before used it too.
 
     @property
     def is_steady(self) -> bool:
@@ -51,7 +52,7 @@ class Region:
         return latest[1] if latest and not self._by_value and all(map(_has_form, inputs, latest[0])) else None
 
     def __call__(self, *inputs: Array, clock: list[int] | None = None) -> list[Array]:
-        """Raises Stuck."""
+        """Raises Stuck if a group cannot be traced."""
         try:
             return self._replay(inputs)(inputs, clock)
         except (MemoryError, OverflowError) as error:  # From the arena and the table, which no one node owns.
@@ -59,7 +60,7 @@ class Region:
             raise attributed(error, f"the {self._compiler.name} kernels up to {last}") from error
 
     def timed(self, *inputs: Array) -> tuple[list[Array], list[Span]]:
-        """For profiles. It goes back to Python after each group."""
+        """Runs the region for a profile, returning to Python after each group to read the clock."""
         clock: list[int] = []
         results, recording = self(*inputs, clock=clock), self._replay(inputs).recording
         return results, [
@@ -82,7 +83,7 @@ class Region:
         return latest[1]
 
     def _record(self, key: Hashable, inputs: Sequence[Array]) -> Replay:
-        layouts = [*map(_form, inputs)]  # A decoder's many caches have one.
+        layouts = [*map(_form, inputs)]  # Many inputs may share a layout, as a decoder's caches do.
         distinct = {
             layout: Facts(Form.of(x), None, isinstance(x, OVERWRITABLE))
             for layout, x in dict(zip(layouts, inputs, strict=True)).items()

@@ -1,7 +1,7 @@
 """Traces a claim's groups at load, on guessed sizes. No kernel of theirs is compiled or run.
 
-It prepares the weights, so that their originals can go, and finds most definitions that do not compile. Whatever a
-wrong guess hides is done in the first run instead.
+The rehearsal prepares the weights, so that their originals can be freed, and finds most definitions that do not
+compile. Whatever a wrong guess hides is done in the first run instead.
 """
 
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,8 @@ from arrayort.ops.registry import Type
 
 _GUESSED_SIZE = 32  # Enough for the strides of most image models. The first axis is taken for a batch of 1.
 _MOST_BYTES = 64 << 20
-# A definition raises these for what lazy arrays lack. Any other error may come from a wrong guess.
+# A definition raises these errors when it needs something that lazy arrays lack. Other errors may come from a wrong
+# guess.
 _CERTAIN_CAUSES = (Untraceable, AttributeError, TypeError)
 
 
@@ -47,7 +48,7 @@ def rehearsed(stages: Sequence[Stage], staging: Staging, types: Mapping[int, Typ
         return facts
 
     def rehearse(group: Group) -> None:
-        """An unknown size that must fit a weight is likely to be one of that weight's own."""
+        """Tries the usual guess, then each size of the first weight, which an unknown size often has to match."""
         weights = [weight for weight in group.weights if weight and weight.is_droppable]
         for size in dict.fromkeys([_GUESSED_SIZE, *[size for weight in weights[:1] for size in weight.form.shape]]):
             with suppress(_Unknown, *ERRORS):

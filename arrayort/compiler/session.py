@@ -31,16 +31,19 @@ class Replay(Protocol):
     """
 
     recording: Recording
-    held_bytes: int  # Beside the recording's own, as for copies of its constants.
+    held_bytes: int  # Memory that the replay holds beyond the recording, such as copies of its constants.
 
     def __call__(self, inputs: Sequence[Array], clock: list[int] | None = None) -> list[Array]:
         """The inputs have the forms that were recorded. `clock` gets the time before and after each stretch."""
 
 
 class Compiler(ABC):
-    """A provider's subclass brings the kernels. A graph and the bodies within it share one."""
+    """One session's compiler, shared by the graph and the bodies within it.
 
-    name: str  # The first word of its kernels in explanations.
+    A provider's subclass brings the kernels.
+    """
+
+    name: str  # In explanations, the first word of each kernel's name.
     fallback = "numpy"  # In explanations: what runs a node that does not compile.
     overrides: Mapping[Any, Callable[..., Any]]
 
@@ -53,18 +56,21 @@ class Compiler(ABC):
         self._serials = count()
 
     def number(self, signature: Hashable) -> int:
-        """Equal for equal signatures, and quicker to hash."""
+        """A number that is equal for equal signatures, and quicker to hash."""
         return self._numbers.setdefault(signature, next(self._serials))
 
     def identity(self, constant: Value) -> int:
         return self._identities.setdefault(constant, next(self._serials))
 
     def takes_epilogue(self, node: Node) -> bool:
-        """If the node's kernel does not, the light nodes that follow it join the node that they lead to."""
+        """Whether the node's kernel can apply an epilogue.
+
+        If not, the light nodes after it join their reader instead.
+        """
         return True
 
     def eagerly(self, operation: Operation) -> Callable[..., Sequence[Any]]:
-        """What runs an operation that does not compile."""
+        """The function that runs an operation which does not compile."""
         return operation.on_numpy
 
     def to_host(self, value: Any) -> Array:
@@ -80,14 +86,14 @@ class Compiler(ABC):
 
     @abstractmethod
     def recorder(self, tables: dict[Hashable, Array]) -> Recorder:
-        """The recorders of one recording may keep constants for each other in `tables`."""
+        """A recorder for one group. The recorders of one recording may share constants through `tables`."""
 
     def load_kernels(self, kernels: Sequence[Any]) -> None:  # noqa: B027
-        """A chance to compile a recording's new kernels together, before each is asked for its address."""
+        """Lets a provider compile a recording's new kernels together, before each kernel is asked for its address."""
 
     @abstractmethod
     def replay(self, recording: Recording) -> Replay: ...
 
     @abstractmethod
     def address_of(self, array: Array) -> int:
-        """Where kernels find the array, for as long as it lives."""
+        """The address at which kernels find the array, valid for as long as the array lives."""

@@ -13,7 +13,7 @@ class Step(NamedTuple):
 def in_turn(
     steps: Sequence[Step], inputs: Sequence[int], outputs: Sequence[int], constants: Mapping[int, Any]
 ) -> Callable[..., list[Any]]:
-    """A value is freed after its last use. A slot that nothing fills holds None."""
+    """One function that runs `steps` in order. A value is freed after its last use; an unfilled slot holds None."""
     plan = [(*step, list[int]()) for step in steps]
     last_use = {slot: expired for _, read, written, expired in plan for slot in (*read, *written)}
     for slot in last_use.keys() - outputs:

@@ -14,7 +14,7 @@ Stage: TypeAlias = Group | Operation  # An operation on its own runs on NumPy.
 
 
 class Staging:
-    """Makes a claim's groups, and cuts them."""
+    """Builds a claim's groups, and cuts a group apart when one of its operations cannot be traced."""
 
     def __init__(
         self, compiler: Compiler, operations: Sequence[Operation], outputs: Sequence[int], exported: Collection[int]
@@ -28,7 +28,10 @@ class Staging:
         return Group(operations, needed, self._exported, self.compiler.number)
 
     def cut(self, stuck: Stuck) -> list[Stage] | None:
-        """What takes the place of a stuck group. None if NumPy cannot, since a weight is left only in prepared form."""
+        """The stages that replace a stuck group.
+
+        None if NumPy cannot run the operation, as its weight has been dropped.
+        """
         operations = stuck.group.operations
         if stuck.operation is None and len(operations) > 1:
             return [self.group([operation]) for operation in operations]
@@ -39,7 +42,7 @@ class Staging:
         return [*before, operations[at], *after]
 
     def joined(self, stages: Sequence[Stage]) -> Iterator[Script | Operation]:
-        """Neighbouring groups form a region, up to one that takes by value what the region computes."""
+        """Joins neighbouring groups into regions. A group that needs a computed result by value starts a new region."""
         groups: list[Group] = []
         computed: set[int] = set()
         for stage in stages:
@@ -63,7 +66,7 @@ class Staging:
         return Script(groups, [slot for slot in read if slot != OMITTED], outputs)
 
     def explain_cut(self, stages: Sequence[Stage], stuck: Stuck) -> None:
-        """Tells users of the operation that a cut has left uncompiled."""
+        """Notes, for `explain()`, why a cut has left an operation uncompiled."""
         cause = stuck.cause
         reason = str(cause) if isinstance(cause, Untraceable) else f"tracing it raised {type(cause).__name__}: {cause}"
         for stage in stages:

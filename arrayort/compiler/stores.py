@@ -1,4 +1,4 @@
-"""Writing into arrays. Terms never change, so a write gives an array's contents a new term, in memory of their own."""
+"""Writing into lazy arrays. Terms never change, so a write gives the array new memory and a new term."""
 
 from collections.abc import Sequence
 from math import prod
@@ -18,7 +18,7 @@ from arrayort.compiler.views import View
 
 
 class Contents:
-    """What an array shares with its views."""
+    """The elements that a lazy array shares with its views."""
 
     __slots__ = ("__weakref__", "_term", "_undo", "is_unset", "memory", "shape", "version")
 
@@ -28,14 +28,17 @@ class Contents:
         trace.contents.append(ref(self))
 
     def replace(self, term: Term, views: Sequence[View] = ()) -> None:
-        """`term` is what the reversible `views` show of the new contents."""
+        """Sets new contents. `term` is the new contents as seen through `views`, which must be reversible."""
         self._term, self._undo, self.version = term, views, self.version + 1
-        self.memory: Tensor | None = None  # Which only these contents may overwrite.
+        self.memory: Tensor | None = None  # Memory that only these contents may overwrite.
         self.is_unset = False
 
     @property
     def term(self) -> Term:
-        """The views are undone only on demand, since a needless reader would keep the term from fusing."""
+        """The present contents.
+
+        Views are undone only on demand, since a needless reader would keep the term from fusing.
+        """
         shapes = [self.shape, *[view.shape for view in self._undo]]
         for view, shape in reversed(list(zip(self._undo, shapes, strict=False))):
             self._term = viewed(self._term, view.reversed(shape))
@@ -57,7 +60,7 @@ def _reads(term: Term, buffer: Buffer, seen: set[Term]) -> bool:
 
 
 def through(x: Tensor, views: Sequence[View]) -> Tensor | None:
-    """None if the views would need a copy."""
+    """Applies `views` to `x`. None if one of the views would need a copy."""
     result: Tensor | None = x
     for view in views:
         result = result and view.of(result)
@@ -70,7 +73,10 @@ def laid_out(shape: Shape, order: Sequence[int] | None = None) -> Tensor:
 
 
 def _target(trace: Trace, contents: Contents, views: Sequence[View], guides: Sequence[Tensor]) -> Tensor:
-    """The memory to write to. Whatever else still needs its old elements is computed first."""
+    """The memory that a write through `views` goes to.
+
+    Other arrays that still need its old elements are stored first.
+    """
     recorder, memory, rank = trace.recorder, contents.memory, len(contents.shape)
     if memory is None or through(memory, views) is None:
         old = fused(recorder, contents.term)
@@ -100,14 +106,14 @@ def fitted(trace: Trace, value: Term, like: Shape, contents: Contents) -> Term:
 
 
 def _overlaps(formula: Formula, target: Tensor) -> bool:
-    """Whether the formula reads the target's memory anywhere but where it writes."""
+    """Whether the formula reads the target's memory anywhere but at the element being written."""
     gathers = [i.detail for i in formula.expression.instructions if i.name == "load"]
     reading = [number for number, x in enumerate(formula.inputs) if x.buffer is target.buffer]
     return any(number in gathers or formula.inputs[number].form != target.form for number in reading)
 
 
 def write(trace: Trace, contents: Contents, views: Sequence[View], value: Term) -> None:
-    """`value` has the shape of the views' result."""
+    """Assigns `value` to the part of `contents` that `views` select. `value` has the shape of that part."""
     if not value.size:
         return
     trace.count_operation()
@@ -126,7 +132,7 @@ def write(trace: Trace, contents: Contents, views: Sequence[View], value: Term) 
 
 
 def scatter(trace: Trace, contents: Contents, views: Sequence[View], index: Index, value: Term, how: str) -> None:
-    """`how` is an instruction that stores."""
+    """Writes `value` at the positions that `index` selects. `how` names a store instruction, such as "store_add"."""
     trace.count_operation()
     if memory := contents.memory:
 
@@ -143,7 +149,7 @@ def scatter(trace: Trace, contents: Contents, views: Sequence[View], index: Inde
 
 
 def concatenated(trace: Trace, parts: Sequence[Term], axis: int, shape: Shape) -> Term:
-    """The parts have one type."""
+    """The parts must all have the same dtype."""
     if (known := trace.folded(lambda *arrays: np.concatenate(arrays, axis), parts)) is not None:
         return known
     trace.count_operation()

@@ -1,8 +1,8 @@
 """Symbols: stand-ins for the numbers and arrays that change from one shape to the next.
 
-Each has a hint, its value in the trace at hand. Arithmetic adds a line to a listing. A comparison gives the hints'
-outcome, and adds a guard that later sizes give the same. Whatever needs the number itself, such as `range`, adds a
-guard that it stays the same. Symbols have no hash, so no cache can keep one.
+Each symbol has a hint: its value in the trace at hand. Arithmetic on symbols adds a line to a listing. A comparison
+returns the outcome for the hints, and adds a guard that later sizes give the same outcome. Code that needs the number
+itself, such as `range`, adds a guard that the number stays the same. Symbols have no hash, so no cache can keep one.
 """
 
 import operator
@@ -20,9 +20,9 @@ from arrayort.compiler.listing import Listing
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _LISTING: ContextVar[Listing | None] = ContextVar("listing", default=None)
-_MOST_LISTED = 256  # Elements of an array that each become a symbol.
+_MOST_LISTED = 256  # A function's result may be a list of up to this many elements, each of which becomes a symbol.
 _PLAIN_NUMBERS = (int, float, bool)
-# The right operand that leaves an integer as it is.
+# For each operator, the right operand that leaves an integer unchanged.
 _NEUTRAL = {"+": 0, "-": 0, "*": 1, "//": 1}
 _NEVER_FAILING = ("+", "-", "*", "&", "|", "^")
 
@@ -38,7 +38,7 @@ def symbolic_trace() -> Iterator[Listing]:
 
 
 def _arithmetic(sign: str, function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
-    """Plain and reflected."""
+    """The plain and the reflected method for one arithmetic operator."""
 
     def combined(listing: Listing, a: Any, b: Any) -> Any:
         a, b = _settled(a), _settled(b)
@@ -75,7 +75,7 @@ def _comparison(sign: str, function: Callable[[Any, Any], bool]) -> Any:
         if (are_integers and self.name == right) or (self.is_pinned and type(_settled(other)) is not Symbol):
             return outcome
         self.listing.guard(f"{self.name}{sign}{right}" if outcome else f"not {self.name}{sign}{right}")
-        if are_integers and sign in ("==", "!=") and self.hint == y:  # From here on, either stands for both.
+        if are_integers and sign in ("==", "!=") and self.hint == y:  # They are equal, so merge the two.
             if self.is_pinned:
                 other.name, other.is_pinned = self.name, True
             else:
@@ -90,7 +90,7 @@ def _pinning(*functions: Any) -> list[Any]:
 
 
 class Symbol:
-    """An int or a float. `isinstance` takes it for one, so that a definition takes the same branches."""
+    """Stands for an int or a float. `isinstance` reports it as that type, so a definition takes its usual branches."""
 
     __slots__ = ("hint", "is_pinned", "listing", "name")
     __hash__ = None  # type: ignore[assignment]
@@ -100,7 +100,7 @@ class Symbol:
         self.listing, self.name, self.hint, self.is_pinned = listing, name, hint, False
 
     def pinned(self) -> Any:
-        """The hint, which the template will then insist on."""
+        """Returns the hint, and adds a guard that later sizes give this symbol the same value."""
         if not self.is_pinned:
             name = self.listing.constant(self.hint)
             is_integer = type(self.hint) is int  # Floats are compared as text, which tells 0.0 from -0.0.
@@ -160,7 +160,7 @@ class Symbol:
         return np.array(self.pinned(), dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> Any:
-        """NumPy must see a Python number, as an array of one would widen the result's type."""
+        """Pins the symbols to Python numbers. As arrays they would widen the dtype of NumPy's result."""
         return getattr(ufunc, method)(*[x.pinned() if type(x) is Symbol else x for x in operands], **keywords)
 
 
@@ -172,7 +172,7 @@ def _method(name: str) -> Any:
 
 
 class SymbolicArray:
-    """A NumPy array that the template computes anew. It can do little by itself, and is meant for `@repeated`."""
+    """A NumPy array that the template computes anew. Has few methods: pass it to `@repeated` functions."""
 
     __slots__ = ("hint", "listed", "listing", "name")
     __hash__ = None  # type: ignore[assignment]
@@ -217,7 +217,7 @@ class SymbolicArray:
 
 
 class Parameter:
-    """Any other object that a template is given, and only passes on to `@repeated` functions."""
+    """Any other argument of a template. A trace only passes it on to `@repeated` functions."""
 
     def __init__(self, name: str, hint: object) -> None:
         self.name, self.hint = name, hint
@@ -228,7 +228,7 @@ def _settled(number: Any) -> Any:
 
 
 def _spelled(listing: Listing, number: Any) -> tuple[str, Any]:
-    """Its name and its hint."""
+    """The text that stands for a symbol or number in the listing, and its value in the trace at hand."""
     if type(number) is not Symbol:
         return listing.constant(number), number
     if number.listing is not listing:
@@ -239,7 +239,7 @@ def _spelled(listing: Listing, number: Any) -> tuple[str, Any]:
 def _hint(listing: Listing, function: Callable[..., Any], *hints: Any) -> Any:
     try:
         return function(*hints)
-    except Exception:  # A definition that caught it would take a branch which no guard describes.
+    except Exception:  # A definition that caught the error would take a branch which no guard describes.
         listing.close()
         raise
 
@@ -267,7 +267,7 @@ def replaced(value: Any, replacement: Callable[[Any], Any]) -> Any:
 
 
 def _expression(listing: Listing, value: Any) -> str | None:
-    """None if there is no symbol in `value`."""
+    """Python text that computes `value`, or None if `value` holds no symbol."""
     kind: Any = type(value)
     if kind is Symbol or kind is SymbolicArray or kind is Parameter:
         return value.name
@@ -326,7 +326,7 @@ def _stand_in(listing: Listing, name: str, hint: Any) -> Any:
 
 
 def repeated(function: _Function) -> _Function:
-    """For a pure function that gives numbers or arrays. A template calls it again, instead of tracing into it."""
+    """Marks a pure function that returns numbers or arrays. A template calls it again, instead of tracing into it."""
 
     @wraps(function)
     def wrapper(*arguments: Any) -> Any:
@@ -336,7 +336,7 @@ def repeated(function: _Function) -> _Function:
     return cast(_Function, wrapper)
 
 
-# Unlike the built-in functions, these leave no guard on which number wins.
+# Unlike the built-in `min` and `max`, these functions add no guard on which number wins.
 least: Callable[..., int] = repeated(min)
 greatest: Callable[..., int] = repeated(max)
 array_of: Callable[[Any, Any], Array] = repeated(np.array)

@@ -1,7 +1,7 @@
-"""Templates: they give a group's fragment for new sizes without a trace.
+"""Templates: functions that give a group's fragment for new sizes without a trace.
 
 A group that keeps meeting new sizes is traced once more, with symbols for the numbers that have changed. The listing of
-that trace is the template. Where one of its guards fails, the group is traced as ever.
+that trace is the template. Where one of its guards fails, the group is traced in the ordinary way.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -24,7 +24,8 @@ Arguments: TypeAlias = Sequence[Facts | None]
 Tables: TypeAlias = dict[Hashable, Array]
 Tracing: TypeAlias = Callable[[Group, Arguments, Any], Fragment]  # The last argument stands for the tables.
 
-# A template costs as much as several traces. A group may try a few, and must earn each further one.
+# Making a template costs as much as several traces. A group gets a few attempts free, and one more for every few times
+# that a template has fitted.
 _TRACES_BEFORE_FIRST = 2
 _FREE_ATTEMPTS, _HITS_PER_ATTEMPT = 3, 6
 _MOST_TEMPLATES = 12
@@ -33,7 +34,7 @@ _BYTES_PER_LINE, _BYTES_PER_NUMBER = 100, 50
 
 
 class _Sizes(NamedTuple):
-    """What a template's function is given. Its listing calls them by these names."""
+    """The parameters of a template's function. The listing refers to them by these names."""
 
     numbers: Sequence[Hashable]
     arguments: Arguments
@@ -43,7 +44,7 @@ class _Sizes(NamedTuple):
 class _Template(NamedTuple):
     function: Callable[..., Any]
     structure: Structure
-    arrays: Sequence[Array]  # The constants that it holds.
+    arrays: Sequence[Array]  # The constants that the function holds.
     nbytes: int
 
     def fragment(self, sizes: _Sizes) -> Fragment | None:
@@ -51,24 +52,24 @@ class _Template(NamedTuple):
             with np.errstate(all="ignore"):
                 parts = self.function(*sizes)
             return parts and Fragment.from_parts(self.structure, *parts)
-        except Exception:  # The ordinary trace will raise it again, and name the node.
+        except Exception:  # The ordinary trace will raise the same error, and name the node.
             return None
 
 
 class _History:
-    """Of one group. Threads may race on it, which costs at most a trace or a template."""
+    """One group's past sizes and templates. Threads may race on a history, which at worst wastes a trace."""
 
     def __init__(self, numbers: Sequence[Hashable], first_stride: int) -> None:
         self.first_stride = first_stride
-        self.numbers = numbers  # Of the latest trace.
-        self.varying: frozenset[int] = frozenset()  # Positions among the numbers.
-        self.templates: list[_Template] = []  # The latest to fit comes first.
+        self.numbers = numbers  # The sizes, offsets and strides of the latest trace.
+        self.varying: frozenset[int] = frozenset()  # The positions in `numbers` that have changed so far.
+        self.templates: list[_Template] = []  # The template that fitted last comes first.
         self.traces = self.attempts = self.hits = 0
 
     def add_trace(self, numbers: Sequence[Hashable]) -> bool:
-        """Whether to try for a template."""
+        """Notes an ordinary trace. Returns whether making a template is now worth trying."""
         changed = {at for at, (old, new) in enumerate(zip(self.numbers, numbers, strict=True)) if old != new}
-        is_resized = any(at < self.first_stride for at in changed)  # New strides alone soon run out.
+        is_resized = any(at < self.first_stride for at in changed)  # Strides alone take few distinct values.
         self.numbers, self.traces = numbers, self.traces + is_resized
         if not is_resized or self.traces < _TRACES_BEFORE_FIRST:
             return False
@@ -84,9 +85,9 @@ def _is_listed(array: Array) -> bool:
 
 
 def _described(group: Group, arguments: Arguments) -> tuple[Hashable, list[Hashable], int]:
-    """The key of a history, the numbers that may change within it, and where among them the strides begin.
+    """Returns the key of the group's history, the numbers that may vary under that key, and the first stride's index.
 
-    An array that is not listed counts as one number.
+    An array that is too large or not of integers counts as a single number.
     """
     key: list[Hashable] = [group, tensor_limit()]
     numbers: list[Hashable] = []
@@ -109,7 +110,7 @@ def _described(group: Group, arguments: Arguments) -> tuple[Hashable, list[Hasha
 
 
 def _symbolic(listing: Listing, group: Group, sizes: _Sizes, history: _History) -> Arguments:
-    """The arguments, with symbols for the numbers that vary. Guards hold the other numbers to what they are."""
+    """The arguments, with symbols for the numbers that vary. Guards require the other numbers to stay the same."""
     stand_ins: list[Any] = list(sizes.numbers)
     varying = history.varying
     for at, number in enumerate(sizes.numbers):
@@ -136,7 +137,7 @@ def _symbolic(listing: Listing, group: Group, sizes: _Sizes, history: _History) 
 
 
 def _hides_nothing(refusal: Any) -> bool:
-    """A closure could hold symbols, which a template cannot replace."""
+    """Whether a refusal is free of closures. A closure could hold symbols, which a template cannot replace."""
     if isinstance(refusal, partial):
         return not refusal.keywords and all(map(_hides_nothing, (refusal.func, *refusal.args)))
     return not getattr(refusal, "__closure__", None)
@@ -149,7 +150,7 @@ def _arrays_in(value: Any) -> list[Array]:
 
 
 def _made(group: Group, sizes: _Sizes, history: _History, trace: Tracing, traced: Fragment) -> _Template:
-    """`traced` is the ordinary trace for the same sizes."""
+    """Makes a template by a symbolic trace. `traced` is the fragment of the ordinary trace for the same sizes."""
     with symbolic_trace() as listing:
         made = trace(group, _symbolic(listing, group, sizes, history), Parameter("tables", sizes.tables))
         words, refusals = made.bare_words, [(position, *refusal) for position, refusal in made.refusals.items()]
@@ -168,7 +169,7 @@ def _bytes_of(numbers: Sequence[Hashable]) -> int:
 
 
 def fragment_of(group: Group, arguments: Arguments, tables: Tables, cache: Cache, trace: Tracing) -> Fragment:
-    """From a template if one fits, and else from `trace`."""
+    """The group's fragment: from a template if one fits, and else from `trace`."""
     key, numbers, first_stride = _described(group, arguments)
     sizes, history = _Sizes(numbers, arguments, tables), cache.get(key) or _History(numbers, first_stride)
     for template in (templates := history.templates):

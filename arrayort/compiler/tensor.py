@@ -20,12 +20,12 @@ class Buffer:
 
     nbytes: int = 0
     constant: Array | None = None
-    argument: int | None = None  # The number of one of the group's arguments.
-    prepared: Hashable = None  # The use of weights that gives it.
-    is_overwritable: bool = False  # Of an argument that the caller has bound as an output too.
+    argument: int | None = None  # If the buffer is one of the group's arguments, that argument's number.
+    prepared: Hashable = None  # If the buffer holds prepared weights, the `Use` that prepares them.
+    is_overwritable: bool = False  # True for an argument that the caller has bound as an output too.
 
 
-# Takes no memory: each element is its own offset. `arange` and its views lie here.
+# A buffer without memory, in which each element's value is its offset. `arange` and its views lie here.
 POSITIONS = Buffer()
 _WHOLE = (slice(None),) * RANK
 
@@ -53,11 +53,12 @@ def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:
 
 
 def reshaped_strides(old_shape: Shape, old_strides: Shape, shape: Shape) -> Shape | None:
-    """None if the elements would have to move."""
+    """The strides that view a tensor as `shape`, or None if its elements would have to move."""
     if 0 in shape:
         return dense_strides(shape)
     axes = [(size, stride) for size, stride in zip(old_shape, old_strides, strict=True) if size != 1]
-    strides, run, stride = [], 1, 1  # `run` elements, `stride` apart, are still to be given out.
+    # A run of `run` elements, `stride` apart, has yet to be divided among the new axes.
+    strides, run, stride = [], 1, 1
     for size in reversed(shape):
         if run == 1 and size != 1:
             run, stride = axes.pop()
@@ -73,9 +74,9 @@ def reshaped_strides(old_shape: Shape, old_strides: Shape, shape: Shape) -> Shap
 
 @dataclass(eq=False, slots=True)
 class Tensor:
-    """Strides and the offset count elements."""
+    """A view of a buffer. Strides and the offset count elements."""
 
-    recorder: Any  # The Recorder of the provider in whose memory it lies.
+    recorder: Any  # The Recorder of the provider in whose memory the tensor lies.
     buffer: Buffer
     dtype: DType
     shape: Shape
@@ -96,7 +97,7 @@ class Tensor:
 
     @property
     def distinct_size(self) -> int:
-        """How many elements it has, without those that broadcasting repeats."""
+        """The number of elements, not counting repeats that broadcasting makes."""
         return prod([size for size, stride in zip(self.shape, self.strides, strict=True) if stride])
 
     @property
@@ -134,7 +135,7 @@ class Tensor:
         return self.sliced(*zip(*bounds, strict=True)) if bounds else self
 
     def distinct(self) -> Tensor:
-        """Without what broadcasting repeats."""
+        """A view in which each broadcast axis has size 1."""
         shape = [size if stride else min(size, 1) for size, stride in zip(self.shape, self.strides, strict=True)]
         return self.restrided(tuple(shape), self.strides)
 
@@ -165,7 +166,7 @@ class Tensor:
 
 
 def common_order(rank: int, tensors: Sequence[Tensor]) -> list[int]:
-    """The memory order of the largest of `tensors`, which have one shape. So channels stay last once they are."""
+    """The memory order of the largest of `tensors`, which all have one shape. So channels-last data stays that way."""
     if not tensors:
         return list(range(rank))
     leader = max(tensors, key=lambda tensor: tensor.distinct_size) if len(tensors) > 1 else tensors[0]

@@ -25,8 +25,8 @@ _serials = count()
 class Known(IntEnum):
     """When a term's elements are known. A term is known as late as the latest of its operands."""
 
-    WHEN_RECORDED = 0  # It follows from shapes, attributes and inputs that are taken by value.
-    AT_LOAD = 1  # It follows from weights, which differ between the groups that share a fragment.
+    WHEN_RECORDED = 0  # The elements follow from shapes, attributes and inputs that are taken by value.
+    AT_LOAD = 1  # The elements follow from weights, which differ between the groups that share a fragment.
     WHEN_RUN = 2
 
 
@@ -35,8 +35,9 @@ class Term:
 
     def __init__(self, shape: Shape, dtype: DType, operands: Sequence[Term] = (), cost: int = 1) -> None:
         self.shape, self.dtype, self.operands, self.serial = shape, dtype, operands, next(_serials)
-        self.tensor: Tensor | None = None  # Where it lies, once it is stored.
-        self.readers, self.known, self.extent = 0, Known.WHEN_RECORDED, cost  # The extent bounds its kernel's cost.
+        self.tensor: Tensor | None = None  # Where the elements lie, once the term is stored.
+        # `extent` is an upper bound on the cost of a kernel that computes the term in line.
+        self.readers, self.known, self.extent = 0, Known.WHEN_RECORDED, cost
         for operand in operands:
             operand.readers += 1
             self.known = max(self.known, operand.known)
@@ -85,10 +86,10 @@ class Viewed(Term):
 
 
 class Gathered(Term):
-    """Elements of `source` at positions that other terms give. Those are its operands, and broadcast to its shape.
+    """Elements of `source` at the positions that index terms give. The indices are the operands, and they broadcast.
 
-    The operands index the source's axes `indexed`. For each of its own axes, `walked` has the source's axis that it
-    walks, or None.
+    `indexed` lists the source's axes that the operands index. For each axis of the result, `walked` has the source's
+    axis that advances with it, or None.
     """
 
     __slots__ = ("indexed", "source", "walked")
@@ -110,7 +111,7 @@ class Deferred(Term):
     def __init__(
         self, shape: Shape, dtype: DType, finish: Callable[[Formula], Tensor], operands: Sequence[Term] = ()
     ) -> None:
-        """`finish` gets an epilogue of this shape, and gives the tensor of the epilogue's values."""
+        """`finish` launches the kernel with an epilogue of this shape, and returns the resulting tensor."""
         super().__init__(shape, dtype, operands)
         self.finish, self.known = finish, Known.WHEN_RUN
 
@@ -146,7 +147,7 @@ def array_at(memory: Array, form: Form) -> Array:
     if not all(form.shape):
         return np.empty(form.shape, form.dtype)
     strides = [stride * size for stride in form.strides]
-    if memory.flags.c_contiguous:  # Ten times quicker.
+    if memory.flags.c_contiguous:  # This way is ten times quicker than `as_strided`.
         view = np.ndarray(form.shape, form.dtype, memory, form.offset * size, strides)
         view.setflags(write=False)
         return view
@@ -163,7 +164,7 @@ def _positions(form: Form) -> Array:
 
 
 def evaluated(term: Term, weights: Sequence[Any] = (), done: dict[Term, Array] | None = None) -> Array:
-    """On NumPy, for a term that is known before the run. `weights` has the arrays among the group's arguments."""
+    """Computes on NumPy a term that is known before the run. `weights` has the group's constant arguments."""
     done = {} if done is None else done
     if term not in done:
         done[term] = _evaluated(term, [evaluated(x, weights, done) for x in term.operands], weights)
@@ -196,7 +197,10 @@ def _evaluated(term: Term, operands: Sequence[Array], weights: Sequence[Any]) ->
 
 
 def term_key(term: Term, numbers: dict[int, int]) -> Hashable:
-    """Equal for terms that compute the same. They must be known before the run. `numbers` counts their arguments."""
+    """A key that is equal for terms which compute the same. The term must be known before the run.
+
+    `numbers` is filled with a number for each argument that the term reads, in order of appearance.
+    """
     if term.known is Known.WHEN_RECORDED:
         return term.dtype, term.shape, evaluated(term).tobytes()
     if isinstance(term, Mapped | Viewed):

@@ -14,7 +14,8 @@ from arrayort.compiler.terms import Known, Leaf, Scalar, Term, broadcast, comput
 from arrayort.compiler.untraceable import Untraceable, check_dtype
 from arrayort.interruption import stop_if_terminated
 
-# A Python loop over taps or time steps unrolls. Beyond this, NumPy has run it before it would be recorded.
+# A Python loop over taps or time steps is unrolled. With more operations than this, NumPy runs the loop sooner than a
+# trace records it.
 _MOST_OPERATIONS = 4000
 _PRIMITIVES = ("selection", "scan", "scatter", "reduction", "gather", "copy")
 
@@ -22,23 +23,24 @@ _PRIMITIVES = ("selection", "scan", "scatter", "reduction", "gather", "copy")
 class Trace:
     def __init__(self, recorder: Recorder) -> None:
         self.recorder = recorder
-        self.kernels: list[str] = []  # For people: the overrides and primitives that were used.
-        self.checked: list[tuple[Term, int]] = []  # Indices, and the size that they have been checked against.
-        self.contents: list[ReferenceType[Any]] = []  # Of all arrays, as a write in place may concern them.
+        self.kernels: list[str] = []  # For explanations: the overrides and primitives that were used.
+        # Index terms, each with the axis size that it has been checked against.
+        self.checked: list[tuple[Term, int]] = []
+        self.contents: list[ReferenceType[Any]] = []  # Every array's Contents, which a write in place may affect.
         self._operations = 0
 
     def stored(self, term: Term, in_c_order: bool = False) -> Tensor:
         return stored(self.recorder, term, in_c_order)
 
     def main_kernel(self) -> str:
-        """For people. The last override counts for more than earlier ones, and than any primitive."""
+        """The kernel that explanations name: the last override that was used, or else the highest-ranking primitive."""
         ranked = [*[name for name in self.kernels[::-1] if name not in _PRIMITIVES], *_PRIMITIVES]
         return next(
             (name for name in ranked if name in self.kernels), "elementwise" if self.recorder.starts else "view"
         )
 
     def close(self) -> None:
-        """Breaks the cycles through its terms, which would wait for the garbage collector."""
+        """Breaks the reference cycles through the trace's terms, which would wait for the garbage collector."""
         self.checked.clear()
         self.recorder.pointers.clear()
 
@@ -49,14 +51,14 @@ class Trace:
         stop_if_terminated()
 
     def bounded(self, term: Term) -> Term:
-        """Each new term that computes passes through here."""
+        """Counts a new term, and stores it if a kernel that computed it in line would be too large."""
         self.count_operation()
         if term.extent > self.recorder.most_extent:
             return self.constant(evaluated(term)) if can_fold(term) else Leaf(self.stored(term))
         return term
 
     def constant(self, array: Array) -> Term:
-        """The array must never change."""
+        """A term for `array`, which must never change afterwards."""
         check_dtype(array.dtype)
         if array.size == 1:
             return broadcast(Scalar(array.reshape(())), array.shape)

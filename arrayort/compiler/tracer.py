@@ -27,7 +27,7 @@ _STRUCTURE_BYTES_PER_WORD = 80
 
 
 class Stuck(Exception):
-    """A trace failed for another cause than a refused input, so NumPy may still run the group."""
+    """A trace failed for a cause other than bad input, so NumPy may still be able to run the group."""
 
     def __init__(self, group: Group, operation: Operation | None, cause: Exception) -> None:
         """`operation` is None if the trace failed only while the group's results were stored."""
@@ -35,7 +35,10 @@ class Stuck(Exception):
 
 
 class Tracer:
-    """For one recording. The session keeps fragments too, as many do not depend on what changed."""
+    """Makes the fragments of one recording.
+
+    Also uses the session's cache, as many fragments outlast a change of shape.
+    """
 
     def __init__(self, compiler: Compiler, *, uses_templates: bool = True) -> None:
         self.compiler, self._uses_templates = compiler, uses_templates
@@ -44,7 +47,7 @@ class Tracer:
         self._tables: dict[Hashable, Array] = {}
 
     def fragment(self, group: Group, arguments: Sequence[Facts | None]) -> Fragment:
-        """The same object for equal calls."""
+        """The group's fragment for these arguments. Equal groups with equal arguments get the same object."""
         most = _MOST_STATIC_ELEMENTS if group.is_static else inf
         key: Hashable = (
             group.signature,
@@ -71,7 +74,10 @@ class Tracer:
         return fragment
 
     def adopt(self, group: Group, fragment: Fragment) -> dict[int, Array]:
-        """Makes a shared fragment the group's own. Returns its prepared weights, by the fragment's own buffers."""
+        """Prepares this group's weights for a shared fragment.
+
+        Returns them by the index of the fragment's own buffer.
+        """
         prepared = {
             at: self.compiler.weights.prepared(buffer, group.weights)
             for at, buffer in enumerate(fragment.structure.buffers)
@@ -129,7 +135,7 @@ class Tracer:
 
 
 def _argument(xp: LazyModule, group: Group, number: int, facts: Facts) -> Any:
-    """A NumPy array if it is taken by value."""
+    """What a definition gets for an argument: a NumPy array if it is taken by value, and else a lazy array."""
     held = group.arguments[number]
     if held.role is Role.VALUE:
         return facts.array

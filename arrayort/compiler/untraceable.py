@@ -1,4 +1,4 @@
-"""What the compiler can hold, and how it says that it cannot follow a definition."""
+"""The dtypes that kernels can hold, and the error for a definition that the compiler cannot follow."""
 
 from arrayort.array.dtypes import BOOL, FLOAT_TYPES, INTEGER_TYPES
 from arrayort.array.protocol import DType

@@ -16,7 +16,7 @@ class View(NamedTuple):
 
     @property
     def repeats(self) -> bool:
-        """Whether it may show an element several times."""
+        """Whether the view may show an element several times."""
         return self.kind in ("broadcast", "windows")
 
     @property
@@ -24,7 +24,7 @@ class View(NamedTuple):
         return self.kind in ("transpose", "reshape")
 
     def of(self, x: Tensor) -> Tensor | None:
-        """None for a reshape that the strides of `x` cannot express."""
+        """Applies the view to `x`. None for a reshape that the strides of `x` cannot express."""
         match self.kind:
             case "transpose":
                 return x.transpose(self.details[0])

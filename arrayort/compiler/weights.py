@@ -1,7 +1,7 @@
 """Weights, and what overrides learn and make from them before any run.
 
-Layers of one shape share a fragment, so a trace sees no weight's values. It states each use of them instead, and every
-group that shares the fragment repeats those uses on its own weights.
+Layers of one shape share a fragment, so a trace must not depend on a weight's values. Instead the trace states each use
+of the weights, and every group that shares the fragment repeats those uses on its own weights.
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -19,28 +19,29 @@ _MOST_GROWTH, _SPARE_BYTES = 16, 1 << 20
 
 
 class Weight:
-    """One node's hold on a constant input."""
+    """A constant input of one node."""
 
     __slots__ = ("array", "form", "identity", "is_droppable")
 
     def __init__(self, array: Array, identity: int, is_droppable: bool) -> None:
-        self.array: Array | None = array  # None once it is dropped, as only its preparation is needed.
+        self.array: Array | None = array  # None once dropped, when only the prepared form is needed.
         self.form, self.identity, self.is_droppable = Form.of(array), identity, is_droppable
 
 
-Weights: TypeAlias = Sequence[Weight | None]  # By a group's argument.
+Weights: TypeAlias = Sequence[Weight | None]  # For each of a group's arguments, its weight if it is a constant.
 # Runs `function(xp, *arrays, **settings)` once, and gives its result.
 Evaluator: TypeAlias = Callable[[Callable[..., Any], Sequence[Array | None], Mapping[str, Hashable]], Array]
 
 
 @dataclass(frozen=True)
 class Use:
-    """A function of terms that follow from a group's weights."""
+    """One question about weights, or one preparation of them: `function`, applied to terms that follow from weights."""
 
     function: Callable[..., Any]
     settings: tuple[tuple[str, Hashable], ...]
     term_keys: tuple[Hashable, ...]
-    arguments: tuple[int, ...]  # The group's arguments that the terms read, in the order that their keys count them.
+    # The group's arguments that the terms read, in the order in which `term_keys` numbers them.
+    arguments: tuple[int, ...]
     terms: Sequence[Term | None] = field(compare=False)
 
     @staticmethod
@@ -51,7 +52,7 @@ class Use:
 
 
 class WeightStore:
-    """A session's answers and preparations. Nodes that share a weight share these too."""
+    """A session's answers about weights, and its prepared weights. Nodes that share a weight share both."""
 
     def __init__(self, evaluate: Evaluator, on_kept: Callable[[Sequence[Array]], None]) -> None:
         self._evaluate, self.on_kept = evaluate, on_kept
@@ -65,7 +66,8 @@ class WeightStore:
         return self._results[key]
 
     def prepared(self, use: Use, weights: Weights) -> Array:
-        arrays, key = _arrays(weights), _key(use, weights)  # The arrays first: another thread may be dropping them.
+        # Read the arrays before looking for a result, since another thread may be dropping them.
+        arrays, key = _arrays(weights), _key(use, weights)
         if key in self._results:
             return self._results[key]
         result = self._evaluate(use.function, _operands(use, arrays), dict(use.settings))
@@ -94,7 +96,7 @@ def _operands(use: Use, arrays: Sequence[Array | None]) -> list[Array | None]:
 
 
 class WeightUses:
-    """Those of one trace."""
+    """The questions and preparations of one trace."""
 
     def __init__(self, store: WeightStore, weights: Weights) -> None:
         self.store, self._weights = store, weights

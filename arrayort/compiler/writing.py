@@ -18,7 +18,7 @@ from arrayort.compiler.views import View, inverse_order
 # The views between a term and the formula's shape, the nearest first. A broadcast between maps has no term.
 _Path: TypeAlias = tuple[tuple[View, Viewed | None], ...]
 
-# Floats that a compiler can do something with. Any other number is an argument.
+# Floats that let LLVM simplify a kernel, and so are compiled in. Any other number is a run-time argument.
 _COMPILED_IN = frozenset((0, 0.5, 1, -1, 2, 3, 6, 255, np.inf, -np.inf))
 _UNSIGNED: dict[DType, DType] = {INT32: UINT32, INT64: UINT64}
 
@@ -29,7 +29,10 @@ class Blocked(Exception):
 
 
 class FormulaWriter:
-    """Stored terms become inputs, and the others instructions. `values` has the instruction that gives each term."""
+    """Stored terms become the formula's inputs, and other terms its instructions.
+
+    `values` has, for each of the given terms, the position of the instruction that computes it.
+    """
 
     def __init__(self, recorder: Recorder, terms: Sequence[Term]) -> None:
         self._recorder, self._shape = recorder, terms[0].shape
@@ -37,9 +40,9 @@ class FormulaWriter:
         self._inputs: list[Tensor] = []
         self._numbers: list[int] = []
         self._written: dict[Term, list[tuple[_Path, int]]] = {}
-        self.guides: list[Tensor] = []  # Their strides suggest an order in memory for the result.
+        self.guides: list[Tensor] = []  # Tensors whose strides suggest an order in memory for the result.
         self.deferred: Deferred | None = None
-        self._deferred_at: list[Tensor] = []  # As if its result lay in C order.
+        self._deferred_at: list[Tensor] = []  # Each view of the deferred result, as if the result lay in C order.
         self.values = [self._value(term, ()) for term in terms]
 
     def formula(self) -> Formula:
@@ -50,7 +53,7 @@ class FormulaWriter:
         return self.formula()
 
     def storing(self, name: str) -> Formula:
-        """The first term is a gather. Its load becomes a store of the second term."""
+        """A scatter's formula. The first term must be a gather, whose load becomes a store of the second term."""
         kept = list(self._instructions)
         load = kept[self.values[0]]
         kept[self.values[0]] = Instruction("constant", load.dtype)
@@ -58,7 +61,10 @@ class FormulaWriter:
         return self.formula()._replace(expression=Expression(tuple(kept)))
 
     def epilogue(self) -> Formula | None:
-        """In the deferred kernel's shape. None unless each of that kernel's results is read exactly once."""
+        """The formula in the deferred kernel's shape.
+
+        None unless each of that kernel's results is read exactly once.
+        """
         if self.deferred is None or len(self._deferred_at) > 1 or "load" in [i.name for i in self._instructions]:
             return None
         result, shape = self._deferred_at[0], self.deferred.shape
@@ -133,7 +139,7 @@ class FormulaWriter:
             stride = source.strides[axis]
             for own, size in enumerate(index.shape):
                 guide[own] = guide[own] if size == 1 else max(guide[own], abs(stride))
-            if index.tensor is not None and index.tensor.buffer is POSITIONS:  # It only walks an axis.
+            if index.tensor is not None and index.tensor.buffer is POSITIONS:  # An `arange`: only changes strides.
                 steps = index.tensor.broadcast_to(term.shape).strides
                 strides = [mine + step * stride for mine, step in zip(strides, steps, strict=True)]
                 shift += index.tensor.offset * stride
@@ -154,7 +160,7 @@ class FormulaWriter:
         return self._append("load", term.dtype, offset, detail=len(self._inputs) - 1)
 
     def _within(self, index: int, size: int, dtype: DType) -> int:
-        """An index counted from the front. It has been checked, but even a wrong one must stay within the axis."""
+        """Makes a negative index positive, and clamps it: even an index that failed its check must stay in the axis."""
         unsigned, append = _UNSIGNED[dtype], self._append
         index, wrapped = append("cast", unsigned, index), append("add", dtype, index, self._number(size, dtype))
         # As an unsigned number, a negative index is larger than its wrapped form.
@@ -178,7 +184,7 @@ def _sunk(tensor: Tensor, path: _Path) -> Tensor:
 
 
 def _guide(tensor: Tensor, path: _Path) -> list[Tensor]:
-    """A guide is only advice, so one that cannot follow a reshape is left out."""
+    """Applies the path's views to a guide. A guide is only advice, so it is dropped if a reshape would need a copy."""
     for view, _ in path:
         if view.kind == "reshape" and reshaped_strides(tensor.shape, tensor.strides, view.shape) is None:
             return []

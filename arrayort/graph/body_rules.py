@@ -25,17 +25,18 @@ from arrayort.ops.contrib.domain import CONTRIB_DOMAIN
 from arrayort.ops.registry import Dimension, Type
 
 Types: TypeAlias = list[ValueType]
-# A value that is passed along a row of carried ones would otherwise cost one round for each.
+# After this many rounds of widening, shapes are given up. A loop that shifts a value along its carried values would
+# otherwise need one round for each of them.
 _MOST_ROUNDS = 8
 
 
 class BodyInference(Protocol):
-    # The types that each loop's carried values were last widened to. A loop within another resumes from them: starting
-    # afresh in each of the outer one's rounds would double the work at every level.
+    # The types that each loop's carried values were last widened to. A nested loop resumes from these types, since
+    # starting afresh in each round of the outer loop would double the work at every level.
     carried: dict[Node, Types]
 
     def __call__(self, owner: Node, body: Graph, inputs: Sequence[ValueType]) -> Types:
-        """From the types of a body's inputs to those of its outputs."""
+        """The types of a body's outputs, given the types of its inputs."""
 
 
 def infer_with_bodies(node: Node, infer: BodyInference) -> Types:
@@ -69,7 +70,7 @@ def _loop(node: Node, infer: BodyInference) -> Types:
         _check_dtype(role, value, dtype)
     if not body.outputs:
         raise InvalidGraph("its body gives no condition")
-    # As in ONNX Runtime, a body that declares these two as vectors gets them so.
+    # As in ONNX Runtime, the counter and the condition are vectors if the body declares them as vectors.
     leading = [
         Type(dtype, (1,) if value.rank == 1 else ())
         for dtype, value in zip((INT64, BOOL), body.inputs.values(), strict=False)
@@ -134,7 +135,7 @@ def _settled(
 
 
 def _either(a: ValueType, b: ValueType) -> ValueType:
-    """What holds for a value that has one of two types."""
+    """The type of a value that may have either type `a` or type `b`."""
     if conflict(a, b):
         raise Fail(f"one of its values is both {type_name(a)} and {type_name(b)}")
     if tensor_within(a).dtype is None or tensor_within(b).dtype is None:

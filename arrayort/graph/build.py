@@ -45,9 +45,10 @@ def add_nodes(
     block_size: int | None,
     keeps_undefined: bool,
 ) -> tuple[dict[str, Value], int | None]:
-    """Given the inputs and initializers, returns all the main graph's values by name.
+    """Adds the model's nodes to `graph`. `values` has the inputs and initializers.
 
-    `block_size` is that of the com.microsoft.nchwc nodes, if it is known. The one that was used is returned too.
+    Returns all the main graph's values by name, and the block size that was used for com.microsoft.nchwc nodes.
+    `block_size` gives that size if it is already known.
     """
     builder = _Builder({(domain_name(f.domain), f.name, f.overload): f for f in model.functions}, path)
     builder.keeps_undefined = keeps_undefined
@@ -74,10 +75,11 @@ class _Builder:
     path: Path | None
     undefined: list[Node] = field(default_factory=list)
     origins: list[Origin] = field(default_factory=list)
-    # Nodes that their schema's function will replace. Its body may depend on types, so it waits for inference.
+    # Nodes that their schema's function will replace. A function's body may depend on types, so the replacement waits
+    # for inference.
     deferred: dict[Node, tuple[Mapping[str, Attribute], Scope]] = field(default_factory=dict)
-    # What was read from each message, by its identity, so that all calls of a function share one copy of each weight.
-    # A message keeps its identity while it is held.
+    # What was read from each protobuf message, by `id`, so that all calls of a function share one copy of each weight.
+    # The message is kept too, so that its `id` is not reused.
     shared: dict[int, tuple[object, Any]] = field(default_factory=dict)
     has_nchwc: bool = False
     keeps_undefined: bool = False  # Whether a node without a definition stays in the graph, for a plugin to claim.
@@ -172,7 +174,7 @@ class _Builder:
         return self.origins[-1]
 
     def _body(self, attribute: Attribute, owner: Node) -> Graph:
-        """Also appends the values that the body captures to the inputs of its `owner`."""
+        """Builds a body, and appends the values that the body captures to the inputs of `owner`."""
         proto, body = attribute.proto.g, Graph(opsets=attribute.scope.opsets)
         weights = self._read(read_initializers, proto)
         values: dict[str, Value | None] = {name: Value.of(name, weight) for name, weight in weights.items()}
@@ -201,7 +203,7 @@ class _Builder:
         with blaming(node.label):
             function = schema_function(node, {name: attribute.proto for name, attribute in attributes.items()})
         graph.remove(node)
-        for value in node.outputs:  # A body need not refuse the inputs for which the schema's shapes are untrue.
+        for value in node.outputs:  # The function may accept inputs for which the schema's shapes are wrong.
             value.type = shapeless(value.type)
         note(node.origins, Rewrite(Fate.REWRITTEN, "SchemaFunction"))
         self._inline(node, (node.domain, node.op_type, ""), function, attributes, replace(scope, graph=expansion))
@@ -227,7 +229,7 @@ class _Builder:
             owner=call.origins[0],
             is_expansion=key not in self.functions,
         )
-        bare = replace(scope)  # A default cannot refer to other attributes, and so not to itself.
+        bare = replace(scope)  # A default's scope has no arguments, so a default cannot refer to itself.
         scope.arguments = {**{a.name: Attribute(a, bare) for a in function.attribute_proto}, **attributes}
         self.add_all(function.node, scope)
         for name, result in wanted:
@@ -240,7 +242,7 @@ class _Builder:
 
 
 def _type_undefined_results(proto: GraphProto, scope: Scope) -> None:
-    """Only the model's declarations tell what an undefined operator gives. Their shapes are not trusted."""
+    """Types the results of undefined operators from the model's declarations. Declared shapes are not trusted."""
     for info in (*proto.value_info, *proto.output):
         value = scope.values.get(info.name)
         if value and value.producer and not value.producer.is_defined and info.type.WhichOneof("value"):
@@ -248,7 +250,7 @@ def _type_undefined_results(proto: GraphProto, scope: Scope) -> None:
 
 
 def _settle_keepdims(node: Node) -> None:
-    """To onnx's inference, as to ONNX Runtime, a reduction keeps its axes for 1 and for no other number."""
+    """Makes `keepdims` 0 or 1. For onnx's inference and ONNX Runtime, only the value 1 keeps the axes."""
     if not node.domain and node.op_type.startswith(("Reduce", "Arg")) and type(node.attributes.get("keepdims")) is int:
         node.attributes["keepdims"] = int(node.attributes["keepdims"] == 1)
 

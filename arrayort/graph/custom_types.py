@@ -1,4 +1,4 @@
-"""The result types of a custom operator: by its `infer` rule, or else by a trial."""
+"""The result types of a custom operator: from its `infer` rule, or else from calling it on samples."""
 
 from math import prod
 
@@ -10,7 +10,7 @@ from arrayort.errors import InvalidGraph
 from arrayort.graph.ir import Node, Value
 from arrayort.ops.registry import Dimension, Kind, PartialShape, Type
 
-_FREE_SIZE = 2  # Not 1, which broadcasts and squeezes as no other size does.
+_FREE_SIZE = 2  # A sample's size on a free axis. Not 1, which broadcasts and squeezes as no other size does.
 _MOST_TRIED_ELEMENTS = 1 << 22
 
 
@@ -34,7 +34,7 @@ def _checked(dtype: DType | None, shape: PartialShape) -> Type:
 
 
 def _tried_dtypes(node: Node, is_elementwise: bool) -> list[DType | None]:
-    """Empty if the function refuses the samples. Unknown types only keep tuned kernels from what follows."""
+    """The dtypes that the function gives for samples, or [] if it raises. Unknown dtypes only cost speed."""
     if any(value.dtype is None for value in node.present_inputs):
         return []
     samples = [value and _sample(value, is_elementwise) for value in node.inputs]

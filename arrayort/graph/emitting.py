@@ -96,5 +96,5 @@ def transposed(x: Operand, *axes: int) -> Emit:
 
 
 def reshaped(x: Operand, *parts: Operand) -> Emit:
-    """To the concatenation of `parts`, in which a 0 is a size."""
+    """Reshapes `x` to the concatenation of `parts`. A 0 among them means a size of 0, not a copied size."""
     return standard("Reshape", x, standard("Concat", *parts, axis=0), allowzero=1)

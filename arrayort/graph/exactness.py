@@ -24,7 +24,7 @@ _PRODUCTS = frozenset(
 
 
 def mark_exact_results(graph: Graph, *, is_body: bool = False) -> None:
-    """Sets `needs_exact_result` on each node, in bodies too. What a body gives out may be put to any use."""
+    """Sets `needs_exact_result` on each node, in bodies too. A body's outputs always count as needing to be exact."""
     pending: list[Value] = list(graph.outputs.values()) if is_body else []
     for node in graph.nodes:
         node.needs_exact_result = False
@@ -41,7 +41,7 @@ def mark_exact_results(graph: Graph, *, is_body: bool = False) -> None:
 
 
 def _decides(node: Node) -> bool:
-    """Whether the least change in an input may change a result a lot, for all that is known of the node."""
+    """Whether a tiny change in an input might change one of the node's results a lot."""
     if node.bodies or node.definition.is_custom or node.op_type in _JUMPING:
         return True
     gives_others = any(value.dtype is not None and value.dtype.kind in "biuO" for value in node.outputs)

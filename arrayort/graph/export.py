@@ -1,4 +1,4 @@
-"""From a graph back to protobuf, in the opsets of the model that it came from."""
+"""Writes a graph back to protobuf, in the opsets of the model that it came from."""
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
@@ -17,7 +17,8 @@ from arrayort.ops import registry
 from arrayort.ops.contrib.domain import CONTRIB_DOMAIN
 from arrayort.ops.registry import Type
 
-# Larger constants go to the main graph, for bodies to share. Smaller ones stay where shape inference sees them.
+# Larger constants go to the main graph, for bodies to share. Smaller constants stay in their body, where shape
+# inference sees them.
 _LOCAL_BYTES = 1024
 
 
@@ -26,7 +27,7 @@ class Inexpressible(Exception):
 
 
 def is_expressible(opsets: Mapping[str, int], node: Node) -> bool:
-    """Whether the node is valid, and means the same, in these opsets. It also infers the node's outputs."""
+    """Whether the node is valid, and means the same, in these opsets. As a side effect, infers the node's outputs."""
     opset = opsets.get(node.domain)
     if opset is None or not is_defined(node.domain, node.op_type, opset):
         return False
@@ -42,7 +43,7 @@ def is_expressible(opsets: Mapping[str, int], node: Node) -> bool:
 
 
 class Exporter:
-    """Fills the nodes and initializers of `main`. Values keep their names where these are unique in the model."""
+    """Fills the nodes and initializers of `main`. A value keeps its name if no other value in the model has it."""
 
     def __init__(self, main: GraphProto, opsets: Mapping[str, int]) -> None:
         self._main, self._opsets = main, opsets
@@ -96,9 +97,9 @@ class Exporter:
         return proto
 
     def _declared_names(self, body: Graph) -> list[str] | None:
-        """ONNX Runtime's searches demand fixed names of their bodies. Keeps the inputs' names, and gives the outputs'.
+        """Keeps a body's declared input names and returns its output names, since ONNX Runtime's searches demand them.
 
-        Nothing is kept if a name would hide a value that the body reads.
+        Returns None, and keeps no name, if a name would hide a value that the body reads.
         """
         names = [*body.inputs, *body.declared_output_names]
         if len(set(names) - {self._names[value] for value in body.captures}) < len(names):
@@ -154,7 +155,10 @@ def _tensor(array: Array, name: str) -> TensorProto:
 
 
 def _unnamed(value_type: ValueType) -> ValueType:
-    """Here a dimension's name is only a label, but other runtimes take equal names for equal sizes."""
+    """Drops dimensions' names.
+
+    To arrayort they are only labels, but other runtimes take equal names for equal sizes.
+    """
     return with_shape(value_type, lambda shape: shape and tuple(s if isinstance(s, int) else None for s in shape))
 
 

@@ -18,7 +18,8 @@ from arrayort.limits import check_size
 _SHARED_BLOBS_MARKER = ".huggingface-shared-blobs"
 _MOST_DIGITS = 64
 
-Reader: TypeAlias = Callable[[str, Path, int, int], Array]  # From a location, its file, an offset and a size to bytes.
+# Takes a location, its file, an offset and a size; returns the bytes.
+Reader: TypeAlias = Callable[[str, Path, int, int], Array]
 
 
 def _read_plainly(location: str, file: Path, offset: int, size: int) -> Array:
@@ -30,7 +31,7 @@ _reader: ContextVar[Reader] = ContextVar("reader", default=_read_plainly)
 
 @contextmanager
 def external_data_read_by(reader: Reader) -> Iterator[None]:
-    """For a caller that must know which bytes a load in this thread was given."""
+    """Makes loads in this thread read external data through `reader`, which can record the bytes."""
     token = _reader.set(reader)
     try:
         yield
@@ -81,9 +82,9 @@ def locate(location: str, model_path: Path) -> Path:
 
 
 def _is_blob(file: Path, model_path: Path) -> bool:
-    """In a model hub's cache the model and its data are both links into one folder of blobs.
+    """Whether `file` is in a model hub's cache, where the model and its data are both links into a folder of blobs.
 
-    Hugging Face links some blobs on, from `cache/repository/blobs/name` to `cache/blobs/prefix/name`.
+    Hugging Face links some blobs a second time, from `cache/repository/blobs/name` to `cache/blobs/prefix/name`.
     """
     if not model_path.is_symlink():
         return False

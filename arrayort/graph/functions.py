@@ -17,7 +17,7 @@ def has_function(domain: str, op_type: str, opset: int) -> bool:
 
 
 def schema_function(node: Node, attributes: Mapping[str, AttributeProto]) -> FunctionProto:
-    """The body for this node, whose inputs' types are inferred, with the schema's defaults as its own."""
+    """The schema's function body for a node whose input types are known, with the schema's attribute defaults."""
     schema: Any = find_schema(node.domain, node.op_type, node.opset)
     versions = schema.all_function_opset_versions
     # Each node keeps its own opset, so a body that is newer than the model serves as well.

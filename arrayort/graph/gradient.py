@@ -18,7 +18,7 @@ def is_gradient(node: Node) -> bool:
 
 
 def link_gradient(node: Node, look_up: Callable[[str], Value | None]) -> None:
-    """Appends the tensors that its attributes name to its inputs, so that it is sorted after them."""
+    """Appends the tensors that the node's attributes name to its inputs, so that sorting puts the node after them."""
     if not {"xs", "y"} <= node.attributes.keys() <= {"xs", "y", "zs"}:
         raise errors.InvalidGraph(f"it takes the attributes xs, y and optionally zs, not {sorted(node.attributes)}")
     xs, zs = node.attributes["xs"], node.attributes.get("zs", ())
@@ -34,7 +34,7 @@ def link_gradient(node: Node, look_up: Callable[[str], Value | None]) -> None:
 
 
 def expand_gradient(graph: Graph, node: Node) -> None:
-    """Replaces a linked node whose inputs are typed. The graph then needs sorting."""
+    """Replaces a Gradient node, after `link_gradient` and type inference. The graph then needs sorting."""
     *values, y = node.present_inputs
     points, variables = values[: len(values) // 2], values[len(values) // 2 :]
     wanted = {x: output for x, output in zip(variables, node.outputs, strict=False) if output.name}
@@ -69,7 +69,7 @@ class _Function:
 
         self._writer, self._y, self._variables = writer, y, set(points)
         self._nodes = list(topological(producers([y]), lambda node: producers(node.present_inputs)))
-        # The model's own nodes serve wherever the point does not differ from what they read.
+        # Only nodes that depend on a variable with a new value are copied; the model's own nodes serve for the rest.
         self._moved = {x: point for x, point in points.items() if point is not x}
         for node in self._nodes:
             if not self._moved.keys().isdisjoint(node.present_inputs):
@@ -83,7 +83,7 @@ class _Function:
         return Quantity(self._writer, self._moved.get(value, value))
 
     def gradients(self, xs: set[Value]) -> dict[Value, Quantity]:
-        """Of the sum of y's elements. Those of `xs` on which y does not depend are left out."""
+        """The gradients of the sum of y's elements. Leaves out any of `xs` on which y does not depend."""
         varying = set(xs)
         for node in self._nodes:
             if not varying.isdisjoint(node.present_inputs):

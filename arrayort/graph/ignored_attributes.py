@@ -1,4 +1,4 @@
-"""Unknown attributes that ONNX Runtime lets pass, so that published models have them."""
+"""Unknown attributes that ONNX Runtime accepts, and that published models therefore have."""
 
 import warnings
 from collections.abc import Collection
@@ -9,7 +9,7 @@ from arrayort.ops import registry
 from arrayort.ops.contrib.domain import CONTRIB_DOMAIN
 
 _PRIVATE_PREFIX = "__"
-# The operators whose attributes it does not check, by their domain.
+# By domain, the operators whose attributes ONNX Runtime does not check.
 _UNCHECKED = {
     "": {
         "Affine",
@@ -28,12 +28,12 @@ _UNCHECKED = {
 
 
 def ignored_attributes(node: Node, names: Collection[str]) -> list[str]:
-    """Those of `names` that have no effect on the node, with a warning."""
+    """The attributes among `names` that are unknown but tolerated. Warns about them."""
     is_unchecked = node.op_type in _UNCHECKED.get(node.domain, ())
     suspects = [name for name in names if is_unchecked or name.startswith(_PRIVATE_PREFIX)]
     if not suspects:
         return []
-    opset = NEWEST_OPSET if node.op_type == "Constant" else node.opset  # Each form of a value loads in every opset.
+    opset = NEWEST_OPSET if node.op_type == "Constant" else node.opset  # Accept every form of Constant in any opset.
     if schema := find_schema(node.domain, node.op_type, opset):
         ignored = [name for name in suspects if name not in schema.attributes]
     elif definition := registry.find(node.domain, node.op_type, node.opset):

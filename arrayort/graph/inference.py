@@ -18,7 +18,7 @@ from arrayort.ops.registry import Dimension, PartialShape, Type
 
 
 def infer_node(node: Node, *, may_not_run: bool = False) -> None:
-    """Adds to what is known of the outputs, so it can be repeated once more is known of the inputs.
+    """Adds to what is known of the node's outputs. May be repeated once more is known of the inputs.
 
     Shapes that do not fit are no error in a node that `may_not_run`, as a branch is often chosen by its shapes.
     """
@@ -61,13 +61,13 @@ def _refine(node: Node, inferred: Sequence[ValueType]) -> None:
 
 
 class _Bodies:
-    """A `BodyInference` for one node and all that is within it."""
+    """A `BodyInference` for one node and all the bodies nested in it."""
 
     def __init__(self) -> None:
         self.carried: dict[Node, list[ValueType]] = {}
 
     def __call__(self, owner: Node, body: Graph, inputs: Sequence[ValueType]) -> list[ValueType]:
-        """Starts afresh, since a loop's rule tries narrow shapes for its carried values before wider ones."""
+        """Infers a body from scratch, since a loop tries narrow shapes for its carried values before wider shapes."""
         if len(inputs) != len(body.inputs):
             raise errors.InvalidGraph(f"its body has {len(body.inputs)} inputs, but gets {len(inputs)}")
         given = dict(zip(body.inputs.values(), inputs, strict=True))
@@ -76,7 +76,7 @@ class _Bodies:
                 given[inner] = outer.type
             else:
                 inner.set_constant(outer.constant)
-        # The inputs' free sizes get names, by which a loop that never runs can tell what its body would have given.
+        # Name the inputs' free sizes, so that a loop with no iterations can work out the shapes of its results.
         local_names: set[Dimension] = set()
 
         def named(value: Value, shape: PartialShape) -> PartialShape:

@@ -29,7 +29,10 @@ class Port:
 
     @property
     def shape(self) -> PartialShape:
-        """That of a tensor, optional or not. The shapes within sequences and maps are neither reported nor checked."""
+        """The shape of a tensor or optional tensor.
+
+        Shapes within sequences and maps are neither reported nor checked.
+        """
         present = content(self.type)
         return present.shape if isinstance(present, Type) else None
 
@@ -89,7 +92,7 @@ def _typed_port(name: str, value_type: ValueType) -> Port:
 
 
 def _reconciled(declared: PartialShape, inferred: PartialShape) -> PartialShape:
-    """Where the two disagree, ONNX Runtime reports only what they have in common."""
+    """Where the declared and the inferred shape disagree, ONNX Runtime reports only what they have in common."""
     if declared is None or inferred is None:
         return most_known(declared, inferred)
     agree = len(declared) == len(inferred) and all(

@@ -1,4 +1,4 @@
-"""The one graph type. Values know their producer and users; edit through `Graph`, which keeps both true."""
+"""The one graph type. Values know their producer and users; edit through `Graph`, which keeps both up to date."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class DataLayout(IntEnum):
 
 @dataclass(eq=False, repr=False)
 class Value:
-    """Its type is inferred from the graph's inputs, never taken from the model's `value_info`.
+    """An edge of the graph. Its type is inferred from the graph's inputs, never taken from the model's `value_info`.
 
     Only a tensor has a dtype, a shape or a constant.
     """
@@ -39,7 +39,8 @@ class Value:
     shape: PartialShape = None
     constant: Array | None = None
     producer: Node | None = None
-    users: dict[Node, list[int]] = field(default_factory=dict)  # With the positions at which each reads it.
+    # Each user, with the input positions at which it reads this value.
+    users: dict[Node, list[int]] = field(default_factory=dict)
     container: Container | None = None  # The type of a sequence, a map or an optional.
 
     @staticmethod
@@ -79,14 +80,15 @@ class Value:
 class Node:
     name: str
     op_type: str
-    inputs: list[Value | None]  # None where an optional one is omitted. Those that bodies capture come last.
-    outputs: list[Value]  # An omitted one is a value without a name or users.
+    inputs: list[Value | None]  # None for an omitted input. Values that bodies capture come last.
+    outputs: list[Value]  # An omitted output is a value without a name or users.
     attributes: dict[str, Any]  # int, float, str, array, a tuple of them, or a ValueType.
-    opset: int  # Of its domain. Kept per node, so a fusion may use an operator newer than the model.
+    opset: int  # The version of the node's domain. Kept per node, so a fusion may use an operator newer than the model.
     domain: str = ""
-    origins: tuple[Origin, ...] = ()  # The model's nodes that this one stands for.
+    origins: tuple[Origin, ...] = ()  # The model's nodes that this node stands for.
     bodies: dict[str, Graph] = field(default_factory=dict)  # The attributes that are graphs.
-    layout: DataLayout = DataLayout.NCHW  # Of the first input and the first output. Only the partitioner changes it.
+    # The layout of the first input and the first output. Only the partitioner changes it.
+    layout: DataLayout = DataLayout.NCHW
     needs_exact_result: bool = False  # Whether a rounding error could change a decision. The partitioner sets it.
 
     def __post_init__(self) -> None:
@@ -124,7 +126,7 @@ class Node:
 
     @property
     def operands(self) -> list[Value | None]:
-        """The inputs that the model lists."""
+        """The inputs that the model lists, without the values that bodies capture."""
         return self.inputs[: len(self.inputs) - sum(len(body.captures) for body in self.bodies.values())]
 
     def capture_positions(self, body: Graph) -> slice:
@@ -172,10 +174,12 @@ class Graph:
     defaults: dict[str, Array] = field(default_factory=dict)  # Initializers that are also inputs; read-only.
     nodes: dict[Node, None] = field(default_factory=dict)  # An ordered set; `sort` makes it topological.
     captures: list[Value] = field(default_factory=list)  # A body's stand-ins for values of the graph around it.
-    declared_outputs: list[ValueType] = field(default_factory=list)  # A body's, for when it is never run.
+    # A body's declared output types, for when the body never runs.
+    declared_outputs: list[ValueType] = field(default_factory=list)
     declared_output_names: list[str] = field(default_factory=list)
-    origins: list[Origin] = field(default_factory=list)  # The main graph's: every node of the model, at any depth.
-    opsets: Mapping[str, int] = field(default_factory=dict)  # Those that the model imports, by domain.
+    # In the main graph only: every node of the model, at any depth.
+    origins: list[Origin] = field(default_factory=list)
+    opsets: Mapping[str, int] = field(default_factory=dict)  # The opsets that the model imports, by domain.
 
     @property
     def parameters(self) -> list[Value]:
@@ -223,7 +227,7 @@ class Graph:
         return value in self._output_names
 
     def close(self) -> list[Value]:
-        """Gives a body its own stand-in for each value that it reads from elsewhere. Returns those that it captures."""
+        """Gives a body its own stand-in for each value that it reads from outside. Returns the outer values."""
         own = {*self.inputs.values(), *(value for node in self.nodes for value in node.outputs)}
         read = [*(value for node in self.nodes for value in node.present_inputs), *self.outputs.values()]
         stand_ins = {value: Value(value.name) for value in read if value not in own}
@@ -235,7 +239,7 @@ class Graph:
         return list(stand_ins)
 
     def release_captures(self, node: Node) -> None:
-        """Stops passing to the bodies of `node` what they hold as a constant, or no longer read."""
+        """Stops passing values to the bodies of `node` that the bodies hold as constants, or no longer read."""
         inputs = node.operands
         for body, captured in [(body, node.captured(body)) for body in node.bodies.values()]:
             body.captures = [v for v in captured if v.constant is None and (v.users or body.is_output(v))]
@@ -249,7 +253,7 @@ class Graph:
         self.add(node)
 
     def dismantle(self) -> None:
-        """Nodes and values point at each other. Unlinked, they are freed without waiting for a garbage collection."""
+        """Unlinks nodes and values, which point at each other, so that they are freed without a garbage collection."""
         for node in list(self.nodes):
             self.remove(node)
             for body in node.bodies.values():

@@ -24,12 +24,15 @@ _GRAPH = ModelProto.GRAPH_FIELD_NUMBER
 class _Field(NamedTuple):
     number: int
     start: int
-    content: int  # Where it begins, or `stop` if the field has no length.
+    content: int  # Where the content begins, or `stop` if the field has no length.
     stop: int
 
 
 def set_weights_apart(file: BufferedIOBase, size: int) -> tuple[bytes, dict[str, Array]] | None:
-    """The model without those initializers, and them by name. None for a faulty file, which the loader explains."""
+    """The model's bytes without its large initializers, and those initializers by name.
+
+    None for a faulty file: the ordinary loader will then explain the fault.
+    """
     weights: dict[str, Array] = {}
     try:
         parts = [
@@ -55,7 +58,7 @@ def _lean_graph(file: BufferedIOBase, graph: _Field, weights: dict[str, Array]) 
 
 
 def _plain_weight(file: BufferedIOBase, initializer: _Field) -> tuple[str, Array] | None:
-    """If its raw data are just what NumPy would hold."""
+    """An initializer's name and array, if its raw data has exactly the layout of a NumPy array."""
     fields = _fields(file, initializer.content, initializer.stop, most=64)
     raw = next((field for field in fields if field.number == TensorProto.RAW_DATA_FIELD_NUMBER), None)
     if raw is None:

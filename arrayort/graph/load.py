@@ -39,12 +39,12 @@ class ModelMetadata:
 @dataclass(frozen=True)
 class Model:
     graph: Graph
-    inputs: list[Port]  # Those that have no initializer.
-    overridable: list[Port]  # Those that have an initializer.
+    inputs: list[Port]  # The inputs that have no initializer.
+    overridable: list[Port]  # The inputs that have an initializer.
     outputs: list[Port]
     metadata: ModelMetadata
-    values: dict[str, Value]  # The main graph's, by name.
-    block_size: int | None  # Of the com.microsoft.nchwc nodes that it had.
+    values: dict[str, Value]  # The main graph's values, by name.
+    block_size: int | None  # The block size of the model's com.microsoft.nchwc nodes, if it had any.
 
 
 def load_model(
@@ -55,9 +55,10 @@ def load_model(
     block_size: int | None = None,
     keeps_undefined: bool = False,
 ) -> Model:
-    """`path` is where a source that is not itself a path was read from, and `apart` are initializers cut out of it.
+    """Loads a model. If `source` is not a path, `path` says where it was read from.
 
-    An operator without a definition is refused, unless the caller `keeps_undefined` ones for a plugin to claim.
+    `apart` has initializers that were cut out of the source. An operator without a definition is refused, unless
+    `keeps_undefined` leaves such nodes for a plugin to claim.
     """
     path = path or path_of(source)
     with blaming("cannot load the model" if path is None else f"cannot load {path}"):
@@ -100,7 +101,7 @@ def _load(
 def _add_input(graph: Graph, port: Port, default: Array | None) -> None:
     if port.name in graph.inputs:
         raise errors.Fail("it is declared twice")
-    # Only what feeds are checked for is known. An input declared as a scalar accepts any shape.
+    # Trust only the sizes that feeds are checked against. An input declared as a scalar accepts any shape.
     graph.inputs[port.name] = Value.typed(port.name, with_shape(port.type, lambda _: port.shape or None))
     if default is None:
         return

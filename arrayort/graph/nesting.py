@@ -12,7 +12,7 @@ from arrayort.graph.scope import FunctionKey, domain_name
 
 class _Extent(NamedTuple):
     nodes: int = 0
-    bodies: int = 0  # How deep they nest, as do the calls.
+    bodies: int = 0  # The deepest nesting of bodies; `calls` is the deepest nesting of calls.
     calls: int = 0
 
 

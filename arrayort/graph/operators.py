@@ -13,13 +13,13 @@ from arrayort.ops.contrib.domain import CONTRIB_DOMAIN
 from arrayort.ops.training import TRAINING_DOMAIN
 
 NEWEST_OPSET = 29
-NO_OPSET = 0  # That of a node whose domain the model does not import.
+NO_OPSET = 0  # The opset of a node whose domain the model does not import.
 # As in ONNX Runtime, a model may use these domains without importing them, and then gets their newest opsets.
 IMPLICIT_OPSETS = {"ai.onnx.ml": 5, "ai.onnx.preview": 1, TRAINING_DOMAIN: 1, CONTRIB_DOMAIN: 1}
 
 
 class _Refusal(Enum):
-    """From the gravest down."""
+    """Why a node without a definition is refused, the gravest reason first."""
 
     INVALID = errors.InvalidGraph, "not ONNX operators"
     TOO_NEW = errors.InvalidGraph, "ONNX operators that need a later opset"
@@ -33,7 +33,7 @@ class _Refusal(Enum):
 
 @lru_cache(maxsize=4096)
 def find_schema(domain: str, op_type: str, opset: int) -> defs.OpSchema | None:
-    """A deprecated schema refuses every node, so the nearest other one stands in: an older one, if there is one."""
+    """A deprecated schema refuses every node, so the nearest valid version stands in, preferably an older one."""
     opset = min(max(opset, NO_OPSET), NEWEST_OPSET)  # Custom domains may be imported at any version.
     if not defs.has(op_type, opset, domain):
         return None
@@ -43,20 +43,20 @@ def find_schema(domain: str, op_type: str, opset: int) -> defs.OpSchema | None:
 
 
 def is_defined(domain: str, op_type: str, opset: int) -> bool:
-    """Fused operators trust the rewrites that create them, so no model may name one."""
+    """False for arrayort's fused operators: they trust the rewrites that create them, so no model may use them."""
     return domain != registry.FUSED_DOMAIN and registry.find(domain, op_type, opset) is not None
 
 
 def may_go_to_plugin(node: Node) -> bool:
-    """For a node without a definition. Not so if the model is invalid, or if the node has bodies of unknown meaning."""
+    """Whether a plugin may take a node without a definition: not if the node is invalid, or has bodies."""
     is_invalid = _refusal(node) in (_Refusal.TOO_NEW, _Refusal.NOT_IMPORTED) or node.domain == registry.FUSED_DOMAIN
     return not (is_invalid or node.bodies)
 
 
 def refuse_undefined(nodes: Iterable[Node], reasons: Mapping[Node, Mapping[str, str]] | None = None) -> None:
-    """Lists the operators of `nodes` all at once, in the exception class of the gravest case.
+    """Raises one error that lists the operators of all `nodes`, in the exception class of the gravest case.
 
-    `reasons` has, by provider, why each plugin left a node.
+    `reasons` has, by node and provider, why each plugin declined the node.
     """
     examples: dict[tuple[str, str, int], Node] = {}
     for node in nodes:

@@ -32,7 +32,7 @@ def read_ort_format(data: bytes) -> ModelProto:
                 f"version {version[:20]!r} of the .ort format is not supported; the newest is {_NEWEST_VERSION}"
             )
         return _model(session.required(1, "model"))
-    except (struct.error, TypeError, ValueError) as error:  # The library's, for a position outside the file.
+    except (struct.error, TypeError, ValueError) as error:  # flatbuffers raises these for a position outside the file.
         raise errors.InvalidProtobuf(f"it is a truncated or damaged .ort file: {error}") from None
 
 
@@ -45,7 +45,7 @@ class _File:
         self._text_left = min(limits.ORT_TEXT_GROWTH * len(data), len(data) + limits.ORT_TEXT_BYTES)
 
     def count(self, nbytes: int, *, is_text: bool = False) -> None:
-        """ONNX Runtime shares texts, and nothing else."""
+        """Texts have an allowance of their own, because ONNX Runtime stores a repeated text only once."""
         if is_text:
             self._text_left -= nbytes
         else:
@@ -97,7 +97,7 @@ class _Table:
         return (_Table(self._file, self._table.Indirect(item)) for item in self._items(field, _OFFSET_BYTES))
 
     def _offset(self, field: int) -> int:
-        return self._table.Offset(4 + 2 * field)  # After the sizes of the list of fields and of the table.
+        return self._table.Offset(4 + 2 * field)  # Skips two 16-bit sizes: the field list's and the table's.
 
     def _items(self, field: int, item_bytes: int) -> range:
         """Where the items of a vector are."""
@@ -169,7 +169,7 @@ def _fill_node(node: NodeProto, table: _Table, depth: int) -> None:
 
 
 def _fill_attribute(attribute: AttributeProto, table: _Table, depth: int) -> None:
-    """The loader refuses the types whose values are not read here."""
+    """Attributes of other types are left without a value, and the loader refuses them."""
     attribute.name, attribute.type = table.text(0), table.number(2, _INT32)
     match attribute.type:
         case AttributeProto.FLOAT:
@@ -181,7 +181,7 @@ def _fill_attribute(attribute: AttributeProto, table: _Table, depth: int) -> Non
         case AttributeProto.TENSOR:
             _fill_tensor(attribute.t, table.required(6, "tensor"))
         case AttributeProto.GRAPH:
-            attribute.g.name = attribute.name  # The format has none, and a saved model needs one.
+            attribute.g.name = attribute.name  # The format gives a graph no name, but a saved model needs one.
             _fill_graph(attribute.g, table.required(7, "subgraph"), depth + 1)
         case AttributeProto.FLOATS:
             attribute.floats.extend(table.numbers(8, _FLOAT))

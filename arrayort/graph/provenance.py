@@ -27,15 +27,16 @@ class Rewrite(NamedTuple):
 
 @dataclass(eq=False)
 class Origin:
-    """A node of the user's model. Names may repeat, so it is told by its identity."""
+    """A node of the user's model. Names may repeat, so origins are compared by identity."""
 
     name: str
     domain: str
     op_type: str
     outputs: tuple[str, ...] = ()
-    owner: Origin | None = None  # The node whose body or function it is in.
-    scopes: str = ""  # The modules that it is in, if PyTorch's exporter has listed them.
-    rewrites: dict[Rewrite, None] = field(default_factory=dict)  # An ordered set, of all the nodes that stand for it.
+    owner: Origin | None = None  # The node whose body or function contains this node.
+    scopes: str = ""  # The modules that contain the node, if PyTorch's exporter has listed them.
+    # An ordered set of the rewrites of all the nodes that stand for this origin.
+    rewrites: dict[Rewrite, None] = field(default_factory=dict)
 
 
 def note(origins: Iterable[Origin], rewrite: Rewrite) -> None:

@@ -1,4 +1,4 @@
-"""One node through its schema's checks and inference in onnx."""
+"""Runs one node through onnx's checks and type inference for its schema."""
 
 import reprlib
 from functools import cache, lru_cache
@@ -25,7 +25,7 @@ from arrayort.ops.registry import Type
 
 # The shapes, axes and scales that inference reads are short vectors. Weights stay out of its cache.
 _LONGEST_CONSTANT = 64
-# So do trees and vocabularies, which would outlive their session there.
+# Nor are nodes with large attributes cached, such as trees and vocabularies: they would outlive their session.
 _MOST_CACHED_BYTES = 4096
 
 
@@ -45,7 +45,7 @@ class _Input(NamedTuple):
 
 
 def infer_by_schema(node: Node, *, with_shapes: bool) -> list[ValueType]:
-    """Nothing, if the node has no schema or the type of an input is unknown."""
+    """The types of the node's outputs, or [] if the node has no schema or an input's type is unknown."""
     schema = find_schema(node.domain, node.op_type, node.opset)
     if schema is None or any(value.dtype is None and value.container is None for value in node.present_inputs):
         return []
@@ -61,18 +61,18 @@ def infer_by_schema(node: Node, *, with_shapes: bool) -> list[ValueType]:
 
 
 def _inputs_for_onnx(node: Node) -> tuple[_Input | None, ...]:
-    """Amended where onnx would refuse a valid node, or infer something untrue."""
+    """The node's inputs, amended where onnx would refuse a valid node or infer something untrue."""
     inputs = tuple(None if value is None else _summary(value) for value in node.inputs)
     if node.op_type == "Pad" and (axes := node.input(3)) is not None and axes.dtype == np.int32:
-        inputs = (*inputs[:3], _Input(axes.type))  # onnx reads the values of these only as int64.
+        inputs = (*inputs[:3], _Input(axes.type))  # onnx can read the values of axes only as int64.
     if node.op_type == "GroupNormalization" and node.opset < 21:
-        inputs = (inputs[0], *_shapeless(inputs[1:]))  # onnx expects the shapes that the parameters have later.
+        inputs = (inputs[0], *_shapeless(inputs[1:]))  # onnx expects the parameters' shapes of opset 21.
     if node.op_type == "STFT" and (signal := node.input(0)) is not None and signal.shape and signal.rank == 2:
         inputs = (_Input(Type(signal.dtype, (*signal.shape, 1))), *inputs[1:])  # PyTorch leaves the last axis out.
     if node.op_type == "SplitToSequence" and not node.attributes.get("keepdims", 1) and (split := node.input(1)):
         if split.constant is None:
             inputs = _shapeless(inputs)
-        elif split.constant.tolist() == 1:  # It drops the axis, as no split does.
+        elif split.constant.tolist() == 1:  # A split of 1 drops the axis, as an omitted split does.
             inputs = inputs[:1]
     return inputs
 
@@ -141,7 +141,7 @@ def _infer(
         # ONNX Runtime has one class for a type outside the schema, and another for two allowed types that differ.
         kind = errors.Fail if "inconsistent type" in str(error) else errors.InvalidGraph
         raise kind(f"{error} (inputs: {_describe(inputs)})") from None
-    except (RuntimeError, ValueError) as error:  # As for an output that the node lacks, or an unknown element type.
+    except (RuntimeError, ValueError) as error:  # For example, a missing output or an unknown element type.
         raise errors.Fail(f"its types cannot be inferred: {error} (inputs: {_describe(inputs)})") from None
     except shape_inference.InferenceError as error:
         # onnx can take an unknown length for 0, as with Resize's sizes. The run checks shapes in any case.

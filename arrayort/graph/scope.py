@@ -18,22 +18,23 @@ FunctionKey: TypeAlias = tuple[str, str, str]  # Domain, name and overload.
 
 class Attribute(NamedTuple):
     proto: AttributeProto
-    scope: Scope  # Where it is written. A graph that is passed to a function still reads the caller's names.
+    scope: Scope  # Where the attribute is written. A graph that is passed to a function still reads the caller's names.
 
 
 @dataclass
 class Scope:
     """The main graph, a node's body, or a function for one call."""
 
-    graph: Graph  # Gets the nodes.
+    graph: Graph  # The graph that new nodes are added to.
     values: dict[str, Value | None]  # None for a function's omitted input.
     opsets: Mapping[str, int]
-    outer: Scope | None = None  # A body reads its names too.
+    outer: Scope | None = None  # The enclosing scope, whose names a body can read too.
     results: Mapping[str, Value] = field(default_factory=dict)  # The caller's values that a function must produce.
     arguments: Mapping[str, Attribute] = field(default_factory=dict)
     prefix: str = ""
     owner: Origin | None = None  # The node whose body or function this is.
-    is_expansion: bool = False  # Its nodes are a schema's and not the model's, so they stand for `owner`.
+    # The nodes come from a schema's function, not from the model, so they stand for `owner`.
+    is_expansion: bool = False
 
     def declare(self, name: str, node_name: str) -> Value:
         if not name:

@@ -14,7 +14,7 @@ from arrayort.ops.registry import Type
 
 _Infer: TypeAlias = Callable[[Node, Graph, Sequence[ValueType]], list[ValueType]]
 
-# The rank of each output. The first holds tokens, and the others scores.
+# The rank of each of a search's outputs. The first output holds tokens, and the others hold scores.
 SEARCH_OUTPUTS = {
     "BeamSearch": (3, 2, 4),
     "GreedySearch": (2,),
@@ -82,7 +82,7 @@ def _decoder_types(body: Graph, family: Family, inputs: DecoderInputs, dtype: DT
 
 
 def _cache_type(value: Value, family: Family, dtype: DType) -> Type:
-    """GPT's first caches are empty ones, of which only the declaration tells the sizes."""
+    """The type of a decoder's cache. GPT starts with empty caches, whose sizes only the declaration can tell."""
     leading = (2,) if family is Family.GPT else ()
     declared = value.shape if value.shape is not None and value.rank == len(leading) + 4 else (None,) * 4
     heads, size = (size if isinstance(size, int) and size > 0 else None for size in (declared[-3], declared[-1]))
@@ -95,7 +95,7 @@ def _cache_type(value: Value, family: Family, dtype: DType) -> Type:
 
 
 def _encoder_types(node: Node, family: Family, inputs: DecoderInputs) -> tuple[list[Type], int]:
-    """Those of its inputs, and the number of its outputs. An encoder that takes the prompt also decodes the prompt."""
+    """The encoder's input types, and the number of its outputs. An encoder that takes the prompt also decodes it."""
     tokens, source = Type(INT32, (None, None)), node.operands[0]
     sources = [tokens, tokens] if family is Family.T5 else [Type(source.dtype if source else None, (None,) * 3)]
     if len(node.bodies["encoder"].inputs) == len(sources) and not inputs.encoder_states:

@@ -55,13 +55,13 @@ def _unsqueezed_rank(node: Node) -> int | None:
 
 
 def _squeezed_rank(node: Node) -> int | None:
-    """An empty list of axes removes all those of size 1, however many there are."""
+    """Unknown for an empty list of axes, which removes every axis of size 1, however many there are."""
     rank, count = _input_rank(node), _axis_count(node)
     return None if rank is None or not count else rank - count
 
 
 def _reduced_rank(node: Node) -> int | None:
-    """Several axes that only a run gives may name one twice."""
+    """Unknown for several axes that are given only at run time, since they may name an axis twice."""
     if node.attributes.get("keepdims", 1):
         return _input_rank(node)
     return _squeezed_rank(node) if _axis_count(node) == 1 else None
@@ -138,7 +138,7 @@ def _joined(node: Node, shape: Dimensions) -> PartialShape:
 
 
 def _unstretched(node: Node, shape: Dimensions) -> PartialShape:
-    """onnx takes the first input's shape where the specification has no broadcasting, which runs all the same."""
+    """onnx takes the first input's shape where the specification has no broadcasting. Runs broadcast anyway."""
     if node.op_type != "Clip" and node.opset >= 8:
         return shape
     others = [value.shape for value in node.present_inputs[1:]]
@@ -159,7 +159,7 @@ _CERTAIN_PARTS: dict[str, Callable[[Node, Dimensions], PartialShape]] = {
     "Col2Im": lambda node, shape: shape if len(shape) > 2 else None,
     # The count of fractional steps depends on the precision.
     "Range": lambda node, shape: shape if "int" in str(node.present_inputs[0].dtype) else None,
-    # onnx takes the first operand's sizes, which another can stretch.
+    # onnx takes the first operand's sizes, but another operand can broadcast a size of 1.
     "Einsum": lambda node, shape: _above_one(shape),
     "PRelu": lambda node, shape: _above_one(shape) if len(shape) == _broadcast_rank(node) else None,
 }

@@ -1,4 +1,4 @@
-"""Checks a node against its definition's signature, for all that onnx has no schema for or does not look at."""
+"""Checks a node against its definition's signature, for operators and faults that onnx's schemas do not cover."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
@@ -16,12 +16,15 @@ from arrayort.ops import registry
 from arrayort.ops.contrib.input_types import check_input_types
 
 _SINGLE = {int: (int,), float: (int, float), str: (str,), np.ndarray: (np.ndarray,)}
-# The type of an attribute, and for a list that of its items.
+# The type of an attribute and, for a list, the type of its items.
 _Form = tuple[type, type | None]
 
 
 def check_before_inference(node: Node) -> None:
-    """The rules that infer types where no schema does rely on it. A schema's refusals are the more precise."""
+    """The checks that arrayort's own inference rules rely on.
+
+    A schema's checks give better errors, so they go first.
+    """
     if node.bodies:
         _check(node)
     elif find_schema(node.domain, node.op_type, node.opset) is None:
@@ -33,7 +36,7 @@ def check_before_inference(node: Node) -> None:
 
 
 def check_after_inference(node: Node) -> None:
-    """An attribute that the definition would ignore could change the result."""
+    """Refuses attributes that the definition does not know, since ignoring one could change the result."""
     if unknown := node.definition.unknown_attributes(node.attributes):
         raise errors.NotImplemented(f"{node.label}: attribute {unknown[0]!r} is not implemented")
     _check(node)
@@ -90,7 +93,7 @@ def _attribute_fault(
             kind, item = given[name]
             described = kind.__name__ if kind is not tuple else f"a list of {item.__name__ if item else 'nothing'}"
             return f"attribute {name!r} cannot be {described}"
-        # The rules for bodies say which are lacking.
+        # For a node with bodies, the inference rules report what is missing.
         if name not in given and formal.default is formal.empty and name != "output_count" and not bodies:
             return f"attribute {name!r} is missing"
     return None

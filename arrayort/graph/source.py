@@ -48,7 +48,7 @@ def _decode(data: bytes) -> ModelProto:
     try:
         return ModelProto.FromString(data)
     except DecodeError as error:
-        # Protobuf goes first, as a producer's name may lie where this format's mark does.
+        # Try protobuf first, since an ONNX file's producer name may spell the .ort format's mark.
         if data.startswith(_ORT_FORMAT_MARK, _ORT_FORMAT_MARK_AT):
             from arrayort.graph.ort_format import read_ort_format  # Only this format needs flatbuffers.
 
@@ -62,7 +62,7 @@ def _decode(data: bytes) -> ModelProto:
 
 
 def lookalike(opening: bytes) -> str | None:
-    """What a file that begins so is, if that can be told."""
+    """What kind of file begins with these bytes, if that can be told."""
     text = opening.removeprefix(BOM_UTF8).lstrip().lower()
     return next((kind for start, kind in _LOOKALIKES.items() if text.startswith(start)), None)
 
@@ -79,13 +79,13 @@ def _not_a_model(opening: bytes, size: int) -> Exception:
 
 def read_model_file(path: Path) -> bytes:
     try:
-        if path.is_char_device():  # It may never end.
+        if path.is_char_device():  # Reading a device may never end.
             raise errors.InvalidProtobuf("it is a device, not an ONNX file")
         with path.open("rb") as file:
             if (size := os.fstat(file.fileno()).st_size) > LARGEST_MESSAGE:
                 raise _not_a_model(file.read(OPENING_BYTES), size)
             return file.read()
-    except (FileNotFoundError, NotADirectoryError, ValueError):  # The last is for a null in the name.
+    except (FileNotFoundError, NotADirectoryError, ValueError):  # ValueError is for a null character in the name.
         raise errors.NoSuchFile("the file does not exist") from None
     except OSError as error:
         if os.path.isdir(path):  # Windows says only that access is denied.

@@ -45,10 +45,10 @@ def read_initializers(proto: GraphProto, model_path: Path | None) -> dict[str, A
 
 
 def _described_bytes(proto: GraphProto) -> Iterator[int]:
-    """Many sparse tensors, or many that name the same external bytes, make a small file into a large model."""
+    """The sizes of external and sparse initializers, which can make a small file into a very large model."""
     described = [(tensor, tensor) for tensor in proto.initializer if tensor.data_location == TensorProto.EXTERNAL]
     for shaped, typed in chain(described, ((sparse, sparse.values) for sparse in proto.sparse_initializer)):
-        with suppress(errors.InvalidArgument):  # Reading it names the tensor.
+        with suppress(errors.InvalidArgument):  # The error is raised later, with the tensor's name.
             yield prod(shaped.dims[:RANK]) * from_onnx(typed.data_type).itemsize
 
 

@@ -1,4 +1,4 @@
-"""Names that are not UTF-8, as exporters with another locale write them. Protobuf gives those as bytes."""
+"""Names that are not UTF-8, as exporters with another locale write them. Protobuf gives such names as bytes."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -8,7 +8,7 @@ from onnx import ModelProto
 
 
 def with_readable_texts(model: ModelProto) -> ModelProto:
-    """The model, or a copy in which such bytes are escaped."""
+    """The model, or a copy in which names that are not UTF-8 are escaped."""
     if next(_unreadable(model), None) is None:
         return model
     copy = ModelProto()
@@ -27,7 +27,7 @@ def _readable(text: str | bytes) -> str:
 
 
 def _unreadable(model: ModelProto) -> Iterator[tuple[Any, str]]:
-    """Messages and the names of their fields. It does not recurse, as the model's depth is not yet checked."""
+    """Each message and field name that holds such bytes. Avoids recursion, as the model's depth is not yet checked."""
     pending: list[Any] = [model]
     while pending:
         message = pending.pop()

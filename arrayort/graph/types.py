@@ -35,7 +35,7 @@ def is_optional(value_type: ValueType) -> bool:
 
 
 def content(value_type: ValueType) -> ValueType:
-    """What a value is when it is present. At run time an optional is no more than that, or None."""
+    """The type of an optional's content, or the type itself. At run time an optional is just its content, or None."""
     return value_type.element if isinstance(value_type, Container) and is_optional(value_type) else value_type
 
 
@@ -50,20 +50,20 @@ def shapeless(value_type: ValueType) -> ValueType:
 
 
 def conflict(a: ValueType, b: ValueType) -> bool:
-    """Whether both are known, and differ in more than their shapes and in being optional."""
+    """Whether both types are known, and differ in more than their shapes and in being optional."""
     known = tensor_within(a).dtype is not None and tensor_within(b).dtype is not None
     return known and shapeless(content(a)) != shapeless(content(b))
 
 
 def common_shape(a: PartialShape, b: PartialShape) -> PartialShape:
-    """What holds for a tensor that has either shape."""
+    """What is known of a tensor that has either shape `a` or shape `b`."""
     if a is None or b is None or len(a) != len(b):
         return None
     return tuple(x if x == y else None for x, y in zip(a, b, strict=True))
 
 
 def most_known(old: PartialShape, new: PartialShape) -> PartialShape:
-    """What holds for a tensor that has both shapes."""
+    """What is known of a tensor for which both partial shapes hold."""
     if old is None or new is None or len(old) != len(new):
         return old if new is None else new
     return tuple(b if a is None or isinstance(b, int) else a for a, b in zip(old, new, strict=True))

@@ -6,7 +6,7 @@ from arrayort.optimize.editor import Editor
 
 
 def inline_decided_branch(editor: Editor, node: Node) -> list[Node]:
-    """Returns the nodes that it adds, in order. They leave the graph unsorted."""
+    """Returns the added nodes, in order. The graph then needs sorting."""
     condition = node.present_inputs[0].constant if (node.domain, node.op_type) == ("", "If") else None
     if condition is None or condition.size != 1:
         return []

@@ -9,12 +9,12 @@ from arrayort.graph.inference import infer_node
 from arrayort.graph.ir import Graph, Node, Value
 from arrayort.graph.provenance import Fate, Rewrite, note
 
-# Whether a rule may add this node. It is asked of trial nodes, producers first.
+# Says whether a rule may add a node. Called on trial nodes, producers first.
 Admits: TypeAlias = Callable[[Node], bool] | None
 
 
 class Editor:
-    """Inference is the dearest part of a pass, so it is repeated only for nodes whose inputs changed."""
+    """Edits a graph. Type inference is the slowest part of a pass, so only nodes whose inputs changed repeat it."""
 
     def __init__(self, graph: Graph, admits: Admits = None) -> None:
         self.graph, self.admits = graph, admits
@@ -22,10 +22,10 @@ class Editor:
         self._used_output: dict[Node, int] = {}
 
     def sweep(self, nodes: Reversible[Node] | None = None) -> Iterator[Node]:
-        """`nodes`, or else the present ones, in order, less those removed meanwhile, each with current types."""
+        """Yields `nodes`, or all the graph's nodes, in order and with current types. Skips nodes removed meanwhile."""
         pending = list(reversed(self.graph.nodes if nodes is None else nodes))
         while pending:
-            node = pending.pop()  # Not kept, so that the weights of a removed node are freed at once.
+            node = pending.pop()  # Popped, so that the weights of a removed node are freed at once.
             if node in self.graph.nodes:
                 if node in self._stale:
                     self._infer(node)
@@ -36,7 +36,7 @@ class Editor:
         return node
 
     def remove(self, node: Node, why: Rewrite) -> None:
-        """Also removes what only `node` needed."""
+        """Removes `node`, and the nodes that only `node` needed."""
         self.graph.remove(node)
         note(node.origins, why)
         self.prune(node.producers, why.rule)
@@ -47,7 +47,7 @@ class Editor:
         self.graph.replace_uses(old, new)
 
     def invalidate(self, value: Value) -> None:
-        """More is now known about `value`."""
+        """Marks the users of `value` for inference, since more is now known about it."""
         self._stale.update(value.users)
 
     def is_used(self, value: Value) -> bool:
@@ -64,7 +64,7 @@ class Editor:
                 pending += node.producers
 
     def _is_needed(self, node: Node) -> bool:
-        """Resumes at the output that was last found in use, as a Split may have thousands and be asked as often."""
+        """Whether any output is used. Starts at the output last found in use, since a Split may have thousands."""
         start, count = self._used_output.pop(node, 0), len(node.outputs)
         for position in range(start - count, start):
             if self.is_used(node.outputs[position]):

@@ -1,4 +1,4 @@
-"""What rules can prove about a node or a value. None means that it is not known at load."""
+"""What rules can prove about a node or a value. A result of None means that the fact is not known at load."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -26,7 +26,7 @@ def permutation(transpose: Node) -> list[int] | None:
 
 
 def slices(node: Node) -> dict[int, slice] | None:
-    """What a Slice node takes, by axis as the node numbers it."""
+    """The slice that a Slice node takes on each axis. Axes are as the node gives them, so they may be negative."""
     starts, ends = integers(node, "starts", 1), integers(node, "ends", 2)
     if starts is None or ends is None:
         return None

@@ -21,11 +21,11 @@ _WORKING_ROOM = 4
 
 
 class Folder:
-    """Folds a model's graphs, which share one allowance."""
+    """Folds constants in a model's graphs. All the graphs share one allowance of memory for the results."""
 
     def __init__(self, graph: Graph, extras: Extras) -> None:
         self._extras = extras
-        # Each graph has its own view of a constant that it shares with another.
+        # Count each constant once, though every graph that shares it has its own view.
         sizes = {id(constant.base): constant.nbytes for constant in _constants(graph)}
         self._allowance = limits.FOLDED_MODEL_BYTES + limits.FOLDED_MODEL_GROWTH * sum(sizes.values())
 
@@ -63,7 +63,7 @@ def _constants(graph: Graph) -> Iterator[Array]:
 
 
 def _is_foldable(node: Node) -> bool:
-    """A body may draw random numbers or never end, and only a tensor can be a constant."""
+    """A node with a body is not folded, as the body may be random or never end. Only a tensor can be a constant."""
     return (
         all(value.constant is not None for value in node.present_inputs)
         and node.definition.kind is not Kind.RANDOM
@@ -73,7 +73,10 @@ def _is_foldable(node: Node) -> bool:
 
 
 def _evaluate(node: Node, byte_limit: int) -> Sequence[Array] | None:
-    """None if the results are too large, or if the node raises: it does so again when run, under its own name."""
+    """The node's results.
+
+    None if they are too large or the node raises: it will raise again in a run, with its name.
+    """
     if _known_bytes(node.outputs) > byte_limit:
         return None
     try:

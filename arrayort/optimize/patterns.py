@@ -42,7 +42,7 @@ class Var:
 
 @dataclass(frozen=True)
 class Again:
-    """The result of a node that an earlier `Op` bound. Repeating that `Op` could match it in a second way."""
+    """The result of a node that an earlier `Op` has bound. Repeating that `Op` instead could match a different way."""
 
     name: str
 
@@ -64,7 +64,7 @@ class Constant:
 
 @dataclass(frozen=True)
 class Scalar:
-    """A number held in a constant of one element, bound as a float. Its rank must not enlarge the node's result."""
+    """Matches a one-element constant, and binds it as a float. The constant must not raise the result's rank."""
 
     name: str | None = None
     equals: float | None = None
@@ -87,7 +87,7 @@ def about(number: float) -> Scalar:
 
 
 class Op:
-    """The first output of an operator. Inputs after those given, and all attributes, are left to the rule."""
+    """Matches the first output of an operator. Any further inputs, and all attributes, are left to the rule."""
 
     def __init__(
         self, op_types: str | Sequence[str], *inputs: Pattern, name: str | None = None, domain: str = ""

@@ -59,7 +59,7 @@ def _optimize(
         for least_level, name, run in passes:
             if level >= least_level and name not in disabled:
                 run(editor)
-    # Bodies come last, when all that they capture is as constant as it will be.
+    # Bodies come last, once every captured value that can be folded is a constant.
     for node in editor.sweep():
         if node.bodies:
             for body in node.bodies.values():

@@ -53,7 +53,10 @@ class RuleSet:
         return register
 
     def without(self, disabled: Collection[str], enabled: Collection[str] = ()) -> dict[str, list[Rule]]:
-        """The other rules, by root operator. An opt-in rule must be `enabled`, and then comes first."""
+        """The rules that are not `disabled`, by root operator.
+
+        An opt-in rule must be `enabled`, and then comes first.
+        """
         index: dict[str, list[Rule]] = {}
         for rule in sorted(self.rules, key=lambda rule: not rule.opt_in):
             if rule.name not in disabled and (rule.name in enabled or not rule.opt_in):
@@ -88,7 +91,7 @@ def _rewrite(editor: Editor, root: Node, rules: Sequence[Rule], spared: Collecti
 
 
 def _objection(editor: Editor, matched: Sequence[Node], replacement: Replacement) -> Declined | None:
-    """Of all that the matched nodes compute, only the outputs that are replaced may still be needed."""
+    """Why the replacement is unsafe, if it is: above all, that a value which would vanish is still needed."""
     if not isinstance(replacement, Value) and any(len(node.origins) >= MERGED_NODES for node in matched[:-1]):
         return Declined(f"it would stand for more than {MERGED_NODES} of the model's nodes")
     parts: Mapping[int, Operand] = replacement if isinstance(replacement, dict) else {0: replacement}
@@ -126,7 +129,7 @@ def _replace(editor: Editor, matched: Sequence[Node], replacement: Replacement, 
         why = Rewrite(Fate.FUSED if len(matched) > 1 and len(origins) > 1 else Fate.REWRITTEN, rule)
         note(origins, why)
         parts = replacement if isinstance(replacement, dict) else {0: replacement}
-        # A result keeps its Value, and with it its users and the type known so far.
+        # A result keeps its Value object, and so keeps its users and the type known so far.
         results = {emit: root.outputs[position] for position, emit in parts.items()}
         added = [editor.add(node) for node in emitted_nodes(results, root.name, origins)]
     editor.remove(root, why)

@@ -1,4 +1,4 @@
-"""Common-subexpression elimination: nodes that do the same to the same inputs become one."""
+"""Common-subexpression elimination: nodes that compute the same function of the same inputs are merged."""
 
 from collections import defaultdict
 from collections.abc import Hashable
@@ -22,7 +22,7 @@ def merge_subexpressions(editor: Editor) -> None:
             continue
         first = seen.setdefault(_computation(node), node)
         if first is not node:
-            is_own = first.origins[0] in node.origins  # Both are parts of what one rule emitted.
+            is_own = first.origins[0] in node.origins  # Both nodes stand for the same node of the model.
             merged[first] += () if is_own else node.origins
             for old, new in zip(node.outputs, first.outputs, strict=True):
                 editor.replace_uses(old, new)

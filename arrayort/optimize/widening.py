@@ -1,4 +1,4 @@
-"""A float16 network as a float32 one between Casts, for CPUs, which have no quick float16 arithmetic."""
+"""Runs a float16 network in float32 between Casts, since CPUs have no quick float16 arithmetic."""
 
 from contextlib import suppress
 
@@ -34,7 +34,10 @@ def widen_float16(editor: Editor) -> None:
 
 
 def _gains(graph: Graph, reader: Node, value: Value) -> bool:
-    """A lone operator already rounds only its result, so it gains only if its weights are widened once."""
+    """Whether widening `value` helps.
+
+    A lone operator rounds only its result, so only its weights are worth widening.
+    """
     is_weight = value.constant is not None or value.name in graph.defaults
     return value.dtype == FLOAT16 and (value.producer is not None or (is_weight and reader.op_type in _LAYERS))
 
@@ -52,13 +55,13 @@ def _wide_type(value: Value) -> Value:
 
 
 def _can_widen(node: Node) -> bool:
-    """If float32 inputs would make just its float16 outputs float32."""
+    """Whether float32 inputs would turn the node's float16 outputs into float32, and change no other output."""
     if node.bodies or node.op_type in _TYPE_BOUND or node.definition.is_custom or node.definition.kind is Kind.RANDOM:
         return False
     if any(value.dtype is None for value in (*node.present_inputs, *node.outputs)):
         return False
     if node.op_type == "Gather" and _is_half_weight(node.present_inputs[0]):
-        return False  # A run reads little of such a table, so it stays small.
+        return False  # A run reads little of an embedding table, so keep the table in float16.
     inputs = [_wide_type(value) if value and value.dtype == FLOAT16 else value for value in node.inputs]
     outputs = [Value(value.name) for value in node.outputs]
     with suppress(*ERRORS):
@@ -89,7 +92,7 @@ class _Widener:
                 self._cast(wide, half, node)
             self._wide |= halves
             self._narrowed.update(halves)
-            for value in inputs:  # So that each weight's two forms meet only briefly.
+            for value in inputs:  # Free each original weight as soon as nothing reads it.
                 if not value.users:
                     self._wide.pop(value, None)
 

@@ -13,21 +13,22 @@ import numpy as np
 from arrayort.array.protocol import Array
 from arrayort.errors import Fail
 
-_SMALL_BYTES, _TINY_BYTES = 1 << 20, 4096  # Copied where a file would be held open, and where it would not.
+# Files up to these sizes are copied into memory: the first if a descriptor could be held, the second if not.
+_SMALL_BYTES, _TINY_BYTES = 1 << 20, 4096
 _LONGEST_READ = 1 << 30  # macOS refuses to read 2 GiB in one call.
 
 
 def checksum(content: bytes | memoryview) -> int:
-    from xxhash import xxh3_64_intdigest  # Only large files need it.
+    from xxhash import xxh3_64_intdigest  # Imported late: only large files need it.
 
     return xxh3_64_intdigest(content)
 
 
 class DiskFile:
-    """A file that gives the bytes that it gave first, or else raises. If `held`, it outlives its deletion.
+    """A file whose reads give the same bytes as at first, or else raise. A `held` file stays readable when deleted.
 
-    A change can keep a file's size and times, so spans are compared by checksum. The checksums are taken from the
-    bytes that the load gets, so loading reads the file only once.
+    A change can keep a file's size and times, so spans are compared by checksum. The checksums are taken from the bytes
+    that the load gets, so loading reads the file only once.
     """
 
     def __init__(self, path: Path, *, held: bool) -> None:
@@ -36,13 +37,13 @@ class DiskFile:
             self._descriptor = os.open(path, os.O_RDONLY)
             weakref.finalize(self, os.close, self._descriptor)
         self._size = os.stat(path if self._descriptor is None else self._descriptor).st_size
-        self._checksums: dict[tuple[int, int], int] = {}  # By start and stop.
+        self._checksums: dict[tuple[int, int], int] = {}  # By the start and stop of each span that was read.
 
     def __len__(self) -> int:
         return self._size
 
     def __getitem__(self, span: slice) -> bytes:
-        """The whole file, or a span that the load read as one."""
+        """`span` must be the whole file, or a span that the load read in one piece."""
         start, stop, _ = span.indices(self._size)
         with self._unchecked(start) as file:
             content = file.read(stop - start)
@@ -83,7 +84,7 @@ class DiskFile:
             self._refuse(f"can no longer be read: {error.strerror}")
 
     def _read_held(self, buffer: memoryview, start: int) -> int:
-        """By position, as threads and forked processes would move each other's place in the file."""
+        """Reads at an explicit position, since threads and forked processes would move a shared file offset."""
         assert self._descriptor is not None
         return os.preadv(self._descriptor, [buffer[:_LONGEST_READ]], start)
 
@@ -92,7 +93,7 @@ class DiskFile:
 
 
 class _Cursor(io.RawIOBase):
-    """A place in a file that is read by position."""
+    """A file object with a position of its own, over a function that reads at a given position."""
 
     def __init__(self, read_into: Callable[[memoryview, int], int]) -> None:
         self._read_into, self._position = read_into, 0

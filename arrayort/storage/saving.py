@@ -1,4 +1,4 @@
-"""`optimized_model_filepath`: the model after those rewrites that its own opsets can express."""
+"""Saving models. `optimized_model_filepath` gets the model after the rewrites that its own opsets can express."""
 
 import logging
 from collections.abc import Callable, Collection, Mapping
@@ -91,7 +91,10 @@ def _refined(declared: ValueInfoProto, port: Port) -> ValueInfoProto:
 
 
 def write_model(proto: ModelProto, path: Path, data_name: str = "", least_bytes: int = 1024) -> None:
-    """Both files are complete before either takes its place."""
+    """Writes a model, with large weights in a data file if need be.
+
+    Neither file is replaced until both are complete.
+    """
     weights = [tensor for tensor in proto.graph.initializer if tensor.HasField("raw_data")]
     if not data_name and sum(map(byte_size, weights)) > _MOST_INLINE_BYTES:
         data_name = f"{path.name}.data"

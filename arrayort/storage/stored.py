@@ -43,12 +43,12 @@ class StoredModel:
     initializers: Mapping[str, bytes]  # TensorProtos that replace the model's own.
     files: dict[str, Blob] = field(default_factory=dict)  # External data by location.
     path: Path | None = None
-    block_size: int | None = None  # What the first load took for com.microsoft.nchwc nodes, so that all agree.
+    block_size: int | None = None  # The first load's block size for com.microsoft.nchwc nodes.
     keeps_undefined: bool = False  # As for `load_model`.
 
     @property
     def size(self) -> int:
-        """Of the model with its external data, in bytes."""
+        """The size of the model with its external data, in bytes."""
         return sum(map(len, [self.content or b"", *self.files.values()]))
 
     def encoded(self) -> bytes:
@@ -61,7 +61,7 @@ class StoredModel:
         return load_model(self.completed(proto), self.overrides, None, apart, self.block_size, self.keeps_undefined)
 
     def parsed(self) -> tuple[ModelProto, dict[str, Array]]:
-        """The model as its file has it, but perhaps with its large initializers beside it and not inside."""
+        """The model's proto, and any large initializers that were read as arrays and left out of the proto."""
         if isinstance(self.content, DiskFile) and not self.initializers:
             with as_file(self.content) as file:
                 if split := set_weights_apart(file, len(self.content)):
@@ -69,7 +69,7 @@ class StoredModel:
         return parse(self.encoded()), {}
 
     def proto(self) -> ModelProto:
-        """With all its weights inside."""
+        """The model's proto, with all its weights inside."""
         return self.completed(parse(self.encoded()))
 
     def completed(self, proto: ModelProto) -> ModelProto:
@@ -83,7 +83,7 @@ class StoredModel:
         return proto
 
     def require_files_unchanged(self, in_memory: Collection[str]) -> None:
-        """For a caller that lets others load from the path. `in_memory` names external data that has no file."""
+        """Raises if the model's files differ from what was loaded. `in_memory` names external data that has no file."""
         if self.path is None or self.content is None or self.path.is_fifo():
             return
         external = {self.path.parent / name: blob for name, blob in self.files.items() if name not in in_memory}
@@ -101,7 +101,10 @@ class StoredModel:
 
 
 def open_model(source: ModelSource, settings: LoadSettings, keeps_undefined: bool = False) -> tuple[StoredModel, Model]:
-    """Even the first load reads through the `StoredModel`, so that later loads are checked against the same bytes."""
+    """Loads a model for the first time.
+
+    Reads through the `StoredModel`, so later loads are checked against these bytes.
+    """
     path = path_of(source)
     stored = StoredModel(
         None, settings.overrides, settings.initializers, dict(settings.files), path, None, keeps_undefined
@@ -121,7 +124,7 @@ def open_model(source: ModelSource, settings: LoadSettings, keeps_undefined: boo
     stored.block_size = model.block_size
     if path is not None:
         for location in dict.fromkeys(entries.get("location", "") for _, entries in _external_tensors(proto)):
-            with suppress(Fail):  # The load has passed, so nothing reads this file.
+            with suppress(Fail):  # The load has succeeded, so a file that cannot be found is not needed.
                 stored.keep_file(location, locate(location, path))
     return stored, model
 

@@ -1,4 +1,4 @@
-"""Whether a model's results follow the batch axis, so that those of batches may be joined."""
+"""Checks that a model's results follow the batch axis, so that the batches' results may be joined."""
 
 from typing import Any, NoReturn
 
@@ -6,13 +6,14 @@ import numpy as np
 
 from arrayort.errors import InvalidArgument
 
-# Of the largest value. Kernels for other batch sizes round otherwise, even in float16, but by far less than this.
+# The allowed difference, as a share of the largest value. Kernels for other batch sizes round differently, but by far
+# less than this, even in float16.
 _ROUNDING = 0.03
-_NEAR_TIES = 0.01  # The share of whole numbers, such as pixels or their labels, that such rounding may tip over.
+_NEAR_TIES = 0.01  # The share of integer results, such as pixels or labels, that such rounding may change.
 
 
 def shape_of(result: Any) -> tuple[int, ...]:
-    """A sequence has an element for each row, as ZipMap's has."""
+    """A sequence, such as ZipMap's result, counts as having one element for each row."""
     return (len(result),) if isinstance(result, list) else getattr(result, "shape", ())
 
 

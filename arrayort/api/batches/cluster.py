@@ -11,11 +11,11 @@ from arrayort.api.batches.runner import Feeds, Run, Runner
 from arrayort.api.batches.splitting import Rows
 from arrayort.api.batches.workers import lease, remote_run
 
-_AHEAD = 4  # Batches on their way for each thread of the cluster. No more of the feeds is read at a time.
+_AHEAD = 4  # Batches in flight for each thread of the cluster. Bounds how much of the feeds is in memory.
 
 
 def cluster_results(runner: Runner, job: Job, rows: Rows, whole: Feeds, client: Any) -> Iterator[list[Any]]:
-    """In order. A task carries its own rows, so the scheduler can repeat it when a worker dies."""
+    """Each batch's results, in order. A task carries its own rows, so the scheduler can repeat it if a worker dies."""
     held = lease(runner, client)
     window = _AHEAD * max(sum(client.nthreads().values()), 1)
     pending: deque[Any] = deque()

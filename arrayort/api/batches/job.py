@@ -16,7 +16,7 @@ from arrayort.errors import ERRORS, InvalidArgument, attributed
 from arrayort.partition.records import Assignment
 
 _DEFAULT_SIZE = 32
-# By the start of their names: operators that draw random numbers, or that quantise by the range of the whole batch.
+# Prefixes of operators whose results vary: they draw random numbers, or quantise by the range of the whole batch.
 _VARYING = ("Random", "Bernoulli", "Multinomial", "DynamicQuantize", "QAttention")
 
 
@@ -44,7 +44,7 @@ class Job:
         return Job(names, size, fixed_size is not None, check_rows and not varies)
 
     def results(self, run: Run, rows: Rows, whole: Feeds) -> Iterator[list[Any]]:
-        """Those of each batch in turn."""
+        """Yields the results of each batch in turn."""
         for batch in rows.batches(self.size):
             results = self._run(run, batch, whole)
             if batch.start == 0 and len(batch):
@@ -64,7 +64,10 @@ class Job:
         return results if fed is batch else [result[:count] for result in results]
 
     def _cross_check(self, run: Run, batch: Rows, whole: Feeds, results: list[Any]) -> None:
-        """One batch proves nothing, as any size may happen to equal its own. So some rows run again, rearranged."""
+        """Runs some rows again in a batch of another size and order.
+
+        One batch cannot show that a result follows the batch axis, since its first size may match by chance.
+        """
         if self.is_fixed and self.size == 1:
             return
         last = len(batch) - 1

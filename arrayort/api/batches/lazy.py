@@ -19,7 +19,7 @@ from arrayort.graph.types import tensor_within
 
 
 def lazy_results(runner: Runner, job: Job, rows: Rows, whole: Feeds, client: Any) -> list[Any]:
-    """Nothing of the feeds is computed. The results' shapes and types come from a run on a row of ones."""
+    """Builds Dask arrays without computing any feed. The results' shapes and types come from a run on a row of ones."""
     dtypes = {port.name: tensor_within(port.type).dtype for port in runner.ports}
     sizes = next((feed.chunks[0] for feed in rows.feeds.values() if is_lazy(feed)), None)
     sizes = tuple(filter(None, sizes or map(len, rows.batches(job.size)))) or (0,)
@@ -65,7 +65,7 @@ def _constant(value: object) -> Any:
 
 
 def _ones(shape: tuple[int, ...], dtype: Any) -> Any:
-    """One is nearly always a valid length, mask and index."""
+    """A sample feed. The value 1 is nearly always a valid length, mask and index."""
     return np.full(shape, "1" if dtype.kind in "OSTU" else 1, dtype)
 
 

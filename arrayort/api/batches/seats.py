@@ -38,7 +38,10 @@ def seat_of(worker: Any, devices: str) -> int:
 
 
 def seated(provider: ProviderState, seat_among: Callable[[str], int]) -> ProviderState:
-    """Seat 0 keeps the session's `device_id`, and the others get the devices that follow it, round and round."""
+    """Gives the provider this worker's GPU.
+
+    Seat 0 keeps `device_id`; later seats take the next devices, wrapping round.
+    """
     name, options, positions = provider
     registered = find_registered(name)
     listed = enumerate(registered.devices if registered else ())

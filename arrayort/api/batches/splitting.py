@@ -17,10 +17,10 @@ from arrayort.graph.types import Container, content
 
 @dataclass(frozen=True)
 class Rows:
-    """Feeds of one length. They are only ever sliced, so one that lies on disk is read a batch at a time."""
+    """Feeds with the same number of rows. They are only ever sliced, so a feed on disk is read a batch at a time."""
 
     feeds: Feeds
-    start: int = 0  # Among all the user's rows.
+    start: int = 0  # The position of the first row among all the user's rows.
 
     def __len__(self) -> int:
         return len(next(iter(self.feeds.values())))
@@ -29,7 +29,7 @@ class Rows:
         return f"row {self.start}" if len(self) == 1 else f"rows {self.start} to {self.start + len(self) - 1}"
 
     def batches(self, size: int) -> Iterator[Rows]:
-        """No rows make one empty batch, from which the results get their types."""
+        """Zero rows still make one empty batch, from which the results get their types."""
         for at in range(0, len(self) or 1, size):
             yield Rows({name: feed[at : at + size] for name, feed in self.feeds.items()}, self.start + at)
 
@@ -40,7 +40,7 @@ class Rows:
 def picked(value: Any, positions: list[int]) -> Any:
     if isinstance(value, list):
         return [value[position] for position in positions]
-    # Libraries differ in what a list of positions selects, if they take one at all.
+    # Libraries differ in whether and how they index by a list of positions.
     is_foreign_tensor = hasattr(value, "__dlpack__") and hasattr(value, "ndim") and not isinstance(value, np.ndarray)
     return (dlpack.imported(value) if is_foreign_tensor else np.asarray(value))[positions]
 
@@ -67,7 +67,8 @@ def split_feeds(
     }
     lengths = {name: _length(name, feed) for name, feed in tensors.items() if getattr(feed, "ndim", 1)}
     declared = {name: size if isinstance(size := (known[name].shape or [None])[0], int) else None for name in lengths}
-    # A feed that has just its declared size is a setting, unless all have: then they are one full batch.
+    # A feed whose length equals its declared first size is a setting, not rows. If that holds for all feeds, they are
+    # one full batch.
     counts = {name: length for name, length in lengths.items() if length != declared[name]}
     counts = counts or dict(list(lengths.items())[:1] if len(set(lengths.values())) > 1 else lengths)
     if not counts:

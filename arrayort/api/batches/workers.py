@@ -1,7 +1,7 @@
 """A session's copy on each worker of a Dask cluster.
 
-The copy is a worker plugin, not a task's result: the scheduler then sends it once to every worker, also to one that
-starts later, and does not crowd the batches onto the workers that already have it.
+The copy is a worker plugin, not a task's result. So the scheduler sends it once to every worker, including workers that
+start later, and does not crowd the batches onto the workers that already have the model.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ class _Copy(WorkerPlugin):  # type: ignore[misc]
         self._turn, self._seat_among = threading.Lock(), partial(seat_of, worker)
 
     def run(self, names: Sequence[str], feeds: Feeds) -> list[Any]:
-        """One run takes all the worker's threads, so its tasks take turns. The first loads the model."""
+        """A run takes all the worker's threads, so the worker's tasks take turns. The first task loads the model."""
         with self._turn:
             if self._run is None:
                 providers = [seated(provider, self._seat_among) for provider in self._state["providers"]]
@@ -72,16 +72,19 @@ _leases: WeakKeyDictionary[object, dict[str, Any]] = WeakKeyDictionary()  # By a
 
 
 def remote_run(future: Any) -> RemoteRun:
-    """A lease's result, without a task's having to wait for it."""
+    """The `RemoteRun` that a lease's future will give, so that tasks need not wait for the future."""
     return RemoteRun(future.key.removeprefix(_PREFIX))
 
 
 def lease(runner: Runner, client: Client) -> Any:
-    """A future whose result is a `RemoteRun`. The workers keep the model while it, or a task that needs it, lives."""
+    """A future whose result is a `RemoteRun`.
+
+    Workers keep the model while the future, or a task that needs it, lives.
+    """
     if not isinstance(client, Client):
         raise TypeError(f"client must be a dask.distributed.Client, not {type(client).__name__}")
     leases = _leases.setdefault(runner.engine, {})
-    if client.id not in leases or leases[client.id].cancelled():  # As by a restart of the cluster.
+    if client.id not in leases or leases[client.id].cancelled():  # A restart of the cluster cancels it.
         token = uuid4().hex
         client.register_plugin(_Collector())
         client.register_plugin(Seats())

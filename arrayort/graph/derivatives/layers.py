@@ -12,7 +12,7 @@ def _transposed(x: Quantity, first: int, second: int, rank: int) -> Quantity:
 
 
 def _product_share(a: Quantity, b: Quantity, gradient: Quantity, position: int, other_rank: int) -> Quantity:
-    """For operands of rank 2 or more."""
+    """The gradient of `a @ b` at the operand `position`. Both operands have rank 2 or more."""
     if position == 0:
         return summed_to(gradient.apply("MatMul", _transposed(b, -1, -2, other_rank)), a)
     return summed_to(_transposed(a, -1, -2, other_rank).apply("MatMul", gradient), b)
@@ -41,7 +41,10 @@ def _gemm(step: Step) -> Quantity:
 
 
 def _margins(step: Step, strides: list[int], dilations: list[int]) -> Quantity:
-    """The pads, negative at an end that no window reaches, with which a Conv's windows cover its input exactly."""
+    """The pads with which a Conv's windows cover its input exactly.
+
+    A pad is negative where no window reaches the end.
+    """
     sizes, kernel, outputs = (quantity.apply("Shape", start=2) for quantity in (step[0], step[1], step.y))
     total = (outputs - 1) * strides + (kernel - 1) * dilations + 1 - sizes
     if (auto_pad := step.attribute("auto_pad", "")).startswith("SAME"):

@@ -16,7 +16,10 @@ def _added_at(places: Quantity, gradient: Quantity, size: Quantity) -> Quantity:
 
 
 def _traced(step: Step, inputs: list[Quantity | None]) -> Quantity:
-    """Run on the numbers of x's elements, the operator itself shows where each result came from. 0 is for padding."""
+    """Runs the operator on the numbers 1, 2, ... in place of x, which shows where each result came from.
+
+    Each result's gradient is then added at that place. The number 0 marks padding.
+    """
     end = step.x.apply("Size") + 1
     inputs[step.position] = end.like(1).apply("Range", end, 1).reshape(step.x.shape)
     return _added_at(step.again(inputs), step.gradient, end).apply("Slice", [1], end.reshape([1])).reshape(step.x.shape)

@@ -48,7 +48,7 @@ def _prelu_slope(step: Step) -> Quantity:
     return (x < 0).where(x) if step.position else (x < 0).where(step[1], 1)
 
 
-# The slope of y by the input x.
+# The derivative of the output y with respect to the input x.
 _UNARY_SLOPES: dict[str, Callable[[Step], Quantity]] = {
     "Abs": lambda s: s.x.apply("Sign"),
     "Acos": lambda s: -1 / _sqrt(1 - s.x * s.x),

@@ -1,4 +1,4 @@
-"""Derivatives of reductions, and of the operators that normalise by one."""
+"""Derivatives of reductions, and of the operators that normalise by a reduction."""
 
 from collections.abc import Callable
 
@@ -18,7 +18,7 @@ def _extreme_slope(x: Quantity, y: Quantity) -> Quantity:
     return wins / summed_to(wins, y)
 
 
-# By each element of x, where y has kept the reduced axes.
+# The derivative of y with respect to each element of x. Here y has kept the reduced axes.
 _SLOPES: dict[str, Callable[[Quantity, Quantity], Quantity]] = {
     "GlobalAveragePool": _mean_slope,
     "GlobalMaxPool": _extreme_slope,

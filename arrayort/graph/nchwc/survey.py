@@ -1,4 +1,4 @@
-"""Finds the blocked tensors, and the size of their blocks. No file states it: it is the saving processor's."""
+"""Finds the blocked tensors and their block size, which no file states: it depends on the processor that saved it."""
 
 import platform
 import warnings
@@ -17,13 +17,13 @@ BLOCK_SIZE_ENTRY = "session.nchwc_block_size"
 
 
 class Survey:
-    """Of a sorted graph and its bodies, before their types are inferred."""
+    """Follows the blocked tensors through a sorted graph and its bodies, before their types are inferred."""
 
     def __init__(self, graph: Graph, outputs: Iterable[Value]) -> None:
-        self.reshapes: set[Node] = set()  # Those that only split the channels into blocks, or join them again.
+        self.reshapes: set[Node] = set()  # Reshapes that only split the channels into blocks, or join them again.
         self._fitting = set(BLOCK_SIZES)
         self._has_filters = False
-        self._channels: dict[Value, int | None] = {}  # Of each blocked tensor, with the padding, where filters tell.
+        self._channels: dict[Value, int | None] = {}  # Each blocked tensor's padded channel count, if filters show it.
         self._visit(graph, outputs, {})
 
     def block_size(self, given: int | None) -> int:
@@ -133,7 +133,7 @@ def _only_regroups_channels(sizes: list[int], channels: int | None) -> bool:
 
 
 def _processor_block_size() -> int:
-    """What ONNX Runtime uses on this machine."""
+    """The block size that ONNX Runtime uses on this machine."""
     from llvmlite.binding import get_host_cpu_features  # Slow to import.
 
     is_x86 = platform.machine().lower() in ("x86_64", "amd64")

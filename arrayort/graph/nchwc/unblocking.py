@@ -1,4 +1,4 @@
-"""Replaces each node that knows about blocks by standard ones."""
+"""Replaces each node that works on blocked tensors by standard nodes."""
 
 from typing import Any
 
@@ -23,14 +23,15 @@ class Unblocker:
     def __init__(self, survey: Survey, opset: int, block_size: int | None) -> None:
         self.block_size = survey.block_size(block_size)
         self._reshapes, self._opset = survey.reshapes, max(opset, _LEAST_OPSET)
-        # By the address of the blocked filters, which are held so that it stays theirs. Nodes may share filters.
+        # Unblocked filters, which nodes may share, by the blocked array's address. The blocked array is kept too, so
+        # that its address is not reused.
         self._filters: dict[tuple[int, tuple[int, ...]], tuple[Array, Array]] = {}
 
     def replaces(self, node: Node) -> bool:
         return is_nchwc(node) or node in self._reshapes
 
     def replace(self, graph: Graph, node: Node) -> list[Node]:
-        """For a node whose inputs are typed. Returns the new nodes in order."""
+        """Replaces a node whose inputs are typed. Returns the new nodes in order."""
         graph.remove(node)
         note(node.origins, Rewrite(Fate.REWRITTEN, "NchwcToStandard"))
         with blaming(node.label):
@@ -61,7 +62,10 @@ class Unblocker:
         return y if isinstance(y, Emit) else _emit("Identity", y)
 
     def _plain_filters(self, value: Value) -> Value:
-        """They lie as [O / block, I / block, H, W, block of I, block of O]. Fewer inputs than a block have none."""
+        """Filters in the standard order, from [O / block, I / block, H, W, block of I, block of O].
+
+        Filters with fewer input channels than a block are not blocked along I.
+        """
         blocked, size = value.constant, self.block_size
         assert blocked is not None, "the survey refuses other filters"
         if (key := (blocked.ctypes.data, blocked.shape)) not in self._filters:

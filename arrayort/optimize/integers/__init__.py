@@ -19,7 +19,7 @@ def use_integers(
     disabled: Collection[str],
     spared: Collection[Origin],
 ) -> None:
-    """It comes before the constants are folded, which would turn the quantised weights into floats."""
+    """This pass comes before constant folding, which would turn the quantised weights into floats."""
     op_types = {node.op_type for node in editor.graph.nodes}
     if {"ReduceMin", "QuantizeLinear"} <= op_types and QUANTIZED_ROWS not in disabled:
         fuse_quantized_rows(editor, spared)

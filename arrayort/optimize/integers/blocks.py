@@ -1,4 +1,4 @@
-"""Weights alone that DequantizeLinear widens block by block, as a MatMulNBits, whose kernel reads them packed."""
+"""Turns a MatMul of blockwise dequantised weights into a MatMulNBits, whose kernel reads the weights packed."""
 
 import numpy as np
 
@@ -23,7 +23,7 @@ def gives_blocks(node: Node) -> bool:
 
 
 def _packed(matrix: Array, bits: int, length: int) -> Array:
-    """Each column of the matrix becomes a row of bytes, which holds `length` values counted from the type's lowest."""
+    """Packs each column of the matrix into a row of bytes: `length` codes, counted from the dtype's lowest value."""
     per_byte = 8 // bits
     codes = np.zeros((matrix.shape[1], length + -length % per_byte), UINT8)
     codes[:, : len(matrix)] = (matrix.astype(INT16) - int(limits(matrix.dtype)[0])).T
@@ -44,7 +44,7 @@ def packed_product(x: Value, widening: Node) -> Outcome:
     blocks = -(-depth // size)
     if scales.shape != (blocks, columns) or (zero_points is not None and zero_points.shape != scales.shape):
         return Declined("it lacks one scale for each block")
-    if zero_points is None and not limits(w.dtype)[0]:  # MatMulNBits' default is the middle, as for signed types.
+    if zero_points is None and not limits(w.dtype)[0]:  # MatMulNBits would default to the range's middle, not 0.
         zero_points = np.zeros(scales.shape, w.dtype)
     inputs = [_packed(w, bits, blocks * size).reshape(columns, blocks, -1), np.ascontiguousarray(scales.T)]
     inputs += [] if zero_points is None else [_packed(zero_points, bits, blocks)]

@@ -21,7 +21,7 @@ from arrayort.optimize.patterns import Op
 from arrayort.optimize.rewriting import Declined, Outcome, RuleSet
 
 rules = RuleSet()
-_DEEPEST = 2**31 // 255**2  # Beyond it, int32 could overflow where floats do not.
+_DEEPEST = 2**31 // 255**2  # In a deeper product, int32 sums could overflow where floats do not.
 
 
 def gives_weights(node: Node) -> bool:
@@ -45,7 +45,7 @@ def _activations(value: Value) -> Bytes | None:
 
 
 def _weights(value: Value, axis: int) -> tuple[Value, Array, Steps] | None:
-    """The result's channels are along `axis`, which is the only one that the scale may vary along."""
+    """The quantised weights behind `value`. The scale may vary only along `axis`, the axis of the result's channels."""
     if (node := _dequantizer(value)) is None or (w := node.present_inputs[0].constant) is None or w.ndim < 2:
         return None
     channels = w.shape[axis] if node.attributes.get("axis", 1) in (axis, axis - w.ndim) else 1

@@ -16,7 +16,7 @@ UNKNOWN_STEPS = Declined("its operands are not bytes with constant float32 scale
 
 
 class Steps(NamedTuple):
-    """Each is one number, or a vector with one for each channel."""
+    """A scale and a zero point. Each is one number, or a vector with a number for each channel."""
 
     scale: Array
     zero_point: Array
@@ -45,12 +45,12 @@ def steps_of(dtype: DType | None, scale: Value | None, zero_point: Value | None,
 
 
 def bytes_of(x: Value | None, scale: Value | None, zero_point: Value | None) -> Bytes | None:
-    """With one scale and one zero point."""
+    """A quantised tensor that has a single scale and zero point, or None."""
     return None if x is None or (steps := steps_of(x.dtype, scale, zero_point)) is None else Bytes(x, steps)
 
 
 def bias_of(bias: Value | None, dtype: DType, channels: int) -> Array | Declined | None:
-    """As floats."""
+    """The bias as floats, if it is a constant with a value for each channel."""
     if bias is None:
         return None
     if bias.constant is None or bias.dtype != dtype or bias.shape != (channels,):
@@ -59,16 +59,16 @@ def bias_of(bias: Value | None, dtype: DType, channels: int) -> Array | Declined
 
 
 def sums_of(op_type: str, x: Bytes, weights: Value | Array, steps: Steps, **attributes: Any) -> Emit:
-    """Of ConvInteger or MatMulInteger, as floats."""
+    """The sums that ConvInteger or MatMulInteger gives, cast to floats."""
     sums = standard(op_type, x.data, weights, x.steps.zero_point, steps.zero_point, **attributes)
     return standard("Cast", sums, to=to_onnx(FLOAT32))
 
 
 def suits_floats(filters: Array) -> bool:
-    """Small filters on fewer channels than fill a word of bytes. Floats hold their sums exactly."""
+    """Whether the filters are small and read fewer than four channels. Floats hold such sums exactly."""
     return filters.shape[1] < 4 and prod(filters.shape[1:]) <= (EXACT_DEPTH if filters.shape[1] == 1 else 32)
 
 
 def by_channel(vector: Array, filters: Array) -> Array:
-    """Shaped to broadcast against what the filters give."""
+    """Reshapes a per-channel vector to broadcast against the convolution's result."""
     return vector.reshape(vector.shape + (1,) * (filters.ndim - 2) * vector.ndim)

@@ -52,7 +52,7 @@ def _holds(found: dict[str, Any]) -> bool:
 
 
 def fuse_quantized_rows(editor: Editor, spared: Collection[Origin]) -> None:
-    """Whatever else reads a value between the eleven nodes keeps the nodes that compute it."""
+    """If another node reads one of the pattern's inner values, the nodes that compute that value stay too."""
     for node in editor.sweep():
         match = next(_ROWS.matches(node.outputs[0], Match({}, ())), None) if node.outputs else None
         if match is None or not _holds(found := dict[str, Any](match.bindings)):

@@ -7,9 +7,9 @@ from arrayort.array.protocol import Array
 from arrayort.graph.ir import Graph, Node, Value
 from arrayort.optimize.editor import Editor
 
-# Each subtracts its third input from its first, as QuantizeLinear adds it.
+# These operators subtract the zero point, their third input, that QuantizeLinear has added.
 _READERS = ("DequantizeLinear", "ConvInteger", "MatMulInteger")
-# These only choose among the bytes, in the same way after all have moved by 128.
+# These operators only select or move bytes, so adding 128 to every byte does not change what they do.
 _CARRIERS = ("MaxPool", "Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 
 
@@ -19,7 +19,10 @@ def _signed_zero_point(node: Node) -> Array | None:
 
 
 def _reach(graph: Graph, quantizer: Node) -> tuple[list[Value], list[Node]] | None:
-    """The values that hold its bytes and the nodes whose zero points go with them, unless anything else sees them."""
+    """The values that hold the quantiser's bytes, and the nodes with a zero point for them.
+
+    None if others read them.
+    """
     values, nodes = quantizer.outputs[:1], [quantizer]
     for value in values:
         for user, positions in value.users.items():

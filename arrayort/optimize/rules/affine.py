@@ -68,7 +68,7 @@ def affine_into_layer_norm(x: Value, weights: Value, norm: Node, affine: Node, o
 
 @fusion(Op("BatchNormalization", X, Constant("operand"), name="norm"))
 def batch_norm_as_arithmetic(x: Value, norm: Node, operand: Value) -> Outcome:
-    """As Mul and Add, it can join a provider's elementwise chains."""
+    """Splits the normalisation into Mul and Add, which a provider can fuse with other elementwise nodes."""
     if x.shape is None or len(x.shape) < 2 or x.shape[1] != _array(operand).size:
         return Declined(f"the shape {x.shape} is not known to have {_array(operand).size} channels")
     terms = _terms(norm, operand, len(x.shape))
@@ -80,7 +80,10 @@ def batch_norm_as_arithmetic(x: Value, norm: Node, operand: Value) -> Outcome:
 def _with_bias(
     bias: Value | None, affine: Node, operand: Value, varying: Shape, packed: Shape | None = None
 ) -> _Affine | Declined:
-    """`affine` applied to y + bias. Its terms may vary as far as the shape `varying`, and come back as `packed`."""
+    """The scale and shift of `affine` applied to y + bias.
+
+    The constants of `affine` must broadcast to the shape `varying`. The results have the shape `packed`.
+    """
     packed = varying[1:2] if packed is None else packed
     terms = _terms(affine, operand, len(varying))
     if isinstance(terms, Declined):

@@ -24,7 +24,7 @@ def _filled(pattern: Pattern) -> Pattern:
 
 
 _PRODUCT = Op("MatMul", _scaled(Var("query"), "query"), _scaled(Var("key_t"), "key"))
-# TorchScript computes the scale from the query's shape when the model does.
+# A scale that the model computes from the query's shape stays a tensor in a TorchScript export.
 _SCORES = OneOf(_scaled(_PRODUCT, "score"), Op(("Mul", "Div"), _PRODUCT, Var("late_scale"), name="scaling"))
 _MASKED = OneOf(
     Op("Add", OneOf(_filled(_SCORES), _SCORES), Var("bias")),
@@ -66,7 +66,7 @@ def attention(
             return Declined(f"the scores are scaled by a tensor of shape {late_scale.shape}")
         scaled_query = Emit.like(scaling, query, late_scale)
     if kept_bias is not None:
-        # It was added before the fill, so it must not reach the filled places.
+        # This bias was added before the fill, so it must not reach the filled places.
         zero = np.zeros((), query.dtype)
         branches = (keep, kept_bias, zero) if drop is None else (drop, zero, kept_bias)
         bias = Emit("Where", *branches, opset=16)

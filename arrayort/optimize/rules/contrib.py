@@ -30,7 +30,7 @@ def last_size(value: Value) -> int | None:
 
 
 def _misfit(x: Value, *vectors: Value | None) -> Declined | None:
-    """An Add would broadcast what the fused operator refuses."""
+    """Declines unless each vector matches the last axis of `x`: an Add would broadcast what the fused node refuses."""
     for vector in vectors:
         if vector is not None and (x.rank == 0 or vector.rank != 1 or last_size(x) not in (None, last_size(vector))):
             return Declined(f"'{vector.name}' may not be a vector along the last axis of '{x.name}'")
@@ -138,7 +138,7 @@ _PACKED_PRODUCT = contrib_op("MatMulNBits", X, Constant("w"), Constant("scales")
 
 @fusion(_PACKED_PRODUCT)
 def widened_packed_product(x: Value, w: Value, scales: Value, node: Node) -> Outcome:
-    """The operator computes in float32 anyway."""
+    """Casts the inputs of MatMulNBits to float32, in which the operator computes anyway."""
     if x.dtype is None or x.dtype == FLOAT32:
         return Declined("A is not known to be a narrower type than float32")
 
@@ -155,7 +155,7 @@ def widened_packed_product(x: Value, w: Value, scales: Value, node: Node) -> Out
 
 @fusion(_PACKED_PRODUCT)
 def dequantized_irregular_weights(x: Value, w: Value, scales: Value, node: Node) -> Outcome:
-    """For the forms that a provider does not take packed, even if it has no use for the next rule."""
+    """Unpacks the weights that no kernel takes packed, even for a provider that disables `dequantized_weights`."""
     zero_points = node.input(3)
     if node.input(4) is None and (zero_points is None or zero_points.dtype == UINT8):
         return Declined("its blocks are in order, and its zero points are integers")

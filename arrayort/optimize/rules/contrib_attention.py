@@ -28,7 +28,7 @@ def unfused_attention(x: Value, weights: Value, node: Node) -> Outcome:
     if objection := _objection([x], bias, mask, attention_bias):
         return objection
     matrix, heads = weights.constant, node.attributes.get("num_heads", 0)
-    try:  # On one token, since all that is not known here is checked by the new nodes.
+    try:  # Check the shapes for a single token. The new nodes check the remaining sizes at run time.
         plan = attention_plan(
             (1, 1, *matrix.shape[:1]),
             matrix.shape,
@@ -100,7 +100,7 @@ def _ints(*values: int) -> Array:
 
 
 def _size(x: Value, axis: int) -> Emit:
-    """As a vector of one element."""
+    """The size of one axis, as a vector of one element."""
     return standard("Shape", x, start=axis, end=axis + 1)
 
 
@@ -109,14 +109,14 @@ def _positions(count: Emit) -> Emit:
 
 
 def _split_heads(x: Operand, heads: int, columns: slice) -> Emit:
-    """[batch, sequence, heads, head size]."""
+    """Reshapes to [batch, sequence, heads, head size]."""
     return standard("Reshape", x, _ints(0, 0, heads, (columns.stop - columns.start) // heads))
 
 
 def _attention(
     node: Node, plan: AttentionPlan, parts: list[Emit], x: Value, keys: Emit, mask: Value | None, bias: Operand
 ) -> Emit:
-    """`x` has the batch and the length of the queries, and `keys` is the number of those."""
+    """`x` has the batch size and the length of the queries. `keys` gives the number of keys."""
     orders = ((0, 2, 1, 3), (0, 2, 3, 1), (0, 2, 1, 3))
     heads = [standard("Transpose", part, perm=order) for part, order in zip(parts, orders, strict=True)]
     if mask is not None:

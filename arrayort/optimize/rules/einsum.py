@@ -53,7 +53,7 @@ def einsum_as_product(a: Value, b: Value, einsum: Node) -> Outcome:
 
 
 def _labels(equation: str, *ranks: int) -> list[str]:
-    """The labels of each operand and of the result, with one of its own for each axis of the ellipsis."""
+    """The labels of each operand and of the result, with a made-up label for each axis of the ellipsis."""
     operands, arrow, result = checked_equation(equation, tuple((1,) * rank for rank in ranks)).partition("->")
     terms = operands.split(",")
     spares = [rank - len(term.replace("...", "")) for term, rank in zip(terms, ranks, strict=True)]

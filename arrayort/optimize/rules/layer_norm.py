@@ -29,7 +29,7 @@ def layer_norm(x: Value, mean: Node, variance: Node, epsilon: float) -> Outcome:
     axis = _first_trailing_axis(mean, x.rank)
     if axis is None or axis != _first_trailing_axis(variance, x.rank):
         return Declined("the means are not both over the same last axes, with their dimensions kept")
-    # A scale of one element broadcasts, but kernels are tuned for one that fills the axes.
+    # A scale of one element would broadcast, but kernels are tuned for a scale of the normalised axes' shape.
     normalised = [size if isinstance(size, int) else 1 for size in (x.shape or [None] * -axis)[axis:]]
     ones = np.broadcast_to(np.float32(1), normalised)
     return Emit("LayerNormalization", x, ones, opset=17, axis=axis, epsilon=epsilon)

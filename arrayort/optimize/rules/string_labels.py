@@ -1,4 +1,4 @@
-"""A tree classifier with strings for labels, as one that gives numbers, which providers have kernels for."""
+"""Makes a tree classifier give numbers and look its string labels up afterwards, since kernels hold no strings."""
 
 import numpy as np
 
