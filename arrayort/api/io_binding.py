@@ -12,10 +12,10 @@ from arrayort.api.engine import Engine
 from arrayort.api.memories import Memory, memory_named
 from arrayort.api.options import RunOptions
 from arrayort.api.ort_value import OrtValue, element_dtype, result_value, value_at
-from arrayort.array.protocol import Array
 from arrayort.eps.devices import HOST_DEVICE, OrtEpDevice
 from arrayort.errors import ERRORS, did_you_mean, message_of
 from arrayort.graph.types import Container, content
+from arrayort.runtime.executable import Resident
 
 # ONNX Runtime reports all these errors as RuntimeError in a run with a binding.
 _FAILURES: tuple[type[Exception], ...] = (ValueError, *ERRORS)
@@ -99,15 +99,19 @@ class IOBinding:
             raise RuntimeError("Error in execution: at least one output must be bound")
         memories = [place._memory if isinstance(place, OrtValue) else place for place in self._outputs.values()]
         buffers = {
-            name: place._value
+            name: Resident(place._value, place._memory.device) if place._memory else place._value
             for name, place in self._outputs.items()
-            if isinstance(place, OrtValue) and isinstance(place._value, np.ndarray) and not place._memory
+            if isinstance(place, OrtValue) and (place._memory or isinstance(place._value, np.ndarray))
         }
         try:
             results = _run_into(engine, list(self._outputs), self._inputs, run_options, memories, buffers)
         except _FAILURES as error:
             raise RuntimeError(f"Error in execution: {message_of(error)}") from error
-        bound = list(zip(self._outputs.items(), results, strict=True))
+        bound = [
+            ((name, place), result)
+            for (name, place), result in zip(self._outputs.items(), results, strict=True)
+            if not (isinstance(place, OrtValue) and result._value is place._value)  # That has been filled in place.
+        ]
         for (name, place), result in bound:
             if isinstance(place, OrtValue) and not _fits(result, place):
                 raise RuntimeError(f"output '{name}' is {result!r}, but is bound to {place!r}")
@@ -134,7 +138,7 @@ def _run_into(
     feeds: Mapping[str, Any],
     run_options: RunOptions | None,
     memories: Sequence[Memory | None],
-    buffers: Mapping[str, Array] | None = None,
+    buffers: Mapping[str, Any] | None = None,
 ) -> list[OrtValue]:
     checked, (execute, names) = engine.feeds.checked(feeds), engine.select(names, run_options)
     types = [engine.value_types[name] for name in names]

@@ -26,6 +26,10 @@ class OverwritableTensor:
 OVERWRITABLE = (Overwritable, OverwritableTensor)
 
 
+def plain_tensor(x: Any) -> Any:
+    return x.tensor if isinstance(x, OverwritableTensor) else x
+
+
 @overridable
 def for_overwriting(xp: ArrayModule, x: Array) -> Array | None:
     """`x` as an array that may be written, if the caller has allowed that. Only for an input that `appends` names."""

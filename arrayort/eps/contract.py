@@ -102,6 +102,10 @@ class ExecutionProvider(ABC):
         """For a feed that already lies in this provider's memory: the tensor, without a copy, and its device."""
         return None
 
+    def byte_bounds(self, tensor: Any) -> tuple[int, int] | None:
+        """Not public. Where a tensor begins and ends, if this provider's kernels take an `OverwritableTensor`."""
+        return None
+
     def run_scope(self) -> AbstractContextManager[object]:
         """Entered around each run with its copies, and once around compiling and the copies of constants."""
         return nullcontext()

@@ -10,6 +10,7 @@ from math import isqrt
 import numpy as np
 
 from arrayort.array.dtypes import FLOAT32, INT64
+from arrayort.array.overriding import overridable
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.interruption import stop_if_terminated
 from arrayort.ops.checks.detection import Suppression, checked_suppression
@@ -21,6 +22,7 @@ _SMALLEST_BLOCK, _LARGEST_BLOCK = 16, 128
 
 
 @op("NonMaxSuppression", since=10, host=("limit", "iou_threshold", "score_threshold"), host_only=True)
+@overridable
 def non_max_suppression(
     xp: ArrayModule,
     boxes: Array,

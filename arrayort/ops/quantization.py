@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from arrayort.array.dtypes import FLOAT32, FLOAT_TYPES, INT32, UINT8, from_onnx, is_integer, limits
+from arrayort.array.overriding import overridable
 from arrayort.array.protocol import Array, ArrayModule, DType
 from arrayort.ops.cast import convert
 from arrayort.ops.checks.quantization import checked_quantization_axis
@@ -98,6 +99,7 @@ def dequantize(
 
 
 @op("DynamicQuantizeLinear", since=11)
+@overridable
 def dynamic_quantize(xp: ArrayModule, x: Array) -> tuple[Array, Array, Array]:
     # The range always holds 0, so that 0 is exact. If it holds nothing else, the scale is 1.
     zero = xp.zeros((), FLOAT32)

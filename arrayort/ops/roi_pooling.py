@@ -4,10 +4,12 @@ from collections import defaultdict
 from functools import reduce
 from math import prod
 from operator import iadd
+from typing import NamedTuple
 
 import numpy as np
 
 from arrayort.array.dtypes import INT64
+from arrayort.array.overriding import overridable
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.array.sums import summed
 from arrayort.limits import check_size
@@ -20,6 +22,14 @@ from arrayort.ops.sampling import Tap, channels_last, weighted_corners
 
 # Regions are sampled in batches of about this many elements, which stay in the cache.
 _BATCH_ELEMENTS = 2**18
+
+
+class Alignment(NamedTuple):
+    bins: Shape
+    half_pixel: bool
+    averages: bool
+    sampling_ratio: int
+    spatial_scale: float
 
 
 @op("RoiAlign", since=16)
@@ -41,8 +51,15 @@ def roi_align(
     check_roi_align(
         x.shape, rois.shape, batch_indices.shape, bins, mode, coordinate_transformation_mode, sampling_ratio
     )
-    check_positions("batch index", batch_indices, len(x))
     half_pixel = coordinate_transformation_mode == "half_pixel"
+    how = Alignment(bins, half_pixel, mode == "avg", sampling_ratio, float(spatial_scale))
+    return aligned_regions(xp, x, rois, batch_indices, how)
+
+
+@overridable
+def aligned_regions(xp: ArrayModule, x: Array, rois: Array, batch_indices: Array, how: Alignment) -> Array:
+    bins, half_pixel, averages, sampling_ratio, spatial_scale = how
+    check_positions("batch index", batch_indices, len(x))
     corners = widen(rois)[:, [1, 0, 3, 2]] * spatial_scale - (0.5 if half_pixel else 0)
     starts, extents = corners[:, :2], corners[:, 2:] - corners[:, :2]
     _check_finite(xp, extents)
@@ -63,7 +80,7 @@ def roi_align(
                 for axis in range(2)
             ]
             terms = weighted_corners(pixels, batch_indices[chosen].reshape(-1, 1, 1, 1, 1), taps)
-            if mode == "avg":
+            if averages:
                 y[chosen] = summed(reduce(iadd, terms), (1, 2)) / prod(counts)
             else:  # The specification's cases take the greatest weighted corner, not the greatest sample.
                 y[chosen] = reduce(xp.maximum, terms).max((1, 2))

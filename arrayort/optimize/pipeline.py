@@ -11,6 +11,7 @@ from arrayort.optimize.editor import Admits, Editor
 from arrayort.optimize.extras import NO_EXTRAS, Extras
 from arrayort.optimize.folding import Folder
 from arrayort.optimize.integers import INTEGER_ARITHMETIC, use_integers
+from arrayort.optimize.joining import JOINING, join_products
 from arrayort.optimize.rewriting import apply_rules
 from arrayort.optimize.rules import fusion, repair, simplification
 from arrayort.optimize.subexpressions import merge_subexpressions
@@ -54,6 +55,8 @@ def _optimize(
         (2, "Fusion", partial(apply_rules, fusion.without(disabled, enabled), spared=spared)),
         (2, "Simplification", simplify),
     ]
+    if JOINING in enabled:
+        passes.append((2, JOINING, partial(join_products, spared=spared)))
     editor = Editor(graph, admits)
     with np.errstate(all="ignore"):  # Constants may hold, or give, infinity and NaN.
         for least_level, name, run in passes:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from arrayort.array.protocol import Array
+from arrayort.eps.contract import ExecutionProvider
 from arrayort.graph.ir import Graph
 from arrayort.ops.registry import Kind
 
@@ -37,8 +38,26 @@ def bound_caches(feeds: Mapping[str, Any], buffers: Mapping[str, Array], appenda
     }
     if not caches or any(isinstance(feed, list) for feed in feeds.values()):  # A sequence could hold a view of a cache.
         return set()
+    return _apart(caches, {name: byte_bounds(x) for name, x in feeds.items() if isinstance(x, np.ndarray)})
+
+
+def bound_device_caches(
+    feeds: Mapping[str, Any], buffers: Mapping[str, Any], appendable: Mapping[str, str], provider: ExecutionProvider
+) -> set[str]:
+    """The same for feeds and buffers that are tensors in one of the provider's memories."""
+    pairs = {name: (feeds[name], buffers[y]) for name, y in appendable.items() if name in feeds and y in buffers}
+    bounds = {name: found for name, x in feeds.items() if pairs and (found := provider.byte_bounds(x))}
+
+    def is_same(name: str, x: Any, y: Any) -> bool:
+        is_alike = x.flags.c_contiguous and y.flags.c_contiguous and (x.dtype, x.shape) == (y.dtype, y.shape)
+        return is_alike and (x is y or provider.byte_bounds(y) == bounds[name])
+
+    return _apart({name for name, pair in pairs.items() if name in bounds and is_same(name, *pair)}, bounds)
+
+
+def _apart(caches: set[str], bounds: Mapping[str, tuple[int, int]]) -> set[str]:
     furthest, owner = 0, ""
-    for (start, end), name in sorted((byte_bounds(x), name) for name, x in feeds.items() if isinstance(x, np.ndarray)):
+    for (start, end), name in sorted((span, name) for name, span in bounds.items()):
         if start < furthest:
             caches -= {name, owner}
         furthest, owner = max((furthest, owner), (end, name))

@@ -6,8 +6,7 @@ from copy import copy
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
-from arrayort.array.overwriting import Overwritable
-from arrayort.array.protocol import Array
+from arrayort.array.overwriting import Overwritable, OverwritableTensor
 from arrayort.eps.devices import HOST_DEVICE, HOST_MEMORY, OrtEpDevice
 from arrayort.eps.registry import ActiveProvider
 from arrayort.errors import Fail
@@ -15,7 +14,7 @@ from arrayort.interruption import CURRENT, Terminated
 from arrayort.partition.copies import Copier
 from arrayort.partition.partitioner import Partition
 from arrayort.partition.schedule import Schedule
-from arrayort.runtime.appending import appendable_inputs, bound_caches, is_same_memory
+from arrayort.runtime.appending import appendable_inputs, bound_caches, bound_device_caches, is_same_memory
 from arrayort.runtime.ownership import lent, owned_by_caller
 from arrayort.runtime.plan import Plan, Uploads
 from arrayort.runtime.profiling import Profiler
@@ -33,6 +32,11 @@ class Resident(NamedTuple):
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.tensor.shape)
+
+
+def _held_in(device: OrtEpDevice, values: Mapping[str, Any]) -> dict[str, Any]:
+    memory = device.memory
+    return {name: x.tensor for name, x in values.items() if isinstance(x, Resident) and x.device.memory == memory}
 
 
 def within(scopes: Sequence[Scope], work: Callable[..., Any], *arguments: Any) -> Any:
@@ -56,6 +60,10 @@ class Executable:
             schedule.graph, {a.name for a in self.records.assignments if not a.is_on_fallback}
         )
         self._appendable = {x: y for x, y in appendable.items() if self.input_devices[x].memory == HOST_MEMORY}
+        self._appendable_on_devices: dict[OrtEpDevice, dict[str, str]] = {}
+        for x, y in appendable_inputs(schedule.graph, ()).items():
+            if (device := self.input_devices[x]).memory != HOST_MEMORY and device == self.output_devices[y]:
+                self._appendable_on_devices.setdefault(device, {})[x] = y
         self._plan: Plan | None = None
 
     def compile(self, schedule: Schedule) -> None:
@@ -96,11 +104,11 @@ class Executable:
         feeds: Mapping[str, Any],
         terminated: Terminated = None,
         targets: Sequence[OrtEpDevice] | None = None,
-        buffers: Mapping[str, Array] | None = None,
+        buffers: Mapping[str, Any] | None = None,
     ) -> list[Any]:
         """Feeds are checked host values or `Resident`s. A result is a `Resident` if its target is not the host.
 
-        `buffers` has the host arrays to which outputs are bound. A buffer that is also fed, as a cache, is extended in
+        `buffers` has the arrays or `Resident`s to which outputs are bound. A buffer that is also fed, as a cache, is extended in
         place and returned as its output's result.
         """
         token = None if terminated is None else CURRENT.set(terminated)
@@ -118,7 +126,7 @@ class Executable:
         names: Sequence[str],
         feeds: Mapping[str, Any],
         targets: Sequence[OrtEpDevice] | None,
-        buffers: Mapping[str, Array] | None,
+        buffers: Mapping[str, Any] | None,
     ) -> list[Any]:
         if self._plan is None:
             assert self._virtual is not None
@@ -128,19 +136,37 @@ class Executable:
             )
         placed = {name: self._placed(name, feed) for name, feed in feeds.items()}
         if buffers:
-            placed |= {name: feeds[name].view(Overwritable) for name in bound_caches(feeds, buffers, self._appendable)}
+            return self._run_bound(self._plan, names, feeds, placed, targets or [HOST_DEVICE] * len(names), buffers)
         results = self._plan.run(names, placed)
         if self._ends_on_host and targets is None:
             return owned_by_caller(names, results)
-        targets = targets or [HOST_DEVICE] * len(names)
-        results = list(map(self._delivered, names, results, targets))
-        if not buffers:
-            return owned_by_caller(names, results)
-        filled = {
-            n: buffers[n] for n, y in zip(names, results, strict=True) if n in buffers and is_same_memory(y, buffers[n])
-        }
-        unfilled = [None if name in filled else y for name, y in zip(names, results, strict=True)]
-        others = owned_by_caller(names, unfilled, buffers.values())
+        return owned_by_caller(names, list(map(self._delivered, names, results, targets or [HOST_DEVICE] * len(names))))
+
+    def _run_bound(
+        self,
+        plan: Plan,
+        names: Sequence[str],
+        feeds: Mapping[str, Any],
+        placed: dict[str, Any],
+        targets: Sequence[OrtEpDevice],
+        buffers: Mapping[str, Any],
+    ) -> list[Any]:
+        """The result for a buffer that has been filled in place is that buffer."""
+        arrays = {name: buffer for name, buffer in buffers.items() if not isinstance(buffer, Resident)}
+        placed |= {name: feeds[name].view(Overwritable) for name in bound_caches(feeds, arrays, self._appendable)}
+        caches = {}  # Those on devices, by output.
+        for device, appendable in self._appendable_on_devices.items():
+            provider = next(active.provider for active in self._providers if active.name == device.ep_name)
+            for name in bound_device_caches(_held_in(device, feeds), _held_in(device, buffers), appendable, provider):
+                caches[appendable[name]], placed[name] = placed[name], OverwritableTensor(placed[name])
+        filled, results = {}, []
+        for name, result, target in zip(names, plan.run(names, placed), targets, strict=True):
+            is_filled = name in caches and result is caches[name]
+            result = None if is_filled else self._delivered(name, result, target)
+            if is_filled or (name in arrays and is_same_memory(result, arrays[name])):
+                filled[name] = buffers[name]
+            results.append(None if name in filled else result)
+        others = owned_by_caller(names, results, arrays.values())
         return [filled.get(name, y) for name, y in zip(names, others, strict=True)]
 
     def _placed(self, name: str, feed: Any) -> Any:

@@ -71,7 +71,8 @@ def _optimize(
     spared = {graph.origins[position] for position in unfused}
     # Constants are folded on NumPy, which the fallback provider's scope holds to the session's threads.
     scopes = [active.provider.run_scope for active in providers if active.provider.is_fallback]
-    run = partial(optimize, graph, settings.level, disabled, spared=spared, extras=settings.extras)
+    extras = settings.extras._replace(enabled=settings.extras.enabled.union(first.wanted_rewrites))
+    run = partial(optimize, graph, settings.level, disabled, spared=spared, extras=extras)
     within([*scopes, settings.folding_scope], run)
 
 

@@ -23,3 +23,11 @@ def stand_in(request, cupy):
     cupy.counts.clear()
     cupy.streams_used.clear()
     return cupy
+
+
+@pytest.fixture
+def pools(cupy, monkeypatch):
+    """Those of CuPy's that are made during the test."""
+    made, make_pool = [], cupy.cuda.MemoryPool
+    monkeypatch.setattr(cupy.cuda, "MemoryPool", lambda: made.append(make_pool()) or made[-1])
+    return made

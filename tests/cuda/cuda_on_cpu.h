@@ -15,10 +15,14 @@ void __syncthreads();
 // Waits for all 32 lanes, and gives what each of them offered.
 const unsigned long long* warp_exchange(unsigned mask, unsigned long long offered);
 
-float acosf(float), acoshf(float), asinf(float), asinhf(float), atanf(float), atanhf(float), ceilf(float), cosf(float),
-    coshf(float), erff(float), exp2f(float), expf(float), expm1f(float), fabsf(float), floorf(float), log1pf(float),
-    logf(float), rintf(float), sinf(float), sinhf(float), sqrtf(float), tanf(float), tanhf(float), fmaxf(float, float),
-    fminf(float, float), fmodf(float, float), powf(float, float), fmaf(float, float, float);
+#define ON_BOTH_FLOATS(name) float name##f(float); double name(double);
+ON_BOTH_FLOATS(acos) ON_BOTH_FLOATS(acosh) ON_BOTH_FLOATS(asin) ON_BOTH_FLOATS(asinh) ON_BOTH_FLOATS(atan)
+ON_BOTH_FLOATS(atanh) ON_BOTH_FLOATS(ceil) ON_BOTH_FLOATS(cos) ON_BOTH_FLOATS(cosh) ON_BOTH_FLOATS(erf)
+ON_BOTH_FLOATS(exp2) ON_BOTH_FLOATS(exp) ON_BOTH_FLOATS(expm1) ON_BOTH_FLOATS(fabs) ON_BOTH_FLOATS(floor)
+ON_BOTH_FLOATS(log1p) ON_BOTH_FLOATS(log) ON_BOTH_FLOATS(rint) ON_BOTH_FLOATS(sin) ON_BOTH_FLOATS(sinh)
+ON_BOTH_FLOATS(sqrt) ON_BOTH_FLOATS(tan) ON_BOTH_FLOATS(tanh) ON_BOTH_FLOATS(trunc)
+float fmaxf(float, float), fminf(float, float), fmodf(float, float), powf(float, float), copysignf(float, float);
+double fmod(double, double), pow(double, double), copysign(double, double);
 }
 
 template <class T> T __shfl_sync(unsigned mask, T value, int lane) {
@@ -50,7 +54,14 @@ template <class T> T max(T a, T b) { return a < b ? b : a; }
 inline float __fadd_rn(float a, float b) { return a + b; }
 inline float __fsub_rn(float a, float b) { return a - b; }
 inline float __fmul_rn(float a, float b) { return a * b; }
-inline float __fdiv_rn(float a, float b) { return a / b; }
+inline double __dadd_rn(double a, double b) { return a + b; }
+inline double __dsub_rn(double a, double b) { return a - b; }
+inline double __dmul_rn(double a, double b) { return a * b; }
+inline int __dp4a(int a, int b, int sum) {
+    unsigned total = sum;
+    for (int shift = 0; shift < 32; shift += 8) total += (signed char)(a >> shift) * (signed char)(b >> shift);
+    return total;
+}
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return (__uint128_t)a * b >> 64; }

@@ -9,7 +9,9 @@ import ctypes
 import hashlib
 import math
 import os
+import re
 import subprocess
+from contextlib import suppress
 from functools import cache
 from itertools import count, takewhile
 from pathlib import Path
@@ -25,12 +27,19 @@ _CHECKED = (
     *("--param=asan-stack=0", "--param=asan-globals=0"),
 )
 # The linker's symbols bound the library's constants and its zeroed data, which is all shared memory.
-_EXPORTS = """
-extern "C" {{
+_OWN_MEMORY = """
+extern "C" {
 __attribute__((visibility("hidden"))) extern char __ehdr_start[], __bss_start[], _end[];
-char* simulated_memory[] = {{__ehdr_start, __bss_start, __bss_start, _end}};
-const int* simulated_sizes = Entry<decltype({name})>::sizes;
-void simulated_entry(const char* bytes) {{ Entry<decltype({name})>::call({name}, bytes); }}
+char* simulated_memory[] = {__ehdr_start, __bss_start, __bss_start, _end};
+}
+"""
+_KERNEL = """
+namespace of_{key} {{
+{source}
+extern "C" {{
+const int* sizes_{key} = Entry<decltype(kernel_{key})>::sizes;
+void entry_{key}(const char* bytes) {{ Entry<decltype(kernel_{key})>::call(kernel_{key}, bytes); }}
+}}
 }}
 """
 
@@ -73,14 +82,56 @@ def _run_grid():
 
 
 @cache
+def _header():
+    return (HERE / "cuda_on_cpu.h").read_text() + _OWN_MEMORY
+
+
+@cache
+def _key(source, name):
+    return hashlib.sha256(repr((_header(), _KERNEL, _options(), source, name)).encode()).hexdigest()[:32]
+
+
+def _options():
+    return (
+        *_CHECKED,
+        "-Og",
+        "-fno-gnu-unique",
+        "-fno-exceptions",
+        "-nostdlib",
+        "-Wl,-Bsymbolic",
+        _scheduler_path(),
+        "-lgcc",
+    )
+
+
+def build_together(kernels, prelude=""):
+    """Builds one library for those pairs of source and name that have none. Each source begins with `prelude`."""
+    parts = {}
+    for source, name in kernels:
+        if not (BUILDS / f"{(key := _key(source, name))}.so").exists():
+            renamed = re.sub(
+                rf"(__global__ void [^{{;]*?)\b{name}\(", rf"\1kernel_{key}(", source.removeprefix(prelude)
+            )
+            parts[key] = _KERNEL.format(key=key, source=renamed)
+    if parts:
+        library = _built("".join([_header(), prelude, *parts.values()]), *_options())
+        for key in parts:
+            with suppress(FileExistsError):
+                os.link(library, BUILDS / f"{key}.so")
+
+
+@cache
 def _kernel(source, name):
-    """Its entry point, the sizes of its parameters, and the bounds of its own memory."""
-    text = (HERE / "cuda_on_cpu.h").read_text() + source + _EXPORTS.format(name=name)
-    options = "-Og", "-finline", "-fno-gnu-unique", "-nostdlib", "-Wl,-Bsymbolic", _scheduler_path(), "-lgcc"
-    library = ctypes.PyDLL(_built(text, *_CHECKED, *options))
-    sizes = ctypes.POINTER(ctypes.c_int).in_dll(library, "simulated_sizes")
+    """Its entry point, the sizes of its parameters, and the bounds of its library's own memory."""
+    build_together([(source, name)])
+    library = ctypes.PyDLL(str(BUILDS / f"{(key := _key(source, name))}.so"))
+    sizes = ctypes.POINTER(ctypes.c_int).in_dll(library, f"sizes_{key}")
     memory = list((ctypes.c_size_t * 4).in_dll(library, "simulated_memory"))
-    return library.simulated_entry, list(takewhile(bool, (sizes[i] for i in count()))), memory
+    return library[f"entry_{key}"], list(takewhile(bool, (sizes[i] for i in count()))), memory
+
+
+def parameter_sizes(source, name):
+    return _kernel(source, name)[1]
 
 
 def _as_passed(argument):

@@ -10,6 +10,7 @@ import os
 import pickle
 import sys
 import warnings
+from functools import partial
 from itertools import count
 from pathlib import Path
 from unittest.mock import MagicMock
@@ -17,8 +18,9 @@ from unittest.mock import MagicMock
 import numpy as np
 
 from arrayort.eps.cuda import blas
+from arrayort.eps.cuda.faults import Faults
 from arrayort.errors import ERRORS
-from tests.cuda.sessions import CUDA, RUNS, on_gpu
+from tests.cuda.sessions import RUNS, on_gpu
 
 _DEVICE_TO_HOST = 2
 _COMPUTE_CAPABILITY = {75: 9, 76: 0}  # By the attribute's number.
@@ -32,7 +34,7 @@ class Driver:
     """Its public methods are named after the functions of CuPy's runtime that they replace."""
 
     def __init__(self):
-        self.downloads = 0
+        self.downloads = self.launches = self.compiles = 0  # Launches include the calls of cuBLAS.
         self._blocks, self._capturing, self._handles, self._callbacks = {}, set(), count(0x100), []
 
     def malloc(self, size, *_):
@@ -71,6 +73,13 @@ class Driver:
         self._capturing.remove(stream)
         return next(self._handles)
 
+    def launchKernel(self, *_):
+        self.launches += 1
+
+    def multiply(self, *_):
+        self.launches += 1
+        return 0
+
     def streamIsCapturing(self, stream, *_):
         return stream in self._capturing
 
@@ -87,8 +96,11 @@ class Driver:
         for names, answer in ((creating, self._handles.__next__), (idle, int), ("getDeviceCount", lambda: 1)):
             for name in names.split():
                 self._replace(runtime, name, lambda *_, answer=answer: answer())
-        for name in ("moduleGetFunction", "moduleUnload", "launchKernel"):
+        for name in ("moduleGetFunction", "moduleUnload"):
             self._replace(driver, name, lambda *_: 1)
+        self._replace(driver, "launchKernel", self.launchKernel)
+        # From Python too a launch goes through C, so that it costs no less than one that CuPy makes.
+        driver.launchKernel = partial(_through_c, self._callbacks[-1])
 
     def _replace(self, module, name, function):
         capsule = module.__pyx_capi__[name]
@@ -99,13 +111,19 @@ class Driver:
         setattr(module, name, function)
 
 
+def _through_c(callback, *arguments):
+    callback(*arguments, 0)  # Cython's functions have one more parameter.
+
+
 def _c_type(declared):
     return {"PyObject *": ctypes.py_object, "int": ctypes.c_int, "unsigned int": ctypes.c_uint}.get(
         declared, ctypes.c_ssize_t
     )
 
 
-def stub_libraries():
+def stub_libraries(driver=None, *, zeroes_memory=True):
+    """`driver` counts the compiles and the products."""
+    driver = driver or Driver()
     import cupy
     import cupy_backends.cuda.libs
 
@@ -116,11 +134,13 @@ def stub_libraries():
             return memory
 
     def empty_module(*_, name_expressions=None, **__):
+        driver.compiles += 1
         module = cupy.cuda.function.Module()
         module._set_mapping({name: name for name in name_expressions or ()})
         return module
 
-    cupy.cuda.MemoryPool = ZeroingPool
+    if zeroes_memory:
+        cupy.cuda.MemoryPool = ZeroingPool
     cupy.cuda.compiler._compile_module_with_cache = empty_module
     for package, name in (
         (cupy_backends.cuda.libs, "cublas"),
@@ -143,6 +163,8 @@ def stub_libraries():
     cupy.cuda.cufft.get_current_plan = lambda: None
     cupy.fft._fft.get_plan_cache = lambda: MagicMock(get=fourier_plan)
     cublas = MagicMock(**{f"{name}.return_value": 0 for name in blas._SIGNATURES})
+    gemm = ctypes.CFUNCTYPE(ctypes.c_int, *blas._SIGNATURES["cublasGemmStridedBatchedEx"])
+    cublas.cublasGemmStridedBatchedEx = gemm(driver.multiply)
     blas.library = lambda: cublas
 
 
@@ -158,14 +180,15 @@ def outcome(driver, model, feeds, tuned):
             error = error.__cause__
         return None if isinstance(error, ERRORS) and driver.downloads else repr(error)
     are_tensors = all(isinstance(y, np.ndarray) for y in results)
+    # Any download beyond the results may have decided a shape.
+    are_tensors &= driver.downloads <= len(results)
     return [(y.dtype, y.shape) for y in results] if are_tensors and is_steady(session) else None
 
 
 def is_steady(session):
     """Whether nothing that the GPU computes decides a shape."""
     records = session._engine.executable.records
-    is_replayed = all("graph" in a.kernel for a in records.assignments if a.provider == CUDA)
-    return is_replayed and all(transfer.source.memory.name == "Cpu" for transfer in records.transfers)
+    return all(transfer.source.memory.name == "Cpu" for transfer in records.transfers)
 
 
 def main(cases, results):
@@ -174,6 +197,7 @@ def main(cases, results):
     driver.install()
     stub_libraries()
     warnings.filterwarnings("error", "a CUDA graph")
+    Faults.raise_first = lambda _: None  # Values are wrong here, and reading the flag would count as a download.
     named = pickle.loads(Path(cases).read_bytes())
     found = {(name, tuned): outcome(driver, *named[name], tuned) for name in named for tuned in (False, True)}
     Path(results).write_bytes(pickle.dumps(found))

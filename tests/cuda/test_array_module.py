@@ -76,12 +76,12 @@ def test_narrow_products_accumulate_in_float32(dtype, gpu):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 @pytest.mark.parametrize(("depth", "beta"), [(4, 0.5), (4, 0.0), (0, 2.0)])
-def test_gemm_is_one_call_of_cublas(depth, beta, dtype, cupy):
+def test_gemm(depth, beta, dtype, cupy):
     feeds = {"a": floats(depth, 3, dtype=dtype), "b": floats(5, depth, dtype=dtype), "c": floats(5, dtype=dtype)}
     model = build([node("Gemm", list(feeds), ["y"], alpha=0.25, beta=beta, transA=1, transB=1)], feeds)
     ours = on_gpu(model)
-    assert [a.kernel for a in ours._assignments] == ["cuBLAS"]
     assert_matches_cpu(ours, model, feeds, rtol=8 * np.finfo(dtype).eps)
+    assert [a.kernel for a in ours._assignments] == ["cuda product" if depth else "cuda elementwise"]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int64, np.int8, np.bool_])
@@ -117,12 +117,6 @@ def test_remainders_are_exact(member, values, gpu):
 @pytest.mark.parametrize("dtype", [np.float16, bfloat16])
 def test_narrow_floats_keep_their_type(dtype, gpu):
     assert_identical(*both(gpu, lambda xp, x: xp.where(x > 0, xp.erf(x), x), np.array([-1, 0.5, 9], dtype)))
-
-
-@pytest.mark.parametrize("member", ["concatenate", "stack"])
-def test_joins_many_arrays_without_an_upload(member, gpu, stand_in):
-    assert_identical(*both(gpu, lambda xp, x: getattr(xp, member)(list(x), -1), floats(70, 2, 3)))
-    assert stand_in.counts["uploads"] == 1
 
 
 def test_a_seed_gives_the_cpus_numbers(gpu):

@@ -4,16 +4,17 @@ import pickle
 import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 from onnx import ModelProto, TensorProto
+from onnx.reference import ReferenceEvaluator
 
-from arrayort.eps.cuda.tuned.rules import _RULES
-from arrayort.errors import ERRORS
 from tests.cuda.contrib_cases import CONTRIB_CASES
 from tests.cuda.sessions import RUNS, assert_matches_cpu, left_to_cpu, on_gpu
+from tests.cuda.stand_in.kernels import build_for
 from tests.ops.known_differences import CUDA_DIFFERENCES
 from tests.ops.test_backend_cases import (
     EXACT_CASES,
@@ -28,6 +29,7 @@ from tests.support import session
 
 pytestmark = pytest.mark.filterwarnings("error:a CUDA graph")
 GOOD_REASONS = re.compile("stay on the host|tables on the host|has no arrays of|needs NumPy on the host")
+ROUNDING_THEIR_SCORES = ("test_attention_4d_fp16", "test_attention_4d_causal_fp16")
 
 
 def traits(case):
@@ -41,58 +43,64 @@ def traits(case):
 DISTINCT_CASES = {case.name: case for case in {traits(case): case for case in EXACT_CASES + RANDOM_CASES}.values()}
 
 
-def needs_no_generated_kernel(case):
-    """The simulator would have to build one for most cases. The others are few, and shared with the kernels' tests."""
-    first, *others = case.model.graph.node
-    return not others and ((first.domain, first.op_type) in _RULES or first.op_type == "Attention")
+CASES = cases_but(CUDA_DIFFERENCES)
+_BUILT_TOGETHER = 120
 
 
-def skip_unless_the_cpu_passes(case):
-    """A machine with a GPU may lack a package, or have an older onnx, of which some cases are wrong."""
-    try:
-        for feeds, expected in examples(case):
-            assert_close(session(case.model, native=False).run(None, feeds), expected, case)
-    except (AssertionError, *ERRORS) as error:
-        pytest.skip(f"the CPU fails it too on this machine: {str(error).strip()[:100]}")
-
-
-def rounded_once(model, feeds):
-    """The results of a model of one node, if it computes in float32 what it would in float16."""
+def in_float32(model, feeds):
+    """What onnx's reference gives for a model of one node, if it computes in float32 what it would in float16."""
     wide = ModelProto.FromString(model.SerializeToString())
     for info in (*wide.graph.input, *wide.graph.output):
         if info.type.tensor_type.elem_type == TensorProto.FLOAT16:
             info.type.tensor_type.elem_type = TensorProto.FLOAT
     feeds = {name: x.astype(np.float32) if x.dtype == np.float16 else x for name, x in feeds.items()}
-    return [y.astype(np.float16) for y in session(wide, native=False).run(None, feeds)]
+    return [y.astype(np.float16) for y in ReferenceEvaluator(wide).run(None, feeds)]
 
 
-@pytest.mark.parametrize("case", cases_but(CUDA_DIFFERENCES), ids=lambda case: case.name)
-def test_case(case, cupy, request):
-    if has_gpu := request.config.getoption("--gpu"):
-        skip_unless_the_cpu_passes(case)
-    for tuned in (False, True) if has_gpu or needs_no_generated_kernel(case) else (False,):
-        ours = on_gpu(case.model, tuned=tuned, enable_cuda_graph=True)
+@pytest.fixture(scope="module")
+def session_of(cupy, request):
+    """By a case's number. For the simulator, the next cases are loaded too, so that one call of g++ serves them all."""
+    loaded = {}
+
+    def first_run(number):
+        loaded[number] = on_gpu(CASES[number].model, enable_cuda_graph=True)
+        loaded[number].run(None, next(examples(CASES[number]))[0])
+
+    def take(number):
+        if number not in loaded and not request.config.getoption("--gpu"):
+            loaded.clear()
+            build_for([partial(first_run, n) for n in range(len(CASES))[number : number + _BUILT_TOGETHER]])
+        return loaded.pop(number, None) or on_gpu(CASES[number].model, enable_cuda_graph=True)
+
+    return take
+
+
+@pytest.mark.parametrize("number", range(len(CASES)), ids=lambda number: CASES[number].name)
+def test_case(number, session_of):
+    case, compiled = CASES[number], session_of(number)
+    for ours in (compiled, on_gpu(case.model, tuned=False)):
         assert all(map(GOOD_REASONS.search, left_to_cpu(ours).values()))
-        is_fused = len(case.model.graph.node) == 1 and any("attention kernel" in a.kernel for a in ours._assignments)
         for feeds, expected in examples(case):
             # The case rounds its scores to float16, which moves its result by more than its tolerance.
-            if is_fused and expected[0].dtype == np.float16:
-                expected = rounded_once(case.model, feeds)
-            for _ in range(RUNS if has_gpu or case.name in DISTINCT_CASES else 1):
+            if ours is compiled and case.name in ROUNDING_THEIR_SCORES:
+                expected = in_float32(case.model, feeds)
+            for _ in range(RUNS if ours is compiled and case.name in DISTINCT_CASES else 1):
                 assert_close(ours.run(None, feeds), expected, case)
+    # A slip in an override would otherwise pass unseen, as the node then runs on CuPy.
+    assert not [
+        reason for a in compiled._assignments for reason in a.declined.values() if "tracing it raised" in reason
+    ]
 
 
 @pytest.mark.parametrize("name", CUDA_DIFFERENCES)
 def test_known_difference(name, cupy):
-    assert_differs_only_as_known(
-        name, CUDA_DIFFERENCES, lambda model, feeds: on_gpu(model, tuned=False).run(None, feeds)
-    )
+    assert_differs_only_as_known(name, CUDA_DIFFERENCES, lambda model, feeds: on_gpu(model).run(None, feeds))
 
 
 @pytest.mark.parametrize("case", RANDOM_CASES, ids=lambda case: case.name)
 def test_random_case(case, cupy):
     for feeds, expected in examples(case):
-        results = on_gpu(case.model, tuned=False, enable_cuda_graph=True).run(None, feeds)
+        results = on_gpu(case.model, enable_cuda_graph=True).run(None, feeds)
         assert [(y.dtype, y.shape) for y in results] == [(y.dtype, y.shape) for y in expected]
         chance_of_nonzero(case, feeds, results)
 
@@ -100,7 +108,7 @@ def test_random_case(case, cupy):
 @pytest.mark.parametrize("name", CONTRIB_CASES)
 def test_contrib_case(name, cupy):
     model, feeds = CONTRIB_CASES[name]
-    ours = on_gpu(model, tuned=False, enable_cuda_graph=True)
+    ours = on_gpu(model, enable_cuda_graph=True)
     assert not left_to_cpu(ours)
     assert_matches_cpu(ours, model, feeds, rtol=1e-4, atol=1e-4)
 

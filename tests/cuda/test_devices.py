@@ -41,11 +41,11 @@ import sys, arrayort
 sys.modules["cupy"] = None
 arrayort.register_execution_provider_library("cuda.virtual", "arrayort.eps.cuda")
 session = arrayort.InferenceSession("model.onnx", providers=["{CUDA}"])
-print([(a.provider, a.device.device.is_virtual) for a in session._assignments])
+print([(a.provider, a.device.device.is_virtual, a.kernel) for a in session._assignments])
 session.run(None, {{"x": [[0.0] * 64]}})
 """
     result = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
-    assert result.stdout == f"[('{CUDA}', True)]\n"
+    assert result.stdout == f"[('{CUDA}', True, 'cuda product')]\n"
     assert "is on a virtual device" in result.stderr
 
 
@@ -142,18 +142,16 @@ def test_user_compute_stream_gets_the_work(graph, stand_in):
     assert stand_in.streams_used == {stream.ptr}
 
 
-@pytest.mark.parametrize(("prefer_nhwc", "converted"), [(False, set()), (True, {"Conv", "MaxPool"})])
-def test_prefer_nhwc_converts_the_operators_that_gain(prefer_nhwc, converted, cupy):
-    nodes = [
-        node("Conv", ["x", "w"], ["c"]),
-        node("MaxPool", ["c"], ["p"], kernel_shape=[2, 2]),
-        node("LRN", ["p"], ["y"], size=3),
-    ]
-    feeds = {"x": floats(2, 4, 6, 5)}
-    model = build(nodes, feeds, {"w": floats(4, 4, 3, 3)})
+@pytest.mark.parametrize(
+    ("dtype", "prefer_nhwc", "is_last"), [(np.float32, 0, False), (np.float32, 1, True), (np.float16, 0, True)]
+)
+def test_which_convolutions_put_the_channels_last(dtype, prefer_nhwc, is_last, cupy):
+    nodes = [node("Conv", ["x", "w"], ["c"]), node("MaxPool", ["c"], ["y"], kernel_shape=[2, 2])]
+    feeds = {"x": floats(2, 4, 6, 5, dtype=dtype)}
+    model = build(nodes, feeds, {"w": floats(4, 4, 3, 3, dtype=dtype)})
     ours = on_gpu(model, prefer_nhwc=prefer_nhwc)
-    assert {a.op_type for a in ours._assignments if a.layout.name == "NHWC"} == converted
-    assert_matches_cpu(ours, model, feeds, atol=1e-5)
+    assert_matches_cpu(ours, model, feeds, rtol=np.finfo(dtype).eps, atol=1e-5)
+    assert ours._assignments[0].kernel == "cuda convolution" + ", channels last" * is_last
 
 
 @pytest.mark.parametrize("op_type", ["ScatterND", "ScatterElements"])

@@ -43,26 +43,29 @@ def test_raises_as_the_cpu_does_and_recovers(op_type, tuned, graph, cupy):
         assert_matches_cpu(ours, model, good)
 
 
+@pytest.mark.parametrize("tuned", [False, True])
 @pytest.mark.parametrize("op_type", CASES)
-def test_waits_only_at_the_end(op_type, stand_in):
+def test_waits_only_at_the_end(op_type, tuned, stand_in):
     model, good, _ = model_and_feeds(op_type)
-    counts = steady_counts(stand_in, on_gpu(model, tuned=False), good)
+    counts = steady_counts(stand_in, on_gpu(model, tuned=tuned), good)
     assert (counts["downloads"], counts["waits"]) == (2, 3)  # For the result and the flag, and for the stream.
 
 
-def test_the_first_fault_is_raised_and_not_what_it_leads_to(cupy):
+@pytest.mark.parametrize("tuned", [False, True])
+def test_the_first_fault_is_raised_and_not_what_it_leads_to(tuned, cupy):
     nodes = [
         node("Gather", ["shapes", "i"], ["shape"], name="first"),
         node("Gather", ["x", "i"], ["row"], name="second"),
         node("Reshape", ["row", "shape"], ["y"]),
     ]
     feeds = {"x": floats(2, 4), "i": np.array(3)}
-    ours = on_gpu(build(nodes, feeds, {"shapes": np.int64([[2, 2], [3, 3]])}), tuned=False)
+    ours = on_gpu(build(nodes, feeds, {"shapes": np.int64([[2, 2], [3, 3]])}), tuned=tuned)
     with pytest.raises(InvalidArgument, match=r"'(first|second)': index 3 is out of bounds"):
         ours.run(None, feeds)
 
 
-def test_an_index_into_an_empty_axis(cupy):
+@pytest.mark.parametrize("tuned", [False, True])
+def test_an_index_into_an_empty_axis(tuned, cupy):
     feeds = {"x": floats(0, 2), "i": np.int64([0])}
     with pytest.raises(InvalidArgument, match="index 0 is out of bounds"):
-        on_gpu(build([node("Gather", ["x", "i"], ["y"])], feeds), tuned=False).run(None, feeds)
+        on_gpu(build([node("Gather", ["x", "i"], ["y"])], feeds), tuned=tuned).run(None, feeds)

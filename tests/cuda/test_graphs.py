@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from arrayort.eps.cuda import replay, support
 from tests.cuda.sessions import assert_matches_cpu, on_gpu, steady_counts
 from tests.support import assert_same, build, floats, node, session
 
@@ -31,7 +30,7 @@ LAYERS = build(
 
 
 def with_graphs(model, **options):
-    return on_gpu(model, enable_cuda_graph=True, tuned=False, **options)
+    return on_gpu(model, enable_cuda_graph=True, **options)
 
 
 def assert_follows(ours, model, all_feeds):
@@ -48,11 +47,11 @@ def test_new_values_and_changing_shapes(cupy):
 
 def test_a_replay_is_one_graph_and_its_copies(stand_in):
     counts = steady_counts(stand_in, with_graphs(LAYERS), {"x": floats(3, 4)})
-    assert counts == {"replays": 1, "launches": 2, "uploads": 1, "uploaded bytes": 48, "downloads": 1, "waits": 2}
+    assert counts == {"replays": 1, "copies": 2, "uploads": 1, "uploaded bytes": 48, "downloads": 1, "waits": 2}
 
 
 def test_graphs_are_off_by_default(stand_in):
-    assert steady_counts(stand_in, on_gpu(LAYERS, tuned=False), {"x": floats(3, 4)})["replays"] == 0
+    assert steady_counts(stand_in, on_gpu(LAYERS), {"x": floats(3, 4)})["replays"] == 0
 
 
 def test_each_host_value_has_its_own_graph(cupy):
@@ -96,25 +95,30 @@ def test_random_numbers_are_not_replayed(cupy):
     assert len({ours.run(None, feeds)[0].tobytes() for _ in range(4)}) == 4
 
 
-def test_graphs_share_their_memory_and_the_oldest_goes(stand_in, monkeypatch):
-    monkeypatch.setattr(replay, "_MOST_GRAPHS", 4)
-    ours = with_graphs(LAYERS, gpu_mem_limit=100_000)  # The 40 graphs would need four times that apart.
-    assert_follows(ours, LAYERS, [{"x": floats(rows, 4)} for rows in [*range(100, 140), 100] for _ in range(2)])
-    assert stand_in.counts["captures"] == 41
+def test_graphs_share_their_memory(stand_in):
+    ours = with_graphs(LAYERS, gpu_mem_limit=50_000)  # The 40 graphs would need six times that apart.
+    assert_follows(ours, LAYERS, [{"x": floats(rows, 4)} for rows in [*range(140, 100, -1), 140] for _ in range(2)])
+    assert stand_in.counts["captures"] == 40
+
+
+def test_a_graph_is_captured_again_when_the_shared_memory_has_moved(stand_in):
+    assert_follows(with_graphs(LAYERS), LAYERS, [{"x": floats(rows, 4)} for rows in (3, 3, 500, 500, 3)])
+    assert stand_in.counts["captures"] == 3
 
 
 def test_a_failed_capture_warns_and_the_run_goes_on(stand_in, monkeypatch):
-    monkeypatch.setattr(support, "_UNREPLAYABLE", ())
-    feeds = {"x": floats(5)}
-    model = build([node("NonZero", ["x"], ["y"])], feeds)
-    with pytest.warns(UserWarning, match="could not be captured.*NonZero") as warned:
-        assert_matches_cpu(with_graphs(model), model, feeds)
+    def refuse(stream):
+        raise RuntimeError("cudaErrorStreamCaptureUnsupported")
+
+    monkeypatch.setattr(stand_in.cuda.Stream, "begin_capture", refuse)
+    with pytest.warns(UserWarning, match="could not be captured.*Unsupported") as warned:
+        assert_matches_cpu(with_graphs(LAYERS), LAYERS, {"x": floats(3, 4)}, atol=1e-5)
     assert len(warned) == 1
 
 
 @pytest.mark.parametrize("graph", [False, True])
 def test_threads_share_a_session(graph, cupy):
-    ours, plain = on_gpu(LAYERS, enable_cuda_graph=graph, tuned=False), session(LAYERS, native=False)
+    ours, plain = on_gpu(LAYERS, enable_cuda_graph=graph), session(LAYERS, native=False)
     all_feeds = [{"x": floats(2 + seed % 2, 4, seed=seed)} for seed in range(40)]
     with ThreadPoolExecutor(4) as threads:
         for feeds, actual in zip(all_feeds, threads.map(lambda feeds: ours.run(None, feeds), all_feeds), strict=True):

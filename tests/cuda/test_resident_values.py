@@ -91,14 +91,6 @@ def test_io_binding_moves_nothing_across_the_bus(stand_in):
     assert_product(binding.copy_outputs_to_cpu()[0])
 
 
-@pytest.fixture
-def pools(cupy, monkeypatch):
-    """Those of CuPy's that are made during the test."""
-    made, make_pool = [], cupy.cuda.MemoryPool
-    monkeypatch.setattr(cupy.cuda, "MemoryPool", lambda: made.append(make_pool()) or made[-1])
-    return made
-
-
 @pytest.mark.parametrize("graph", [False, True])
 @pytest.mark.parametrize("is_closed", [True, False], ids=["closed", "dropped"])
 def test_the_end_of_a_session_frees_its_memory(graph, is_closed, pools):

@@ -5,30 +5,45 @@ import pytest
 from onnx.numpy_helper import from_array
 
 from bench.agreement import difference
+from bench.gpu.__main__ import main
+from bench.gpu.host import CASES as HOST_CASES
 from bench.gpu.networks import NETWORKS, TINY
 from bench.gpu.onnx_layers import INPUT, written
 from bench.models import MODELS, phonemes, tokens
 from tests.cuda.sessions import left_to_cpu, on_gpu, steady_counts
+from tests.cuda.stand_in.kernels import in_mode
 from tests.support import build, floats, node, session
 
 pytestmark = pytest.mark.filterwarnings("error:a CUDA graph")
 
 
-@pytest.mark.parametrize(
-    ("name", "options"),
-    [("minilm", {}), ("minilm", {"enable_cuda_graph": True}), ("minilm-int8", {"tuned": False})],
-    ids=str,
-)
-def test_minilm(name, options, stand_in):
-    path, feeds = MODELS[name].fetch(), tokens(2, 5, padded=True)
+@pytest.mark.parametrize("options", [{}, {"enable_cuda_graph": True}], ids=str)
+def test_minilm(options, stand_in):
+    path, feeds = MODELS["minilm"].fetch(), tokens(2, 5, padded=True)
     ours = on_gpu(path, **options)
     assert not left_to_cpu(ours)
+    assert difference(ours.run(None, feeds)[0], session(path, native=False).run(None, feeds)[0]) < 1e-5
     assert stand_in.counts["uploaded bytes"] < 1.05 * path.stat().st_size
-    counts = steady_counts(stand_in, ours, feeds)
-    assert counts["uploaded bytes"] < 2 * sum(feed.nbytes for feed in feeds.values())
+    with in_mode(runs_kernels=False):
+        counts = steady_counts(stand_in, ours, feeds)
+    assert counts["uploaded bytes"] == sum(feed.nbytes for feed in feeds.values())
     assert (counts["downloads"], counts["waits"]) == (2, 3)  # For the result and the flag, and for the stream.
     assert counts["replays"] == ("enable_cuda_graph" in options)
-    assert difference(ours.run(None, feeds)[0], session(path, native=False).run(None, feeds)[0]) < 1e-5
+
+
+@pytest.mark.parametrize("name", HOST_CASES)
+def test_launches_at_batch_1(name, stand_in):
+    """BERT-base has its twelve layers, but narrow ones. A decoder's longer text needs no new kernel."""
+    case = HOST_CASES[name]
+    with in_mode(runs_kernels=False):
+        runner = case.runner(TINY._replace(layers=12))
+        runner(2)()
+        stand_in.counts.clear()
+        runner(3)()
+        assert 0 < stand_in.counts["launches"] <= case.most_launches
+        for length in (4, 5, 31, 32, 33, 200) if case.has_cache else ():
+            runner(length)()
+            assert not stand_in.counts["compiles"]
 
 
 def test_sizes_that_pass_through_a_tensor_of_unknown_shape_cost_no_wait(stand_in):
@@ -42,7 +57,7 @@ def test_sizes_that_pass_through_a_tensor_of_unknown_shape_cost_no_wait(stand_in
         node("Expand", ["squeezed", "shape"], ["y"]),
     ]
     feeds = {"x": floats(2, 1, 3)}
-    assert steady_counts(stand_in, on_gpu(build(nodes, feeds), tuned=False), feeds)["downloads"] == 1
+    assert steady_counts(stand_in, on_gpu(build(nodes, feeds)), feeds)["downloads"] == 1
 
 
 def test_piper_waits_only_where_shapes_depend_on_data(stand_in):
@@ -59,8 +74,22 @@ def test_piper_waits_only_where_shapes_depend_on_data(stand_in):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_network_of_the_race_is_one_graph(name, stand_in):
     network = NETWORKS[name]
-    ours = on_gpu(written(network, TINY, np.float16).model, enable_cuda_graph=True, prefer_nhwc=True)
+    ours = on_gpu(written(network, TINY, np.float16).model, enable_cuda_graph=True)
     counts = steady_counts(stand_in, ours, {INPUT: network.example(TINY, 2, np.float16)})
-    assert (counts["replays"], counts["launches"], counts["uploads"]) == (1, 2, 1)
+    assert (counts["replays"], counts["launches"], counts["uploads"]) == (1, 0, 1)
     assert counts["waits"] <= 3
-    assert {a.op_type for a in ours._assignments if a.computes and a.kernel.startswith("cupy")} == {"MatMul"}
+    assert all(a.kernel.startswith("cuda ") for a in ours._assignments)
+
+
+def test_the_command_for_a_gpu(stand_in, tmp_path, capsys):
+    main(["models", "bandwidth", "--tiny", "--rounds", "1", "--output", str(tmp_path)])
+    models, bandwidth = (table["rows"] for table in json.loads((tmp_path / "gpu.json").read_text())["tables"])
+    assert [row["missed"] for row in models] == [[]] * 9
+    assert len(bandwidth) == 12 and all(row["share"] > 0 for row in bandwidth)
+    assert (tmp_path / "gpu.md").read_text() + "\n" == capsys.readouterr().out
+
+
+def test_both_racers_compute_the_same_networks(stand_in):
+    pytest.importorskip("torch")
+    rows = against_pytorch(TINY, rounds=1, device="cpu").rows
+    assert len(rows) == 12 and not any("difference" in row["missed"] for row in rows)

@@ -1,7 +1,7 @@
 """The array-module protocol over CuPy."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from importlib import import_module
 from typing import Any
 
@@ -9,35 +9,23 @@ import numpy as np
 
 from arrayort.array.dtypes import BFLOAT16, FLOAT_TYPES, INT64, is_integer
 from arrayort.array.protocol import Array, DType
-from arrayort.eps import Node, NumPyModule
+from arrayort.eps import NumPyModule
 from arrayort.eps.cuda.blas import Blas
-from arrayort.eps.cuda.faults import Faults, Refusal, refuse_index
+from arrayort.eps.cuda.faults import Faults
 from arrayort.eps.cuda.memory import Memory
 from arrayort.eps.cuda.scatter import scatter_reduce
-from arrayort.errors import Fail
-from arrayort.ops.checks.arguments import check_divisor, refusing_as
-from arrayort.ops.checks.axes import checked_axis
-from arrayort.ops.checks.indices import check_position
+from arrayort.array.checks import ERROR_CLASS, check_divisor, check_index_range, check_position, refusing_as
+from arrayort.errors import blaming
 from arrayort.ops.precision import widen
-
-# For more arrays than this, CuPy's `concatenate` uploads a table of pointers, which a graph cannot do.
-_MOST_JOINED = 8
-
-
-def refuse_element_index(index: int, size: int) -> None:
-    """GatherElements has an exception class of its own."""
-    with refusing_as(Fail):
-        refuse_index(index, size)
 
 
 class CuPyModule(NumPyModule):
-    """For one node, which its deferred checks name."""
+    """For one node, whose label its deferred checks give."""
 
-    def __init__(self, cupy: Any, memory: Memory, blas: Blas, faults: Faults, node: Node | None) -> None:
+    def __init__(self, cupy: Any, memory: Memory, blas: Blas, faults: Faults, label: str) -> None:
         super().__init__(cupy)
-        self._cupy, self._memory, self._blas, self._faults = cupy, memory, blas, faults
-        self._label = node.label if node else "a kernel"
-        self._refuse_index = refuse_element_index if node and node.op_type == "GatherElements" else refuse_index
+        self._cupy, self._memory, self._blas, self._faults, self._label = cupy, memory, blas, faults, label
+        self.overrides: Mapping[Any, Callable[..., Any]] = {}
 
     def asarray(self, x: Any, dtype: DType | None = None) -> Array:
         if isinstance(x, self._cupy.ndarray):
@@ -46,16 +34,6 @@ class CuPyModule(NumPyModule):
 
     def to_host(self, x: Array) -> Array:
         return self._cupy.asnumpy(x)
-
-    def concatenate(self, arrays: Sequence[Array], axis: int = 0) -> Array:
-        while len(arrays) > _MOST_JOINED:
-            starts = range(0, len(arrays), _MOST_JOINED)
-            arrays = [self._cupy.concatenate(arrays[start : start + _MOST_JOINED], axis) for start in starts]
-        return self._cupy.concatenate(arrays, axis)
-
-    def stack(self, arrays: Sequence[Array], axis: int = 0) -> Array:
-        new_axis = (slice(None),) * checked_axis(axis, arrays[0].ndim + 1) + (None,)
-        return self.concatenate([x[new_axis] for x in arrays], axis)
 
     def where(self, condition: Array, a: Any, b: Any) -> Array:
         """CuPy's gives float32 for bfloat16."""
@@ -102,15 +80,15 @@ class CuPyModule(NumPyModule):
         scatter_reduce(self._cupy, target, index, updates, reduction)
 
     def check_indices(self, indices: Array, size: int) -> None:
-        self._check_range(indices, -size, size, self._refuse_index)
+        self._check_range(indices, -size, size, lambda index: check_index_range(index, index, size))
 
     def check_positions(self, name: str, positions: Array, count: int) -> None:
-        self._check_range(positions, 0, count, partial(check_position, name), name)
+        self._check_range(positions, 0, count, lambda position: check_position(name, position, count))
 
     def check_divisor(self, divisor: Array) -> None:
-        self._faults.note(self._faults.site(self._label, _refuse_divisor), ~divisor.all(), 0, 0)
+        self._note(~divisor.all(), 0, lambda _: check_divisor(False))
 
-    def _check_range(self, indices: Array, low: int, size: int, refusal: Refusal, key: str | None = None) -> None:
+    def _check_range(self, indices: Array, low: int, size: int, refusal: Callable[[int], None]) -> None:
         """CuPy wraps a bad index into range, so the run can go on. Only an empty axis leaves it nowhere to go."""
         if indices.size == 0:
             return
@@ -118,9 +96,14 @@ class CuPyModule(NumPyModule):
         lowest, highest = wide.min(), wide.max()
         worst = self._cupy.where(lowest < low, lowest, highest)
         if size == 0:
-            refusal(int(worst), size)
-        self._faults.note(self._faults.site(self._label, refusal, key), (worst < low) | (worst >= size), worst, size)
+            refusal(int(worst))
+        self._note((worst < low) | (worst >= size), worst, refusal)
 
+    def _note(self, is_bad: Array, value: Any, refusal: Callable[[int], None]) -> None:
+        label, error_class = self._label, ERROR_CLASS.get()
 
-def _refuse_divisor(divisor: int, size: int) -> None:
-    check_divisor(divisor != 0)
+        def refuse(refused: int) -> None:
+            with blaming(label), refusing_as(error_class) if error_class else nullcontext():
+                refusal(refused)
+
+        self._faults.note(is_bad, value, refuse)

@@ -5,12 +5,14 @@ CuPy's `matmul` cannot be captured in a graph, chooses TF32 for the whole proces
 
 import ctypes
 import weakref
-from ctypes import byref, c_double, c_float, c_int, c_longlong, c_size_t, c_void_p
+from collections.abc import Callable, Sequence
+from ctypes import addressof, byref, c_double, c_float, c_int, c_longlong, c_size_t, c_void_p
 from functools import cache, partial
 from math import prod
 from typing import Any, NamedTuple
 
 from arrayort.array.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
+from arrayort.array.protocol import DType
 from arrayort.eps.cuda.captures import capture_guard
 from arrayort.errors import Fail
 from arrayort.ops.checks import Shape
@@ -39,6 +41,10 @@ _SIGNATURES = {
     ),
 }
 _INT_LIMIT = 2**31
+# The factors 1 and 0, which cuBLAS takes by address.
+_FLOAT_FACTORS, _DOUBLE_FACTORS = (c_float * 2)(1, 0), (c_double * 2)(1, 0)
+# Where `product_arguments` lie among a recorder's words, which has a base before each of the three pointers.
+PRODUCT_WORDS = [word for word in range(25) if word not in (6, 11, 17)]
 _WORKSPACE_BYTES = 32 << 20  # What NVIDIA advises for Hopper. Without one, a captured product would allocate.
 
 
@@ -52,7 +58,7 @@ def library() -> Any:
     return cublas
 
 
-class _Layout(NamedTuple):
+class Layout(NamedTuple):
     """How a stack of matrices lies in memory, in elements."""
 
     is_transposed: bool
@@ -60,9 +66,9 @@ class _Layout(NamedTuple):
     stride: int
 
 
-def _layout(shape: Shape, strides: Shape, itemsize: int) -> _Layout | None:
+def layout_of(shape: Shape, strides: Shape) -> Layout | None:
     """None if cuBLAS cannot read it where it is."""
-    (*batch, rows, columns), (*steps, down, across) = shape, (stride // itemsize for stride in strides)
+    (*batch, rows, columns), (*steps, down, across) = shape, strides
     stacked = [(size, step) for size, step in zip(batch, steps, strict=True) if size > 1]
     stride = expected = stacked[-1][1] if stacked else 0
     for size, step in reversed(stacked):
@@ -70,59 +76,78 @@ def _layout(shape: Shape, strides: Shape, itemsize: int) -> _Layout | None:
             return None
         expected *= size
     if (across == 1 or columns == 1) and (rows == 1 or columns <= down < _INT_LIMIT):
-        return _Layout(False, down if rows > 1 else columns, stride)
+        return Layout(False, down if rows > 1 else columns, stride)
     if (down == 1 or rows == 1) and rows <= across < _INT_LIMIT:
-        return _Layout(True, across, stride)
+        return Layout(True, across, stride)
     return None
+
+
+class Matrices(NamedTuple):
+    first: Any  # What stands for the address of the first element.
+    dtype: DType
+    layout: Layout
+
+
+def product_arguments(a: Matrices, b: Matrices, y: Matrices, sizes: Shape, use_tf32: bool) -> tuple[Any, ...]:
+    """Of cublasGemmStridedBatchedEx after its handle, for `y = a @ b`. `sizes` are the batch, rows, depth and columns."""
+    batch, rows, depth, columns = sizes
+    if any(size >= _INT_LIMIT for size in sizes):
+        raise Fail(
+            f"cuBLAS cannot multiply {[batch, rows, depth]} by {[batch, depth, columns]}: a size is over 32 bits"
+        )
+    factors, compute = _FLOAT_FACTORS, _COMPUTE_32F_FAST_TF32 if use_tf32 and a.dtype == FLOAT32 else _COMPUTE_32F
+    if a.dtype == FLOAT64:
+        factors, compute = _DOUBLE_FACTORS, _COMPUTE_64F  # type: ignore[assignment]
+    one, zero = addressof(factors), addressof(factors) + ctypes.sizeof(factors) // 2
+    left, right, result = ((x.first, _TYPES[x.dtype], x.layout.leading, x.layout.stride) for x in (a, b, y))
+    # cuBLAS is column-major, so it computes the transpose, from the operands in the other order.
+    operation = b.layout.is_transposed, a.layout.is_transposed, columns, rows, depth
+    return *operation, one, *right, *left, zero, *result, batch, compute, _DEFAULT_ALGORITHM
 
 
 class Blas:
     """Narrow floats accumulate in float32. It follows CuPy's current stream, and loads cuBLAS at the first product."""
 
     def __init__(self, cupy: Any, use_tf32: bool) -> None:
-        self._cupy = cupy
-        self._computes = {FLOAT64: _COMPUTE_64F, FLOAT32: _COMPUTE_32F_FAST_TF32 if use_tf32 else _COMPUTE_32F}
-        self._has_bfloat16 = int(cupy.cuda.Device().compute_capability) >= 80
+        self._cupy, self._use_tf32 = cupy, use_tf32
+        self.has_bfloat16 = int(cupy.cuda.Device().compute_capability) >= 80
         self._handle = c_void_p()
         self._in_use: dict[str, Any] = {}  # The handle's stream and workspace, which must outlast it.
 
-    def matmul(self, a: Any, b: Any, addend: Any = None, alpha: float = 1.0, beta: float = 1.0) -> Any:
-        """`alpha * a @ b + beta * addend` by NumPy's shape rules, rounded once. `addend` broadcasts to the product."""
+    def multiplier(self) -> Callable[[Sequence[int]], None]:
+        """A function of `product_arguments`, for the current stream."""
+        self._follow_stream()
+        gemm, handle = self._library.cublasGemmStridedBatchedEx, self._handle
+
+        def multiply(arguments: Sequence[int]) -> None:
+            if status := gemm(handle, *arguments):
+                _check("cublasGemmStridedBatchedEx", status)
+
+        return multiply
+
+    def matmul(self, a: Any, b: Any) -> Any:
+        """Of CuPy's arrays, by NumPy's shape rules."""
         cupy, shape = self._cupy, matmul_shape(a.shape, b.shape)
-        if a.dtype == BFLOAT16 and not self._has_bfloat16:
-            return self.matmul(a.astype(FLOAT32), b.astype(FLOAT32), addend, alpha, beta).astype(BFLOAT16)
+        if a.dtype == BFLOAT16 and not self.has_bfloat16:
+            return self.matmul(a.astype(FLOAT32), b.astype(FLOAT32)).astype(BFLOAT16)
         if a.shape[-1] == 0 or 0 in shape:
-            return cupy.zeros(shape, a.dtype) if addend is None else cupy.zeros(shape, a.dtype) + addend * beta
-        y = cupy.empty(shape, a.dtype)
-        if addend is not None:
-            y[...] = addend
+            return cupy.zeros(shape, a.dtype)
         a, b = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
-        batch = shape[: max(a.ndim, b.ndim) - 2]
-        self._gemm(a, b.astype(a.dtype, copy=False), y, batch, alpha, 0.0 if addend is None else beta)
+        batch, (rows, depth), columns = shape[: max(a.ndim, b.ndim) - 2], a.shape[-2:], b.shape[-1]
+        y = cupy.empty(shape, a.dtype)
+        operands = self._readable(a, batch), self._readable(b.astype(a.dtype, copy=False), batch)
+        left, right, result = (
+            Matrices(x.data.ptr, x.dtype, layout)
+            for x, layout in (*operands, (y, Layout(False, columns, rows * columns)))
+        )
+        self.multiplier()(product_arguments(left, right, result, (prod(batch), rows, depth, columns), self._use_tf32))
         return y
 
-    def _gemm(self, a: Any, b: Any, y: Any, batch: Shape, alpha: float, beta: float) -> None:
-        (rows, depth), columns, code = a.shape[-2:], b.shape[-1], _TYPES[a.dtype]
-        if max(rows, columns, depth, prod(batch)) >= _INT_LIMIT:
-            raise Fail(f"cuBLAS cannot multiply {list(a.shape)} by {list(b.shape)}: a size is over 32 bits")
-        (a, left), (b, right) = self._readable(a, batch), self._readable(b, batch)
-        scalar = c_double if a.dtype == FLOAT64 else c_float
-        self._follow_stream()
-        # cuBLAS is column-major, so it computes the transpose, from the operands in the other order.
-        self._call(
-            "cublasGemmStridedBatchedEx",
-            *(right.is_transposed, left.is_transposed, columns, rows, depth, byref(scalar(alpha))),
-            *(b.data.ptr, code, right.leading, right.stride),
-            *(a.data.ptr, code, left.leading, left.stride),
-            *(byref(scalar(beta)), y.data.ptr, code, columns, rows * columns),
-            *(prod(batch), self._computes.get(a.dtype, _COMPUTE_32F), _DEFAULT_ALGORITHM),
-        )
-
-    def _readable(self, x: Any, batch: Shape) -> tuple[Any, _Layout]:
+    def _readable(self, x: Any, batch: Shape) -> tuple[Any, Layout]:
         """Copies `x` only if it must, and broadcasts it in memory only if that is not enough."""
         shape = (*batch, *x.shape[-2:])
         stacked = x if x.shape == shape else self._cupy.broadcast_to(x, shape)
-        if layout := _layout(shape, stacked.strides, x.itemsize):
+        if layout := layout_of(shape, tuple([stride // x.itemsize for stride in stacked.strides])):
             return stacked, layout
         return self._readable((stacked if x.flags.c_contiguous else x).copy(), batch)
 

@@ -1,57 +1,48 @@
 """Bad indices and divisors, which are noted on the GPU and raised at the end of the run, so that no step waits."""
 
-from collections.abc import Callable, Hashable
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import Any
 
 from arrayort.array.dtypes import INT64
-from arrayort.errors import blaming
-from arrayort.ops.checks.indices import check_index_range
 
-# Raises what the CPU does for a bad index and the size that it was held against.
-Refusal: TypeAlias = Callable[[int, int], None]
-
-
-def refuse_index(index: int, size: int) -> None:
-    check_index_range(index, index, size)
+# A site is the serial of a replay times this, plus the position of a launch. The serial 0 is for checks on CuPy.
+REPLAYS_APART = 2**32
+Raiser = Callable[[int, int], None]  # Of a site's position, and of the value that was refused there.
 
 
 class Faults:
-    """The flag is int64 [site, index, size], and zero at the start of a run.
+    """The flag is int64 [site, value], and zero at the start of a run.
 
-    A thread that meets a bad index swaps its site into a first slot of zero, and if that succeeds fills in the other
-    two. It then goes on without touching memory out of bounds.
+    A thread that meets a bad value swaps its site into a first slot of zero, and if that succeeds fills in the other.
+    It then goes on without touching memory out of bounds.
     """
 
     def __init__(self, cupy: Any) -> None:
         self._cupy = cupy
-        self._flag = cupy.zeros(3, INT64)
-        self._numbers: dict[Hashable, int] = {}
-        self._sites: list[tuple[str, Refusal]] = []
-        self._is_watched = False
+        self._flag = cupy.zeros(2, INT64)
+        self.address: int = self._flag.data.ptr
+        # Both are of the run under way.
+        self._raisers: dict[int, Raiser] = {}
+        self._refusals: list[Callable[[int], None]] = []
 
-    def site(self, label: str, refusal: Refusal, key: Hashable = None) -> int:
-        """The number, never zero, of a check in the node of this label. `key` stands for a refusal made anew."""
-        number = self._numbers.setdefault((label, key or refusal), len(self._numbers) + 1)
-        if number > len(self._sites):
-            self._sites.append((label, refusal))
-        return number
+    def watch(self, serial: int, raiser: Raiser) -> None:
+        """For a replay whose kernels may write to the flag."""
+        self._raisers[serial] = raiser
 
-    @property
-    def flag(self) -> Any:
-        """Once it has been taken, each run ends by reading it."""
-        self._is_watched = True
-        return self._flag
-
-    def note(self, site: int, is_bad: Any, index: Any, size: int) -> None:
-        """From array code. `is_bad` is one element on the GPU, and `index` may be."""
-        flag, found = self.flag, self._cupy.full(3, size, INT64)
-        found[0], found[1] = site, index
-        flag[...] = self._cupy.where(is_bad & (flag[0] == 0), found, flag)
+    def note(self, is_bad: Any, value: Any, refusal: Callable[[int], None]) -> None:
+        """From array code. `is_bad` is one element on the GPU, and `value` may be."""
+        self._refusals.append(refusal)
+        found = self._cupy.full(2, len(self._refusals), INT64)
+        found[1] = value
+        self._flag[...] = self._cupy.where(is_bad & (self._flag[0] == 0), found, self._flag)
 
     def raise_first(self) -> None:
-        site, index, size = self._flag.tolist() if self._is_watched else (0, 0, 0)
+        """Ends a run."""
+        if not (self._raisers or self._refusals):
+            return
+        raisers, refusals, self._raisers, self._refusals = self._raisers, self._refusals, {}, []
+        site, value = self._flag.tolist()
         if site:
             self._flag.fill(0)
-            label, refusal = self._sites[site - 1]
-            with blaming(label):
-                refusal(index, size)
+            serial, position = divmod(site, REPLAYS_APART)
+            raisers[serial](position, value) if serial else refusals[position - 1](value)

@@ -1,8 +1,5 @@
 """A session's memory on one GPU, and the stream that orders its use."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,69 +16,75 @@ class _ForeignStream(NamedTuple):
         return 0, self.address
 
 
+def handle_of(array: Array) -> int:
+    """Stands in a recording for the address of an array on the host. No address is negative."""
+    return -id(array)
+
+
+def extent_of(x: Any) -> tuple[int, int]:
+    """How many bytes of an array lie before its first element, and how many it spans."""
+    if 0 in x.shape:
+        return 0, 0
+    reaches = [(size - 1) * stride for size, stride in zip(x.shape, x.strides, strict=True)]
+    return -sum([reach for reach in reaches if reach < 0]), sum(map(abs, reaches)) + x.dtype.itemsize
+
+
 class Memory:
-    """One pool holds the weights, the values of a run and what captured graphs work in, so one limit covers all."""
+    """One pool holds the weights, the values of a run and what captured graphs work in, so one limit covers all.
+
+    Uploads are staged by the driver. `cupy.asarray` would stage them in CuPy's pinned pool, which never shrinks.
+    """
 
     def __init__(self, cupy: Any, options: Options) -> None:
         self._cupy, streams = cupy, cupy.cuda.Stream
         foreign = options.user_compute_stream
         self.stream = streams.from_external(_ForeignStream(foreign)) if foreign else streams(non_blocking=True)
         self._pool = Pool(cupy, options.gpu_mem_limit)
-        self._allocate = self._pool.allocator()
-        self._graph_blocks: dict[int, list[Any]] = defaultdict(list)  # By size.
-        self._captured_uploads: list[Any] | None = None
-
-    @contextmanager
-    def current(self) -> Iterator[None]:
-        with self.stream, self._cupy.cuda.using_allocator(self._allocate):
-            yield
+        self.allocate, self._allocate_exactly = self._pool.allocator(), self._pool.allocator(rounds_up=False)
+        self.weights: dict[int, Any] = {}  # Where each lies on the GPU, by its handle.
+        self._originals: list[Array] = []  # So that no other array gets one of those handles.
+        self._copies: dict[tuple[Any, ...], Any] = {}  # By the memory of the original, which bodies may share.
+        self._graph_memory, self._graph_bytes = None, 0
 
     def upload(self, values: Array) -> Any:
-        """A graph cannot upload, so it keeps the values on the GPU and copies them from there."""
-        if self._captured_uploads is None:
-            return self._from_host(values)
-        with self.current():
-            self._captured_uploads.append(self._from_host(values))
-        return self._captured_uploads[-1].copy()
-
-    def _from_host(self, values: Array) -> Any:
-        """The driver stages the copy. `cupy.asarray` would stage it in CuPy's pinned pool, which never shrinks."""
+        """In C order."""
         values = np.asarray(values)
         tensor = self._cupy.empty(values.shape, values.dtype)
-        tensor.set(values, self._cupy.cuda.get_current_stream())
+        tensor.set(values, self.stream)
         return tensor
 
-    @contextmanager
-    def for_graph(self) -> Iterator[list[Any]]:
-        """Allocates from blocks that only graphs use, as a graph writes to its temporaries after they are freed.
+    def upload_strided(self, array: Array, *, is_weight: bool = False) -> Any:
+        """A pointer to the first element of a copy that has the same strides."""
+        before, size = extent_of(array)
+        memory = (self._allocate_exactly if is_weight else self.allocate)(size)
+        if size:
+            memory.copy_from_host_async(array.ctypes.data - before, size, self.stream)
+        return memory + before if before else memory
 
-        Graphs run one at a time and leave nothing in these blocks, so they all share them. It gives the uploads, which
-        must live as long as the graph.
-        """
-        free = defaultdict(list, {size: [block.ptr for block in blocks] for size, blocks in self._graph_blocks.items()})
-        sizes: dict[int, int] = {}
+    def upload_weight(self, array: Array) -> Any:
+        return self._cupy.ndarray(array.shape, array.dtype, self.upload_strided(array, is_weight=True), array.strides)
 
-        def take(wanted: int, device_id: int) -> int:
-            size = 1 << (wanted - 1).bit_length()
-            address = free[size].pop() if free[size] else self._new_graph_block(size)
-            sizes[address] = size
-            return address
+    def weight(self, array: Array) -> Any:
+        """The copy that the session keeps."""
+        key = array.ctypes.data, array.dtype, array.shape, array.strides
+        if key not in self._copies:
+            self._copies[key] = self.upload_weight(array)
+        if handle_of(array) not in self.weights:
+            self.weights[handle_of(array)] = self._copies[key].data
+            self._originals.append(array)
+        return self._copies[key]
 
-        def give_back(address: int, device_id: int) -> None:
-            free[sizes[address]].append(address)
+    def copy(self, target: Any, source: Any, size: int) -> None:
+        if size:
+            target.copy_from_device_async(source, size, self.stream)
 
-        self._captured_uploads = []
-        try:
-            with self._cupy.cuda.using_allocator(self._cupy.cuda.PythonFunctionAllocator(take, give_back).malloc):
-                yield self._captured_uploads
-        finally:
-            self._captured_uploads = None
-
-    def _new_graph_block(self, size: int) -> int:
-        with self.stream:
-            self._graph_blocks[size].append(self._allocate(size))
-        return self._graph_blocks[size][-1].ptr
+    def for_graphs(self, size: int) -> Any:
+        """Graphs run one at a time and leave nothing here, so they all share it. It moves only to grow."""
+        if self._graph_memory is None or size > self._graph_bytes:
+            size, self._graph_memory = max(size, self._graph_bytes * 3 // 2), None
+            self._graph_memory, self._graph_bytes = self.allocate(size), size
+        return self._graph_memory
 
     def close(self) -> None:
-        self._graph_blocks.clear()
+        self.weights, self._originals, self._copies, self._graph_memory = {}, [], {}, None
         self._pool.close()

@@ -1,89 +1,75 @@
-"""CUDA source, and what its kernel takes, read from the source itself so that the two cannot drift apart."""
+"""A kernel's whole source: its file in kernels/, behind declarations that are generated from a launch's arguments.
+
+So a kernel and its launch cannot disagree on what is passed.
+"""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+import threading
+from collections.abc import Hashable
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from arrayort.array.protocol import DType
+from arrayort.eps.cuda.formulas import WalkType, struct_of
 
 KERNELS = Path(__file__).parent / "kernels"
 OPTIONS = ("--std=c++17",)
+_COMMON_HEADERS = ("common.cuh", "functions.cuh", "arguments.cuh")
 
-_KERNEL = re.compile(r"__global__ void\s+(?:AT_MOST_THREADS\(.*?\)\s+)?(\w+)\((.*?)\)\s*{", re.DOTALL)
-_POINTER = re.compile(r"(Strided<)?(?:const )?(\w+)[>*]")
-_C_TYPES = {"float": "float32", "int": "int32"}
+Named: TypeAlias = tuple[tuple[str, Any], ...]
 
 
-class Pointer(NamedTuple):
-    position: int
+class Program(NamedTuple):
     name: str
-    dtype: DType | None  # None for any.
-    is_strided: bool
-
-
-class Scalar(NamedTuple):
-    """A number or a struct, which is passed by value."""
-
-    position: int
-    name: str
-    dtype: DType
-
-
-@dataclass(frozen=True, eq=False)
-class Program:
     source: str  # With its headers in it, as CuPy's cache would not notice a change in those.
-    name: str
-    pointers: Sequence[Pointer]
-    scalars: Sequence[Scalar]
+
+
+class ArrayType(NamedTuple):
+    element: Hashable
+    length: int
+
+
+CUBLAS = 0  # The number that stands for a product in a table of launches.
+PROGRAMS = [Program("cuBLAS", "")]  # By number.
+_numbering = threading.Lock()
 
 
 @cache
-def program(name: str, **variant: DType | int) -> Program:
-    """The kernel in kernels/NAME.cu, with these types and constants in place of its own."""
-    declarations = (
+def _text(file: str) -> str:
+    """With the headers that it includes, but for those that every kernel has."""
+
+    def included(header: re.Match[str]) -> str:
+        return "" if header[1] in _COMMON_HEADERS else _text(header[1])
+
+    return re.sub(r'#include "(.+)"', included, (KERNELS / file).read_text())
+
+
+@cache
+def prelude() -> str:
+    """How every kernel's source begins."""
+    return "".join(map(_text, _COMMON_HEADERS))
+
+
+def _member(name: str, kind: Any) -> str:
+    if isinstance(kind, WalkType):
+        return f"Walk_{name} {name};"
+    if isinstance(kind, ArrayType):
+        return _member(f"{name}[{kind.length}]", kind.element)
+    return f"Pointer<{kind.name}> {name};" if isinstance(kind, np.dtype) else f"{kind} {name};"
+
+
+@cache
+def program_number(name: str, variant: Named, arguments: Named) -> int:
+    """`variant` has types and integers. Each of `arguments` is a walk's type, a tensor's dtype, or a type in CUDA C."""
+    lines = [
         f"using {key} = {value.name};" if isinstance(value, np.dtype) else f"constexpr int {key} = {value:d};"
-        for key, value in variant.items()
-    )
-    return parsed(f"#define VARIANT {' '.join(declarations)}\n{(KERNELS / f'{name}.cu').read_text()}")
-
-
-def parsed(source: str) -> Program:
-    """`source` has one kernel, and may include the headers in kernels/."""
-    source = _with_headers(source)
-    code = re.sub(r"//.*", "", source)
-    [(name, parameters)] = _KERNEL.findall(code)
-    pointers, scalars = [], []
-    for position, parameter in enumerate(parameters.split(",")):
-        words = parameter.split()
-        if pointer := _POINTER.search(parameter):
-            dtype = None if pointer[2] == "void" else _dtype(pointer[2], code)
-            pointers.append(Pointer(position, words[-1], dtype, bool(pointer[1])))
-        else:
-            scalars.append(Scalar(position, words[-1], _dtype(words[0], code)))
-    return Program(source, name, pointers, scalars)
-
-
-def _with_headers(source: str) -> str:
-    return re.sub(r'#include "(.+)"', lambda header: _with_headers((KERNELS / header[1]).read_text()), source)
-
-
-def _dtype(name: str, code: str) -> DType:
-    """A struct becomes a structured dtype with C's padding."""
-    if name in _C_TYPES or re.fullmatch(r"bool|(u?int|b?float)\d+", name):
-        return np.dtype(_C_TYPES.get(name, name))
-    if struct := re.search(rf"struct {name} {{(.*?)}};", code, re.DOTALL):
-        fields: list[Any] = []
-        for kind, members in re.findall(r"(\w+) ([^;]+);", struct[1]):
-            for member, length in re.findall(r"(\w+)(?:\[(\w+)\])?", members):
-                fields.append((member, _dtype(kind, code), (_number(length, code),) if length else ()))
-        return np.dtype(fields, align=True)
-    return _dtype(re.findall(rf"using {name} = (\w+);", code)[0], code)
-
-
-def _number(text: str, code: str) -> int:
-    return int(text if text.isdigit() else re.findall(rf"constexpr int {text} = (\d+);", code)[0])
+        for key, value in variant
+    ]
+    lines += [struct_of(f"Walk_{key}", kind) for key, kind in arguments if isinstance(kind, WalkType)]
+    lines += ["struct Arguments {", "    int64 site;", *[f"    {_member(*argument)}" for argument in arguments], "};"]
+    source = prelude() + "\n".join([*lines, _text(f"{name}.cu")])
+    with _numbering:
+        PROGRAMS.append(Program(name, source))
+        return len(PROGRAMS) - 1

@@ -5,19 +5,17 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from arrayort.array.protocol import Array
-from arrayort.eps import HOST_DEVICE, HOST_MEMORY, Claim, DataLayout, ExecutionProvider, Offer, OrtEpDevice
+from arrayort.eps import HOST_DEVICE, HOST_MEMORY, Claim, ExecutionProvider, Offer, OrtEpDevice
 from arrayort.eps.cuda.gpu import Gpu
 from arrayort.eps.cuda.options import parsed
-from arrayort.eps.cuda.planning import planned_steps
-from arrayort.eps.cuda.steps import Step
-from arrayort.eps.cuda.tuned import UNWANTED_REWRITES
+from arrayort.eps.cuda.claims import claims
+from arrayort.eps.cuda.compiler import CudaCompiler
+from arrayort.eps.cuda.memory import extent_of
 from arrayort.errors import InvalidArgument
 
 _DLPACK_DEVICES = (2, 13)  # CUDA's memory, and its managed memory.
-# Those with a kernel for this layout. Any other would only put the channels first again.
-_CHANNELS_LAST = frozenset(
-    ("Conv", "AveragePool", "MaxPool", "GlobalAveragePool", "GlobalMaxPool", "Resize", "Upsample", "RoiAlign")
-)
+# The optimiser's rules that would only undo what a kernel here is for.
+_UNWANTED_REWRITES = ("dequantized_weights", "widened_packed_product")
 
 
 class CudaProvider(ExecutionProvider):
@@ -30,12 +28,13 @@ class CudaProvider(ExecutionProvider):
             raise InvalidArgument(f"there is no GPU with device_id {number}; the session has {list(self._devices)}")
         self._device = self._devices[number]
         self._gpus: dict[int, Gpu] = {}
-        self.preferred_layout = DataLayout.NHWC if self._options.prefer_nhwc else DataLayout.NCHW
+        self.wanted_rewrites = ("JoinedProducts",) if self._options.tuned else ()
         if not self._device.device.is_virtual:
             import cupy
 
             self._cupy = cupy
             self._gpus[number] = Gpu(cupy, self._options)
+        self._compiler: CudaCompiler | None = CudaCompiler(self._gpus.get(number), self._options)
 
     def _gpu(self, device: OrtEpDevice) -> Gpu:
         number = device.memory.device_id
@@ -45,20 +44,16 @@ class CudaProvider(ExecutionProvider):
 
     @property
     def unwanted_rewrites(self) -> Sequence[str]:
-        return UNWANTED_REWRITES if self._options.tuned else ()
+        return _UNWANTED_REWRITES if self._options.tuned else ()
 
     def capability(self, offer: Offer) -> Iterator[Claim]:
-        return map(self._claim, planned_steps(offer, self._options))
+        assert self._compiler is not None
+        return claims(offer, self._compiler, self._device, self._options)
 
-    def _claim(self, step: Step) -> Claim:
-        def compiled() -> Any:
-            return step.compile(self._gpu(self._device))
-
-        read, written = (dict.fromkeys(positions, HOST_DEVICE) for positions in (step.host_inputs, step.host_outputs))
-        return Claim(step.nodes, step.inputs, step.outputs, compiled, step.names, self._device, read, written)
-
-    def should_convert_data_layout_for_op(self, domain: str, op_type: str, target_layout: DataLayout) -> bool:
-        return not domain and op_type in _CHANNELS_LAST
+    def byte_bounds(self, tensor: Any) -> tuple[int, int] | None:
+        before, size = extent_of(tensor)
+        start = tensor.data.ptr - before
+        return start, start + size
 
     def run_scope(self) -> AbstractContextManager[object]:
         return nullcontext() if self._device.device.is_virtual else self._gpu(self._device).running()
@@ -100,5 +95,6 @@ class CudaProvider(ExecutionProvider):
             gpu.synchronize()
 
     def close(self) -> None:
+        self._compiler = None
         while self._gpus:
             self._gpus.popitem()[1].close()

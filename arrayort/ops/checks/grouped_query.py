@@ -37,6 +37,21 @@ def grouped_head_size(query: Shape, key: Shape | None, value: Shape | None, *, h
     return size
 
 
+def cache_capacity(
+    length: int, key: Shape, past_key: Shape | None, past_value: Shape | None, length_count: int, total_length: int
+) -> int:
+    """A past that is at least `total_length` long is a buffer, which keeps its length. A shorter one grows."""
+    batch, kv_heads, _, size = key
+    check_together(past_key=past_key, past_value=past_value)
+    check_layout("past_key", past_key, (batch, kv_heads, "past", size))
+    stored = past_key[2] if past_key else 0
+    check_layout("past_value", past_value, (batch, kv_heads, stored, size))
+    check_layout("seqlens_k", (length_count,), (batch,))
+    if total_length < length:
+        raise InvalidArgument(f"total_sequence_length {total_length} is less than the query's length {length}")
+    return max(stored, total_length)
+
+
 def cache_plan(
     length: int,
     key: Shape,
@@ -46,23 +61,14 @@ def cache_plan(
     total_length: int,
     query_lengths: Sequence[int] | None = None,
 ) -> CachePlan:
-    """For GroupQueryAttention's `length` queries and its inputs, with `key` as [batch, kv_heads, sequence, size].
-
-    A past that is at least `total_length` long is a buffer, which keeps its length. A shorter one grows.
-    """
-    batch, kv_heads, new_keys, size = key
-    check_together(past_key=past_key, past_value=past_value)
-    check_layout("past_key", past_key, (batch, kv_heads, "past", size))
+    """For GroupQueryAttention's `length` queries and its inputs, with `key` as [batch, kv_heads, sequence, size]."""
+    batch, _, new_keys, _ = key
+    capacity = cache_capacity(length, key, past_key, past_value, len(last_positions), total_length)
     stored = past_key[2] if past_key else 0
-    check_layout("past_value", past_value, (batch, kv_heads, stored, size))
-    check_layout("seqlens_k", (len(last_positions),), (batch,))
-    if total_length < length:
-        raise InvalidArgument(f"total_sequence_length {total_length} is less than the query's length {length}")
     ends, is_prompt = tuple(last + 1 for last in last_positions), query_lengths is None and total_length == length
     if query_lengths is None:
         query_lengths = ends if is_prompt else [length] * batch  # Only a prompt may be padded.
     check_layout("query_seqlens", (len(query_lengths),), (batch,))
-    capacity = max(stored, total_length)
     for end, new in zip(ends, query_lengths, strict=True):
         if not (0 <= new <= min(length, end) and 0 < end <= min(capacity, stored + min(new, new_keys))):
             raise InvalidArgument(

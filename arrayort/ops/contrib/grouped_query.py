@@ -5,6 +5,7 @@ from typing import Any
 
 from arrayort import errors
 from arrayort.array.dtypes import FLOAT32, INT8, INT32, INT64, UINT8
+from arrayort.array.overriding import overridable
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.errors import InvalidArgument, InvalidGraph
 from arrayort.ops.attention_steps import split_heads
@@ -43,6 +44,7 @@ def infer_grouped(inputs: Types, attributes: Attributes) -> list[Type]:
     appends=PASTS_AND_PRESENTS,
     infer=infer_grouped,
 )
+@overridable
 def group_query_attention(
     xp: ArrayModule,
     query: Array,

@@ -166,7 +166,7 @@ def _infer_gather(inputs: Types, attributes: Attributes) -> list[Type]:
     return [Type(scales.dtype, (*sizes[:axis], *indices.shape, *sizes[axis + 1 :]))]
 
 
-@contrib("GatherBlockQuantized", host_only=True, infer=_infer_gather)
+@contrib("GatherBlockQuantized", infer=_infer_gather)
 def gather_block_quantized(
     xp: ArrayModule,
     data: Array,

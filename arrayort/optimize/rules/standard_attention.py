@@ -44,7 +44,8 @@ def standard_attention(q: Value, k: Value, v: Value, node: Node) -> Outcome:
             return Declined("the head size is not known, and scaling Q at run time would round it")
         query = standard("Div", query, standard("Sqrt", standard("Cast", sizes_of(query, 3, 4), to=TensorProto.FLOAT)))
 
-    bias = _bias(node, query, key)
+    key_shape = sizes_of(key, 0, 4) if past_key else _heads_shape(k, key_heads, key)
+    bias = _bias(node, _heads_shape(q, heads, query), key_shape)
     if heads and heads == key_heads:
         bias = bias and standard("Squeeze", bias, int64s(2))
         y = _attended(node, query, transposed(key, 0, 1, 3, 2), value, bias, scale)
@@ -54,7 +55,9 @@ def standard_attention(q: Value, k: Value, v: Value, node: Node) -> Outcome:
         shared_key, shared_value = (standard("Unsqueeze", x, int64s(2)) for x in (key, value))
         y = _attended(node, grouped, transposed(shared_key, 0, 1, 2, 4, 3), shared_value, bias, scale)
         y = reshaped(y, sizes_of(query, 0, 3), sizes_of(value, 3, 4))
-    if q.rank == 3:
+    if value_size := _head_size(v, key_heads):
+        y = standard("Reshape", transposed(y, 0, 2, 1, 3), int64s(0, 0, heads * value_size))
+    elif q.rank == 3:
         width = standard("Mul", sizes_of(value, 3, 4), int64s(heads))
         y = reshaped(transposed(y, 0, 2, 1, 3), sizes_of(q, 0, 2), width)
     return {0: y} | {position: emit for position, emit in presents.items() if position < len(node.outputs)}
@@ -69,16 +72,34 @@ def _known(x: Value, axis: int) -> int:
 def _heads(x: Value, count: int) -> Operand:
     if x.rank == 4:
         return x
-    size = standard("Div", sizes_of(x, 2, 3), int64s(count))
-    return transposed(reshaped(x, sizes_of(x, 0, 2), int64s(count), size), 0, 2, 1, 3)
+    if size := _head_size(x, count):  # Nothing measures `x`, so the kernel that reads it may also compute it.
+        return transposed(standard("Reshape", x, int64s(0, 0, count, size)), 0, 2, 1, 3)
+    size_given = standard("Div", sizes_of(x, 2, 3), int64s(count))
+    return transposed(reshaped(x, sizes_of(x, 0, 2), int64s(count), size_given), 0, 2, 1, 3)
 
 
-def _bias(node: Node, query: Operand, key: Operand) -> Emit | None:
+def _head_size(x: Value, count: int) -> int:
+    """For an input of rank 3. It is 0 unless known at load."""
+    return 0 if x.rank != 3 or _known(x, 2) % count else _known(x, 2) // count
+
+
+def _heads_shape(x: Value, count: int, heads: Operand) -> Emit:
+    """The shape of `heads`, which are those of `x`. If `x` only adds a bias to a value, that value is measured."""
+    if not (size := _head_size(x, count)):
+        return sizes_of(heads, 0, 4)
+    if x.producer and (x.producer.domain, x.producer.op_type) == ("", "Add"):
+        terms = x.producer.present_inputs
+        if any(term.rank == 1 for term in terms):
+            x = next((term for term in terms if term.rank == 3), x)
+    return standard("Concat", sizes_of(x, 0, 1), int64s(count), sizes_of(x, 1, 2), int64s(size), axis=0)
+
+
+def _bias(node: Node, query_shape: Operand, key_shape: Operand) -> Emit | None:
     mask, past_key, valid_lengths = node.input(3), node.input(4), node.input(6)
     window = {name: node.attributes.get(name, default) for name, default in _UNBOUNDED.items()}
     if not mask and not valid_lengths and window == _UNBOUNDED:
         return None
-    inputs = sizes_of(query, 0, 4), sizes_of(key, 0, 4), mask, valid_lengths, past_key and sizes_of(past_key, 2, 3)
+    inputs = query_shape, key_shape, mask, valid_lengths, past_key and sizes_of(past_key, 2, 3)
     return Emit("AttentionBias", *inputs, opset=1, domain=FUSED_DOMAIN, **window)
 
 

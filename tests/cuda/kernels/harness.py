@@ -1,14 +1,15 @@
-"""Compares the CUDA provider's tuned kernels with the operators' one definitions, on every kind of awkward input."""
+"""Compares the CUDA provider's kernels with the operators' one definitions, on every kind of awkward input."""
 
-from unittest.mock import patch
+from functools import partial
 
 import numpy as np
 import pytest
 
 import arrayort
 from arrayort.array.dtypes import BFLOAT16, FLOAT16, FLOAT32
-from arrayort.eps.cuda.gpu import Gpu
 from arrayort.errors import ERRORS
+from tests.cuda.sessions import CUDA
+from tests.cuda.stand_in.kernels import build_for
 from tests.native.harness import model_of
 from tests.support import node, session
 
@@ -58,29 +59,26 @@ class Comparison:
     def __init__(self, nodes, feeds, *, constants=(), nhwc=False, opset=23, outputs=None, optimize=False):
         self.feeds = {name: x for name, x in feeds.items() if name not in constants}
         model = model_of(nodes, self.feeds, {name: feeds[name] for name in constants}, opset=opset, outputs=outputs)
-        self.oracle, self.untuned = session(model, native=False, optimize=False, widen=False), []
-        options, definition = arrayort.SessionOptions(), Gpu.definition
+        self.oracle, options = session(model, native=False, optimize=False, widen=False), arrayort.SessionOptions()
         if not optimize:
             options.graph_optimization_level = arrayort.GraphOptimizationLevel.ORT_DISABLE_ALL
             options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+        self.cuda = arrayort.InferenceSession(model, options, [(CUDA, {"prefer_nhwc": str(int(nhwc))})])
 
-        def watched_definition(gpu, node):
-            kernel = definition(gpu, node)
-            is_view = node.definition.kind is arrayort.eps.Kind.VIEW
-            return kernel if is_view else lambda *inputs: self.untuned.append(node.op_type) or kernel(*inputs)
+    @property
+    def kernels(self):
+        """What runs the nodes, as explanations name it."""
+        return {record.kernel.removeprefix("cuda ") for record in self.cuda._assignments}
 
-        with patch.object(Gpu, "definition", watched_definition):
-            providers = [("CUDAExecutionProvider", {"prefer_nhwc": str(int(nhwc))})]
-            self.cuda = arrayort.InferenceSession(model, options, providers)
-        self.kernels = [record.kernel for record in self.cuda._assignments if not record.is_added]  # Of each node.
+    def run(self, cupy, feeds, place=contiguous):
+        return self.cuda.run(None, {name: place(cupy, x) if x.size else x for name, x in feeds.items()})
 
     def check(self, cupy, feeds, place=contiguous, tolerance=None):
         with np.errstate(all="ignore"):
             expected = self.oracle.run(None, feeds)
-        actual = self.cuda.run(None, {name: place(cupy, x) if x.size else x for name, x in feeds.items()})
         narrowest = max((TOLERANCES.get(x.dtype, 0) for x in (*feeds.values(), *expected)), default=0)
         bound = narrowest if tolerance is None else tolerance
-        for a, e in zip(actual, expected, strict=True):
+        for a, e in zip(self.run(cupy, feeds, place), expected, strict=True):
             assert (a.dtype, a.shape) == (e.dtype, e.shape)
             if e.dtype in TOLERANCES:
                 np.testing.assert_allclose(a.astype(float), e.astype(float), bound, bound, err_msg=place.__name__)
@@ -88,15 +86,16 @@ class Comparison:
                 np.testing.assert_array_equal(a, e, err_msg=place.__name__)
 
 
-def assert_tuned(cupy, nodes, feeds, *, finite=(), tolerance=None, handed_over=False, **options):
-    """Tuned kernels, or if `handed_over` definitions, run the nodes. The feeds in `finite` get no NaN or infinity."""
-    comparison = Comparison(nodes, feeds, **options)
-    for place in contiguous, misaligned, every_other, backwards, fortran:
+def assert_tuned(cupy, nodes, feeds, *, kernel=None, finite=(), tolerance=None, **options):
+    """The nodes compile, and one of them to `kernel`. The feeds in `finite` get no NaN or infinity."""
+    comparison, places = Comparison(nodes, feeds, **options), (contiguous, misaligned, every_other, backwards, fortran)
+    build_for([partial(comparison.run, cupy, comparison.feeds, place) for place in places])
+    for place in places:
         comparison.check(cupy, comparison.feeds, place, tolerance)
     for name, x in comparison.feeds.items():
         for special in (np.nan, np.inf, -np.inf) if x.dtype in TOLERANCES and name not in finite else ():
             comparison.check(cupy, {**comparison.feeds, name: spoiled(x, special)}, tolerance=tolerance)
-    assert bool(comparison.untuned) == handed_over, comparison.untuned
+    assert kernel in comparison.kernels if kernel else "cupy" not in comparison.kernels
     return comparison
 
 
@@ -107,4 +106,4 @@ def assert_same_refusal(nodes, feeds, **options):
     with pytest.raises(expected.type) as actual:
         comparison.cuda.run(None, comparison.feeds)
     assert str(actual.value) == str(expected.value)
-    assert not comparison.untuned
+    assert "cupy" not in comparison.kernels

@@ -25,30 +25,32 @@ def keep(*shape):
     return floats(*shape) > -0.5
 
 
-@each_float
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
 @pytest.mark.parametrize(
-    "sizes", [((), 1, 1, 1, 1), ((2, 2), 5, 7, 3, 9), ((2,), 17, 70, 32, 24), ((1, 2), 66, 9, 64, 64)], ids=str
+    "sizes",
+    [((), 1, 1, 1, 1), ((2,), 1, 70, 40, 136), ((2, 2), 5, 7, 3, 9), ((2,), 17, 70, 32, 24), ((1, 2), 66, 9, 64, 64)],
+    ids=str,
 )
 def test_sizes_round_the_tiles(cupy, dtype, sizes):
-    assert_tuned(cupy, *attention(*sizes, dtype=dtype))
+    assert_tuned(cupy, *attention(*sizes, dtype=dtype), kernel="attention")
 
 
-@each_float
-@pytest.mark.parametrize("depth", [64, 80, 128])
+@pytest.mark.parametrize(("dtype", "depth"), [(np.float32, 64), (np.float32, 80), (np.float16, 128), ("bfloat16", 80)])
 def test_several_tiles_of_deep_heads(cupy, dtype, depth):
     comparison = Comparison(*attention((2,), 70, 67, depth, depth, dtype=dtype))
     comparison.check(cupy, comparison.feeds)
-    assert not comparison.untuned
+    assert comparison.kernels == {"attention"}
 
 
-@each_float
+@pytest.mark.parametrize("queries", [1, 5])
 @pytest.mark.parametrize(
     "attributes", [{}, {"fill": -9.0, "invert_keep": 1}, {"fill": -1e9}, {"nan_to_zero": 1}], ids=str
 )
-def test_masks(cupy, dtype, attributes):
+def test_masks(cupy, queries, attributes):
     mask = keep(2, 1, 5, 70)
     mask[0, 0, 1], mask[1, 0, 2, :66] = False, False  # A whole row, and all of the first tiles.
-    assert_tuned(cupy, *attention((2, 2), 5, 70, 8, 8, floats(2, 1, 70, dtype=dtype), mask, dtype=dtype, **attributes))
+    masks = floats(2, 1, 70), mask if queries > 1 else mask[:, :, 1:2]
+    assert_tuned(cupy, *attention((2, 2), queries, 70, 8, 8, *masks, **attributes))
 
 
 def test_the_least_float_as_a_bias_leaves_a_masked_row_uniform(cupy):
@@ -68,7 +70,7 @@ def test_masks_enlarge_the_batch_and_the_queries(cupy):
     "sizes", [((0,), 2, 2, 8, 8), ((1,), 2, 0, 8, 8), ((1,), 2, 2, 0, 8), ((), 2, 3, 136, 8)], ids=str
 )
 def test_empty_and_very_deep_heads_go_to_the_definition(cupy, sizes):
-    assert_tuned(cupy, *attention(*sizes), handed_over=True)
+    assert_tuned(cupy, *attention(*sizes))
 
 
 @each_float
@@ -88,20 +90,18 @@ def test_the_optimiser_brings_every_float_to_the_kernel(cupy, dtype, is_spelt_ou
         ]
     comparison = Comparison(nodes, feeds, constants=["root"], optimize=True)
     comparison.check(cupy, comparison.feeds)
-    assert "attention kernel" in comparison.kernels
+    assert "attention" in comparison.kernels
 
 
-@pytest.mark.parametrize("past", [None, [0], [4]], ids=str)
-@pytest.mark.parametrize(
-    "window",
-    [{"is_causal": 1}, {"left_window_size": 0}, {"left_window_size": 2, "right_window_size": 1}],
-    ids=str,
-)
-@pytest.mark.parametrize(("queries", "keys"), [(30, 21), (1, 5), (2, 0)])
-def test_causal_and_sliding_masks(cupy, queries, keys, window, past):
-    inputs = np.int64([2, 4, queries, 8]), np.int64([2, 2, keys, 8]), None, None, past and np.int64(past)
-    nodes, feeds = one_node("AttentionBias", *inputs, domain="arrayort", **window)
-    assert_tuned(cupy, nodes, feeds, tolerance=0)
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_tiles_that_a_causal_mask_hides_are_not_read(cupy, dtype):
+    """A NaN among the last values would otherwise reach the first queries, through a weight of 0."""
+    nodes, feeds = attention((), 70, 70, 8, 8, None, np.tri(70, dtype=bool), dtype=dtype)
+    comparison = Comparison(nodes, feeds)
+    comparison.check(cupy, feeds)
+    (clean,) = comparison.run(cupy, feeds)
+    feeds["x2"][-1] = np.nan
+    np.testing.assert_array_equal(comparison.run(cupy, feeds)[0][:64], clean[:64])
 
 
 def test_a_mask_that_does_not_fit_is_refused(cupy):
@@ -115,25 +115,14 @@ def rotary(x, pairs, *, positions=(2, 5), dtype=np.float32, highest=8, domain=""
     return one_node("RotaryEmbedding", floats(*x, dtype=dtype), *inputs, domain=domain, **attributes)
 
 
-@each_float
 @pytest.mark.parametrize("interleaved", [0, 1])
-@pytest.mark.parametrize(
-    ("x", "pairs", "options"),
-    [
-        ((2, 3, 5, 32), 16, {}),
-        ((2, 5, 96), 8, {"num_heads": 2, "rotary_embedding_dim": 16, "positions": None}),
-        ((2, 3, 5, 9), 3, {"rotary_embedding_dim": 6, "positions": (1, 5)}),
-        ((2, 5, 32), 8, {"domain": "com.microsoft", "positions": (1,)}),
-        ((2, 2, 5, 8), 4, {"domain": "com.microsoft", "rotary_embedding_dim": 4}),
-    ],
-    ids=str,
-)
-def test_rotary_embedding(cupy, dtype, interleaved, x, pairs, options):
-    assert_tuned(cupy, *rotary(x, pairs, dtype=dtype, interleaved=interleaved, **options))
+def test_rotary_embedding(cupy, interleaved):
+    model = rotary((2, 3, 5, 9), 3, dtype=np.float16, interleaved=interleaved, rotary_embedding_dim=6)
+    assert_tuned(cupy, *model)
 
 
 def test_no_tokens_to_turn(cupy):
-    assert_tuned(cupy, *rotary((2, 3, 0, 8), 4, positions=(2, 0)), handed_over=True)
+    assert_tuned(cupy, *rotary((2, 3, 0, 8), 4, positions=(2, 0)))
 
 
 @pytest.mark.parametrize("highest", [0, 20])

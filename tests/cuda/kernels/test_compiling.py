@@ -1,129 +1,117 @@
-"""NVRTC builds the variants of every kernel for three generations of GPU, and keeps all of it in registers."""
+"""NVRTC builds every kernel file and every generated function for real GPUs, and keeps all of it in registers."""
 
 import re
-from itertools import product
+from functools import cache
 
 import numpy as np
 import pytest
-from onnx import TensorProto
+from ml_dtypes import bfloat16
 
-from arrayort.array.dtypes import FLOAT16, FLOAT32, INT32, INT64, INTEGER_TYPES, accumulator
-from arrayort.eps.cuda.chains import MOST_CHAIN_INPUTS, chain_inputs
-from arrayort.eps.cuda.expression import Expression, Instruction
-from arrayort.eps.cuda.programs import KERNELS, program
-from arrayort.eps.cuda.tuned.attention import tiling_for
-from arrayort.eps.cuda.tuned.elementwise import _FORMS, generated
-from arrayort.eps.cuda.tuned.geometry import WIDEST
-from arrayort.eps.cuda.tuned.indexing import _ATOMIC_TYPES
-from arrayort.eps.cuda.tuned.recording import chain_expression
-from arrayort.eps.cuda.tuned.rules import FLOATS
-from arrayort.graph.load import load_model
-from tests.cuda.kernels.chains import UNARY, selecting
+from arrayort.array.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT64, UINT32
+from arrayort.compiler.formula import Expression, Instruction
+from arrayort.compiler.untraceable import DTYPES
+from arrayort.eps.cuda.formulas import WalkType
+from arrayort.eps.cuda.launches import Launches
+from arrayort.eps.cuda.programs import CUBLAS, KERNELS, PROGRAMS, program_number
+from arrayort.eps.cuda.recorder import SITE
+from tests.cuda.kernels.harness import Comparison, one_node
 from tests.cuda.kernels.nvrtc import compiled
-from tests.native.harness import model_of
-from tests.support import node
+from tests.cuda.kernels.test_attention import attention, fused_operators_in_files, keep  # noqa: F401
+from tests.cuda.kernels.test_images import REGIONS, roi_align
+from tests.cuda.kernels.test_integers import octets
+from tests.cuda.kernels.test_packed_weights import product
+from tests.cuda.kernels.test_primitives import functions_on
+from tests.cuda.test_decoding import grouped
+from tests.support import floats
 
-ARCHITECTURES = ("sm_75", "sm_80", "sm_90")
+HALVES = np.float16
 
 
-def crossed(variants, **choices):
-    return [v | dict(zip(choices, chosen, strict=True)) for v in variants for chosen in product(*choices.values())]
+def scattering(dtype, reduction):
+    return one_node("ScatterND", np.ones(4, dtype), np.int64([[1]]), np.ones(1, dtype), reduction=reduction)
 
 
-TYPES = [{"T": dtype} for dtype in FLOATS]
-VECTORS = [{"T": dtype, "VECTOR": vector} for dtype in FLOATS for vector in (1, WIDEST // dtype.itemsize)]
-WORDS = [{"BYTES": size} for size in (1, 2, 4, 8, 16)]
-VARIANTS = {
-    "attention": [
-        *({"T": t, "Bias": t, **tiling_for(t, depth)} for t, depth in product(FLOATS, (32, 64, 96, 128))),
-        {"T": FLOAT16, "Bias": FLOAT32, **tiling_for(FLOAT16, 128)},  # The type of the bias changes only one load.
-    ],
-    **dict.fromkeys(("bias_gelu", "depthwise", "embed_layer_norm", "layer_norm", "pool", "resize"), VECTORS),
-    **dict.fromkeys(("roi_align", "softmax"), VECTORS),
-    **dict.fromkeys(("im2col", "pad", "resize_nearest", "scatter", "strided_copy", "transposing_copy"), WORDS),
-    **dict.fromkeys(("list_kept", "suppress", "window_bias"), ({},)),
-    "gather": crossed(WORDS, Index=(INT32, INT64)),
-    "global_pool": TYPES,
-    "packed_product": crossed(TYPES, BITS=(2, 4, 8)),
-    "rotary": crossed(VECTORS, INTERLEAVED=(0, 1)),
-    "scatter_reduce": [
-        {"T": dtype, "Total": accumulator(dtype), "Bits": np.dtype(f"u{accumulator(dtype).itemsize}")}
-        for dtype in sorted(_ATOMIC_TYPES, key=str)
-    ],
-    "unpack": crossed(VECTORS, BITS=(2, 4, 8)),
+# Only attention and the 16-bit casts have code of their own for each generation of GPU.
+ON_EACH_GENERATION = {
+    "attention float16": attention((2,), 3, 4, 64, 64, floats(3, 4, dtype=HALVES), keep(3, 4), dtype=HALVES),
+    "attention bfloat16": attention((2,), 3, 4, 32, 32, dtype=bfloat16),
+}
+MODELS = {
+    **ON_EACH_GENERATION,
+    "deep attention float32": attention((2,), 3, 4, 128, 128, floats(4)),
+    "attention float32": attention((2,), 3, 4, 64, 64, floats(3, 4)),
+    "deep prompt": grouped(3, 4, [7], 7, size=128, angles=(9, 4), dtype=HALVES),
+    "token": grouped(1, 4, [5], 5, size=256),
+    "layer norm": one_node(
+        "SkipLayerNormalization",
+        *[floats(2, 3, 8, dtype=HALVES)] * 2,
+        *[floats(8, dtype=HALVES)] * 3,
+        domain="com.microsoft",
+    ),
+    "softmax": one_node("Softmax", floats(2, 8)),
+    "convolution": one_node(
+        "Conv", floats(1, 8, 4, 4, dtype=HALVES), floats(2, 8, 3, 3, dtype=HALVES), floats(2, dtype=HALVES)
+    ),
+    "depthwise": one_node("Conv", floats(1, 4, 4, 4), floats(4, 1, 3, 3), group=4),
+    "integer product": one_node("MatMulInteger", octets(np.uint8, 3, 8), octets(np.int8, 8, 2), np.uint8(3)),
+    "quantisation": one_node("DynamicQuantizeLinear", floats(9), outputs=3),
+    "packed product": product((1,), 32, 4, 16, dtype=HALVES),
+    "unpacking": product((9,), 32, 4, 16, bits=2),
+    "roi align": roi_align(REGIONS, [0, 1] * 3),
+    "suppression": one_node("NonMaxSuppression", floats(1, 5, 4), floats(1, 2, 5), np.int64([3])),
+    "search": one_node("ArgMax", floats(3, 4)),
+    "scan": one_node("CumSum", floats(3, 4), np.int64(1)),
+    "selection": one_node("TopK", floats(3, 4), np.int64([2]), outputs=2),
+    "narrow scatter": scattering(np.int8, "max"),
+    "wide scatter": scattering(np.float64, "add"),
 }
 
 
-def recorded(nodes, feeds):
-    chain = list(load_model(model_of(nodes, feeds, {}, opset=23)).graph.nodes)
-    return chain_expression(chain, chain_inputs(chain))
+@pytest.fixture(scope="module")
+def launched_by(cupy):
+    """By a model's name: the programs that it launches, each with the bytes that the recorder has for its parameter."""
+
+    @cache
+    def launched_by(name):
+        found, construct = {}, Launches.__init__
+
+        def watched(self, recording, *others):
+            construct(self, recording, *others)
+            table, starts = recording.table, recording.starts.tolist()
+            spans = zip(starts, [*starts[1:], len(table)], strict=False)
+            found.update({PROGRAMS[table[at]]: 8 * (stop - at - SITE) for at, stop in spans if table[at] != CUBLAS})
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(Launches, "__init__", watched)
+            (comparison := Comparison(*MODELS[name])).run(cupy, comparison.feeds)
+        return found
+
+    return launched_by
 
 
-def functions(op_types, dtype):
-    nodes, rows = selecting(op_types, dtype)
-    return recorded(nodes, {"x": np.zeros(8, dtype), **rows})
+@pytest.mark.parametrize("name", MODELS)
+def test_kernels_compile_without_spills(name, launched_by):
+    assert launched_by(name)
+    for (kernel, source), size in launched_by(name).items():
+        for architecture in ("sm_75", "sm_80", "sm_90") if name in ON_EACH_GENERATION else ("sm_90",):
+            result = compiled(source, architecture)
+            assert set(result.numbers("bytes spill")) == set(result.numbers("bytes stack frame")) == {0}, result.log
+            assert re.findall(rf"\.b8 {kernel}_param_\d+\[(\d+)\]", result.ptx) == [str(size)]
 
 
-def arithmetic(dtype):
-    """With as many inputs as a chain may have."""
-    op_types, nodes = ["Add", "Sub", "Mul", "Div", "Pow", "Max", "Min"], [node("Neg", ["x0"], ["y0"])]
-    nodes += [node(op_types[n % 7], [f"y{n - 1}", f"x{n}"], [f"y{n}"]) for n in range(1, MOST_CHAIN_INPUTS)]
-    return recorded(nodes, {f"x{n}": np.zeros(8, dtype) for n in range(MOST_CHAIN_INPUTS)})
+def test_no_kernel_is_left_out(launched_by):
+    assert {kernel for name in MODELS for kernel, _ in launched_by(name)} == {
+        path.stem for path in KERNELS.glob("*.cu")
+    }
 
 
-def logic():
-    """On each type of integer."""
-    feeds = {dtype.name: np.zeros(8, dtype) for dtype in sorted(INTEGER_TYPES, key=str)}
-    nodes = [node("Cast", [name], [f"x{n}"], to=TensorProto.FLOAT) for n, name in enumerate(feeds)]
-    for n, op_type in enumerate(("Less", "LessOrEqual", "Equal", "Greater")):
-        nodes.append(node(op_type, [f"x{2 * n}", f"x{2 * n + 1}"], [f"is{n}"]))
-    nodes += [node("And", ["is0", "is1"], ["a"]), node("Or", ["a", "is2"], ["b"]), node("Xor", ["b", "is3"], ["c"])]
-    nodes += [node("IsNaN", ["x0"], ["d"]), node("Not", ["d"], ["e"]), node("And", ["c", "e"], ["y"])]
-    return recorded(nodes, feeds)
-
-
-EXPRESSIONS = {
-    **{f"{op_types[0]} to {op_types[-1]}-{t}": functions(op_types, t) for op_types in UNARY for t in FLOATS[:2]},
-    **{f"arithmetic-{dtype}": arithmetic(dtype) for dtype in FLOATS},
-    "logic": logic(),
-    "expm1": Expression((FLOAT32,), (Instruction("expm1", FLOAT32, (0,)),), 1, FLOAT32),
-}
-
-
-def assert_compiles(kernel):
-    """It also holds the launcher's idea of each parameter's size against the compiler's."""
-    sizes = {p.position: 8 for p in kernel.pointers} | {s.position: s.dtype.itemsize for s in kernel.scalars}
-    for architecture in ARCHITECTURES:
-        result = compiled(kernel.source, architecture)
-        assert set(result.numbers("bytes spill")) == {0}, result.log
-        declared = re.findall(
-            rf"\.[a-z](\d+)(?: \.ptr)?(?: \.align \d+)? {kernel.name}_param_\d+(?:\[(\d+)\])?", result.ptx
-        )
-        assert [int(bits) // 8 * int(count or 1) for bits, count in declared] == [sizes[n] for n in range(len(sizes))]
-
-
-def test_no_kernel_and_no_generated_form_is_left_out():
-    assert {path.stem for path in KERNELS.glob("*.cu")} == VARIANTS.keys()
-    used = {step.name for expression in EXPRESSIONS.values() for step in expression.instructions}
-    assert _FORMS.keys() - used == set()
-
-
-@pytest.mark.parametrize("name", VARIANTS)
-def test_a_file_compiles_on_its_own(name):
-    assert f".entry {name}(" in compiled((KERNELS / f"{name}.cu").read_text(), "compute_90", f"-I{KERNELS}").ptx
-
-
-@pytest.mark.parametrize(
-    ("name", "variant"),
-    [pytest.param(name, v, id="-".join([name, *map(str, v.values())])) for name in VARIANTS for v in VARIANTS[name]],
-)
-def test_variant(name, variant):
-    assert_compiles(program(name, **variant))
-
-
-@pytest.mark.parametrize("is_vector", [False, True])
-@pytest.mark.parametrize("name", EXPRESSIONS)
-def test_generated(name, is_vector):
-    expression = EXPRESSIONS[name]
-    widest = max(dtype.itemsize for dtype in (*expression.inputs, expression.dtype))
-    assert_compiles(generated(expression, WIDEST // widest if is_vector else 1))
+@pytest.mark.parametrize("dtype", [BOOL, INT8, UINT32, INT64, FLOAT16, BFLOAT16, FLOAT32, FLOAT64], ids=str)
+def test_every_function_and_cast_compiles(dtype):
+    instructions = [Instruction("input", dtype), Instruction("number", dtype)]
+    for name, count in functions_on(dtype):
+        result = dtype if name == "erf" else getattr(np, name).resolve_dtypes((*[dtype] * count, None))[-1]
+        instructions.append(Instruction(name, result, (0, 1)[:count]))
+    instructions += [Instruction("cast", target, (0,)) for target in sorted(DTYPES - {dtype}, key=str)]
+    walk = WalkType(Expression(tuple(instructions)), (dtype,), 1, None, (("all", 2),))
+    source = PROGRAMS[program_number("scatter", (), (("count", "int64"), ("x", walk)))].source
+    assert ".entry scatter(" in compiled(source, "compute_75").ptx

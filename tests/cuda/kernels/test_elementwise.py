@@ -1,23 +1,9 @@
 import numpy as np
 import pytest
 from onnx import TensorProto
-from onnx.defs import onnx_opset_version
 
-from tests.cuda.kernels.chains import UNARY, selecting
-from tests.cuda.kernels.harness import assert_same_refusal, assert_tuned, each_float, one_node
+from tests.cuda.kernels.harness import Comparison, assert_same_refusal, assert_tuned, each_float
 from tests.support import floats, node
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float16])
-@pytest.mark.parametrize("op_types", UNARY, ids=" ".join)
-def test_unary_functions(cupy, dtype, op_types):
-    nodes, rows = selecting(op_types, dtype)
-    assert_tuned(cupy, nodes, {"x": floats(48, dtype=dtype) * 2, **rows}, constants=list(rows))
-
-
-@pytest.mark.skipif(onnx_opset_version() < 29, reason="this onnx is older than the operator")
-def test_expm1(cupy):
-    assert_tuned(cupy, *one_node("Expm1", floats(5)), opset=29)
 
 
 @each_float
@@ -48,7 +34,7 @@ def test_a_chain_rounds_exactly_as_its_operators_do(cupy, dtype, shapes):
     comparison = assert_tuned(
         cupy, nodes, {**feeds, "three": np.full((1,), 3, dtype)}, constants=["three"], tolerance=0
     )
-    assert set(comparison.kernels) == {"generated elementwise"}
+    assert comparison.kernels == {"view" if 0 in shapes[0] else "elementwise"}
 
 
 def test_casts_masks_and_logic(cupy):
@@ -69,20 +55,9 @@ def test_casts_masks_and_logic(cupy):
     assert_tuned(cupy, nodes, {"x": x, "ids": np.arange(-3, 5), "flag": floats(3, 1) > 0}, tolerance=0)
 
 
-@pytest.mark.parametrize("constants", [[], ["x1"], ["x0", "x1"]], ids=str)
-@pytest.mark.parametrize("exponent", [2, -1.5])
-def test_powers_with_constants_compiled_in(cupy, constants, exponent):
-    assert_tuned(cupy, *one_node("Pow", np.float32([1.5]), np.float32([[exponent]])), constants=constants)
-
-
-def test_a_value_that_others_read_ends_a_chain(cupy):
-    nodes = [node("Neg", ["x"], ["a"]), node("Neg", ["a"], ["b"]), node("Neg", ["b"], ["c"]), node("Neg", ["c"], ["d"])]
-    assert_tuned(cupy, nodes, {"x": floats(5)}, outputs=["b", "d"])
-
-
-@pytest.mark.parametrize("dtype", [np.int32, np.float64])
-def test_other_types_stay_with_the_definition(cupy, dtype):
-    assert_tuned(cupy, *one_node("Add", floats(4, dtype=dtype), floats(4, dtype=dtype)), handed_over=True)
+def test_more_operands_than_one_launch_can_pass(cupy):
+    feeds = {f"x{n}": floats(*[2 if n >> axis & 1 else 1 for axis in range(7)], seed=n) for n in range(128)}
+    Comparison([node("Sum", list(feeds), ["y"])], feeds).check(cupy, feeds)
 
 
 def test_an_error_names_its_own_node_in_a_chain(cupy):

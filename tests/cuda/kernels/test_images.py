@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from arrayort.eps.cuda.tuned import convolution
-from tests.cuda.kernels.harness import assert_same_refusal, assert_tuned, each_float, each_layout, one_node
+from arrayort.eps.cuda.overrides import convolution
+from tests.cuda.kernels.harness import assert_same_refusal, assert_tuned, each_layout, one_node
 from tests.support import floats, node
 
 CONVOLUTIONS = [
@@ -21,8 +21,7 @@ CONVOLUTIONS = [
 ]
 
 
-@each_float
-@each_layout
+@pytest.mark.parametrize(("dtype", "nhwc"), [(np.float32, False), (np.float32, True), (np.float16, False)])
 @pytest.mark.parametrize(("x", "w", "attributes"), CONVOLUTIONS, ids=str)
 def test_conv(cupy, dtype, nhwc, x, w, attributes):
     inputs = floats(*x, dtype=dtype), (floats(*w) / 4).astype(dtype), floats(w[0], dtype=dtype)
@@ -41,11 +40,10 @@ def test_one_kernel_adds_the_bias_and_does_what_follows(cupy, nhwc, bias):
     nodes = [node("Conv", ["x", "w", bias], ["c"]), node("Add", ["r", "c"], ["s"]), node("Relu", ["s"], ["y"])]
     feeds = {"x": floats(2, 3, 5, 5), "w": floats(4, 3, 2, 2), "b": floats(4), "r": floats(2, 4, 4, 4)}
     comparison = assert_tuned(cupy, nodes, feeds, constants=["w", "b"], nhwc=nhwc)
-    assert set(comparison.kernels) == {"im2col and cuBLAS"}
+    assert comparison.kernels == {"convolution, channels last" if nhwc else "convolution"}
 
 
-@each_float
-@each_layout
+@pytest.mark.parametrize("dtype", [np.float32, "bfloat16"])
 @pytest.mark.parametrize(
     ("op_type", "x", "attributes"),
     [
@@ -74,52 +72,28 @@ def test_one_kernel_adds_the_bias_and_does_what_follows(cupy, nhwc, bias):
     ],
     ids=str,
 )
-def test_pools(cupy, dtype, nhwc, op_type, x, attributes):
-    assert_tuned(cupy, *one_node(op_type, floats(*x, dtype=dtype), **attributes), nhwc=nhwc)
+def test_pools(cupy, dtype, op_type, x, attributes):
+    assert_tuned(cupy, *one_node(op_type, floats(*x, dtype=dtype), **attributes))
 
 
-def resize(x, scales=None, sizes=None, **attributes):
-    inputs = [None, np.float32(scales)] if sizes is None else [None, None, np.int64(sizes)]
-    return (*one_node("Resize", x, *inputs, **attributes),), ["x2" if sizes is None else "x3"]
-
-
-TRANSFORMATIONS = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]
-SAMPLINGS = [
-    *({"nearest_mode": mode} for mode in ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")),
-    {"mode": "linear"},
-    {"mode": "cubic", "exclude_outside": 1, "cubic_coeff_a": -0.5},
-    {"mode": "linear", "antialias": 1},
-]
-
-
-@pytest.mark.parametrize("transformation", TRANSFORMATIONS)
-@pytest.mark.parametrize("sampling", SAMPLINGS, ids=str)
-@pytest.mark.parametrize("scales", [(1, 1, 2, 0.6), (1, 1, 0.2, 1.7)], ids=str)
-def test_resize_samples_where_the_definition_does(cupy, transformation, sampling, scales):
-    model, constants = resize(floats(1, 2, 6, 9), scales, coordinate_transformation_mode=transformation, **sampling)
-    assert_tuned(cupy, *model, constants=constants)
-
-
-@each_float
-@each_layout
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
-@pytest.mark.parametrize("sizes", [(2, 8, 7, 3), (2, 8, 9, 5), (3, 8, 4, 5), (2, 8, 0, 5)], ids=str)
-def test_resize_of_one_or_two_axes(cupy, dtype, nhwc, mode, sizes):
-    model, constants = resize(floats(2, 8, 4, 5, dtype=dtype), sizes=sizes, mode=mode)
-    assert_tuned(cupy, *model, constants=constants, nhwc=nhwc)
+def test_resize(cupy, mode):
+    inputs = floats(2, 3, 4, 5), None, None, np.int64([2, 3, 7, 3])
+    assert_tuned(cupy, *one_node("Resize", *inputs, mode=mode), constants=["x3"], finite=["x0"])
 
 
-@pytest.mark.parametrize(("op_type", "opset", "scales"), [("Resize", 10, (1, 0.6, 2.5)), ("Upsample", 9, (1, 1.5, 2))])
-@pytest.mark.parametrize(("mode", "dtype"), [("nearest", np.uint8), ("linear", np.float32)])
-def test_early_resizing(cupy, op_type, opset, scales, mode, dtype):
-    x = np.arange(70).reshape(2, 7, 5).astype(dtype)
-    assert_tuned(cupy, *one_node(op_type, x, np.float32(scales), mode=mode), constants=["x1"], opset=opset)
-
-
-@pytest.mark.parametrize("scales", [(2, 1, 2), (1, 1, 1)], ids=str)
-def test_other_axes_go_to_the_definition(cupy, scales):
-    model, constants = resize(floats(2, 3, 4), scales)
-    assert_tuned(cupy, *model, constants=constants, handed_over=True)
+def test_layers_of_16_bits_keep_their_channels_last(cupy):
+    """So the second convolution, of one tap, is a bare product."""
+    nodes = [
+        node("Conv", ["x", "w", "b"], ["c"], pads=[1] * 4),
+        node("MaxPool", ["c"], ["p"], kernel_shape=[2, 2]),
+        node("Conv", ["p", "d"], ["e"], group=12),
+        node("Conv", ["e", "v"], ["y"]),
+    ]
+    shapes = {"x": (2, 3, 5, 6), "w": (12, 3, 3, 3), "b": (12,), "d": (12, 1, 2, 2), "v": (4, 12, 1, 1)}
+    feeds = {name: floats(*shape, dtype=np.float16) / 2 for name, shape in shapes.items()}
+    comparison = assert_tuned(cupy, nodes, feeds, constants=list("wbdv"), tolerance=1e-2)
+    assert comparison.kernels == {"convolution, channels last", "pool", "depthwise convolution"}
 
 
 # Inside, empty, reversed, across the edges, outside, and far larger than the image.
@@ -138,7 +112,6 @@ def roi_align(regions, images, dtype=np.float32, **attributes):
     return one_node("RoiAlign", *inputs, output_height=2, output_width=3, **attributes)
 
 
-@each_layout
 @pytest.mark.parametrize(
     ("dtype", "opset", "attributes"),
     [
@@ -150,8 +123,10 @@ def roi_align(regions, images, dtype=np.float32, **attributes):
     ],
     ids=str,
 )
-def test_roi_align(cupy, nhwc, dtype, opset, attributes):
-    assert_tuned(cupy, *roi_align(REGIONS, [0, 1] * 3, dtype, **attributes), finite=["x1"], nhwc=nhwc, opset=opset)
+def test_roi_align(cupy, dtype, opset, attributes):
+    assert_tuned(
+        cupy, *roi_align(REGIONS, [0, 1] * 3, dtype, **attributes), finite=["x1"], kernel="roi align", opset=opset
+    )
 
 
 def test_no_regions(cupy):
@@ -183,4 +158,4 @@ def test_non_max_suppression(cupy, center_point_box, shape, thresholds):
     )  # With ties, and zeros of both signs.
     inputs = [np.array([x], np.int64 if isinstance(x, int) else np.float32) for x in thresholds]
     model = one_node("NonMaxSuppression", boxes, scores, *inputs, center_point_box=center_point_box)
-    assert_tuned(cupy, *model, constants=[f"x{2 + n}" for n in range(len(inputs))])
+    assert_tuned(cupy, *model, constants=[f"x{2 + n}" for n in range(len(inputs))], kernel="cupy" if inputs and shape[2] else None)

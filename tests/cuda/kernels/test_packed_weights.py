@@ -48,7 +48,7 @@ def test_the_optimiser_leaves_the_weights_packed(cupy, dtype):
         *product((1,), 32, 4, 16, has_extras=False, dtype=dtype), constants=["x1", "x2"], optimize=True
     )
     comparison.check(cupy, comparison.feeds)
-    assert comparison.kernels == ["packed product kernel"]
+    assert comparison.kernels == {"packed product"}
 
 
 def test_weights_of_another_shape_are_refused(cupy):

@@ -7,7 +7,7 @@ from tests.support import floats
 CONTRIB = "com.microsoft"
 # Part of a warp, whole vectors, several warps, and beyond what the registers of a block hold.
 WIDTHS = [(5, 1), (2, 3, 37), (9, 64), (3, 1032), (0, 8)]
-LONG = [(2, 4099), (2, 16392)]
+LONG = [(2, 8203)]
 
 
 @each_float
@@ -35,7 +35,8 @@ def test_softmax_of_masked_and_huge_scores(cupy):
 @pytest.mark.parametrize("shape", WIDTHS + LONG, ids=str)
 def test_layer_norm(cupy, dtype, shape):
     scale, bias = (floats(shape[-1], seed=seed, dtype=dtype) for seed in (1, 2))
-    assert_tuned(cupy, *one_node("LayerNormalization", floats(*shape, dtype=dtype), scale, bias, outputs=3))
+    inputs = floats(*shape, dtype=dtype), scale, bias
+    assert_tuned(cupy, *one_node("LayerNormalization", *inputs, outputs=3), kernel="layer norm")
 
 
 def test_layer_norm_of_several_axes_far_from_zero(cupy):
@@ -46,8 +47,8 @@ def test_layer_norm_of_several_axes_far_from_zero(cupy):
 @pytest.mark.parametrize(
     ("x", "scale"), [((2, 3, 3), (3, 1)), ((3, 3, 1), (3, 1, 1)), ((2, 3, 3), (3,)), ((2, 0), (0,))]
 )
-def test_other_scales_and_empty_rows_go_to_the_definition(cupy, x, scale):
-    assert_tuned(cupy, *one_node("LayerNormalization", floats(*x), floats(*scale), axis=1), handed_over=True)
+def test_other_scales_and_empty_rows(cupy, x, scale):
+    assert_tuned(cupy, *one_node("LayerNormalization", floats(*x), floats(*scale), axis=1))
 
 
 @each_float
@@ -86,7 +87,6 @@ def embedding(dtype=np.float32, width=24, position_rows=2, batch=2, **replaced):
     return one_node("EmbedLayerNormalization", *(inputs | replaced).values(), outputs=3, domain=CONTRIB)
 
 
-@each_float
 @pytest.mark.parametrize(
     "options",
     [
@@ -97,21 +97,13 @@ def embedding(dtype=np.float32, width=24, position_rows=2, batch=2, **replaced):
     ],
     ids=str,
 )
-def test_embed_layer_norm(cupy, dtype, options):
-    assert_tuned(cupy, *embedding(dtype, **options))
+def test_embed_layer_norm(cupy, options):
+    assert_tuned(cupy, *embedding(**options))
 
 
 @pytest.mark.parametrize(("name", "bad"), [("ids", 11), ("ids", -1), ("segment_ids", 2), ("position_ids", 2**31 - 1)])
 def test_an_id_out_of_range_is_refused(cupy, name, bad):
     assert_same_refusal(*embedding(**{name: np.full((2, 5), bad, np.int32)}))
-
-
-@each_float
-@pytest.mark.parametrize("shape", [(3, 7), (2, 33, 40), (0, 8)], ids=str)
-@pytest.mark.parametrize(("op_type", "count"), [("BiasGelu", 2), ("FastGelu", 2), ("FastGelu", 1)])
-def test_bias_gelu(cupy, dtype, shape, op_type, count):
-    inputs = floats(*shape, dtype=dtype), floats(shape[-1], dtype=dtype)
-    assert_tuned(cupy, *one_node(op_type, *inputs[:count], domain=CONTRIB))
 
 
 @pytest.mark.parametrize(

@@ -21,15 +21,15 @@ from tests.cuda.stand_in.arrays import (
     upload,
 )
 from tests.cuda.stand_in.device import counts, streams_used
-from tests.cuda.stand_in.kernels import RawKernel
+from tests.cuda.stand_in.kernels import RawKernel, driver
 
 __all__ = ["RawKernel", "counts", "cuda", "empty", "ndarray", "streams_used"]
 __version__ = "stand-in"
+cuda.driver = driver
 
 _UFUNCS = """abs arccos arccosh arcsin arcsinh arctan arctanh ceil cos cosh exp expm1 floor isnan log log1p rint sign
 sin sinh sqrt tan tanh copysign fmax logaddexp maximum minimum multiply"""
 globals().update({name: elementwise(getattr(np, name)) for name in _UFUNCS.split()})
-_MOST_JOINED_WITHOUT_UPLOAD = 8
 
 
 @elementwise
@@ -62,7 +62,7 @@ def asarray(a, dtype=None, order=None):
         values = np.ndarray(
             interface["shape"], interface["typestr"], cuda.bytes_at(address), 0, interface.get("strides")
         )
-        return ndarray(values, cuda.MemoryPointer(address))
+        return ndarray.holding(values, cuda.MemoryPointer(address))
     if not isinstance(a, ndarray):
         return upload(np.asarray(a, dtype))
     if a.device.id != cuda.runtime.getDevice():
@@ -119,8 +119,6 @@ def flip(a, axis=None):
 
 
 def concatenate(tup, axis=0):
-    if len(tup) > _MOST_JOINED_WITHOUT_UPLOAD:
-        upload(np.zeros(len(tup), np.int64))  # CuPy's table of pointers.
     return computed(np.concatenate, list(map(array_operand, tup)), axis)
 
 

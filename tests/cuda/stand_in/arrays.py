@@ -23,9 +23,7 @@ def empty(shape, dtype=float):
     shape, dtype = tuple(map(operator.index, shape if isinstance(shape, tuple | list) else [shape])), _supported(dtype)
     memory = device.alloc(prod(shape) * dtype.itemsize)
     raw = memory.block[: prod(shape) * dtype.itemsize]
-    if not device.get_current_stream().is_capturing():  # The block may be another part of the graph's by now.
-        raw.fill(device.POISON)
-    return ndarray(raw.view(dtype).reshape(shape), memory)
+    return ndarray.holding(raw.view(dtype).reshape(shape), memory)
 
 
 def operand(x):
@@ -160,17 +158,25 @@ class ndarray:
     __array_ufunc__ = None
     __hash__ = None
 
-    def __init__(self, values, memory):
-        self._values, self._memory = values, memory
+    def __init__(self, shape, dtype, memptr, strides):
+        """NumPy refuses a view that leaves the block."""
+        self._memory, offset = memptr, memptr.ptr - memptr.block.ctypes.data if memptr.ptr else 0
+        self._values = np.ndarray(shape, _supported(dtype), memptr.block, offset, strides if memptr.ptr else None)
+
+    @staticmethod
+    def holding(values, memory):
+        array = object.__new__(ndarray)
+        array._values, array._memory = values, memory
+        return array
 
     def viewing(self, values):
-        return ndarray(values, self._memory)
+        return ndarray.holding(values, self._memory)
 
     shape, dtype, ndim, size, nbytes, itemsize, strides = (
         property(operator.attrgetter(f"_values.{name}"))
         for name in ("shape", "dtype", "ndim", "size", "nbytes", "itemsize", "strides")
     )
-    data = property(lambda self: SimpleNamespace(ptr=self._values.ctypes.data if self._memory.ptr else 0))
+    data = property(lambda self: self._memory + (self._memory.ptr and self._values.ctypes.data - self._memory.ptr))
     device = property(lambda self: device.Device(self._memory.device_id))
     T, real, imag = (
         property(lambda self, name=name: self.viewing(getattr(self._values, name))) for name in ("T", "real", "imag")

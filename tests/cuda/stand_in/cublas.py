@@ -69,7 +69,9 @@ def cublasGemmStridedBatchedEx(handle, transa, transb, m, n, k, alpha, *rest):
         return NOT_INITIALIZED
     stream = device.streams[handles[handle][0]]
     is_safe = stream is device.get_current_stream() and (handles[handle][1] or not stream.is_capturing())
-    if not is_safe or (first[1], compute) not in _COMBINATIONS or not first[1] == second[1] == third[1]:
+    if not is_safe or (first[1], compute) not in _COMBINATIONS or first[1] != second[1]:
+        return NOT_SUPPORTED
+    if third[1] not in (first[1], 1 if compute == COMPUTE_64F else 0):
         return NOT_SUPPORTED
     try:
         a, b = _matrices(first, batch, m, k, transa), _matrices(second, batch, k, n, transb)

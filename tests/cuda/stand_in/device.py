@@ -4,8 +4,11 @@ Work is done as soon as it is queued. Freed blocks are handed out again, and a g
 that is used after its time goes wrong here as it would on a GPU.
 """
 
+import copy
+import ctypes
 import threading
 import weakref
+from bisect import bisect_right, insort
 from collections import Counter, defaultdict
 from contextlib import contextmanager
 from itertools import count
@@ -17,10 +20,13 @@ DEVICE_COUNT = 2
 _ALIGNMENT = 512
 POISON = 0xFF  # NaN in each float type.
 
-# Of "launches", "uploads", "uploaded bytes", "downloads", "waits", "captures" and "replays". A download also waits.
+# Of "launches", "uploads", "uploaded bytes", "downloads", "copies", "waits", "captures" and "replays". A download
+# also waits.
 counts = Counter()
 streams_used = set()
 _blocks = weakref.WeakValueDictionary()  # By address.
+_starts = []  # Those addresses in order, and some of blocks that are gone.
+_lent = {}  # The bytes that were asked for, by address.
 streams = weakref.WeakValueDictionary()  # By handle.
 
 
@@ -163,34 +169,72 @@ def wait(stream=None):
 
 class MemoryPointer:
     def __init__(self, ptr, release=None):
-        self.ptr, self.device_id, self.block = ptr, _current.device, _blocks.get(ptr, np.empty(0, np.uint8))
+        self.ptr, self.device_id, self.owner = ptr, _current.device, None
+        self.block = _block_at(ptr) if ptr else np.empty(0, np.uint8)
         if release:
             weakref.finalize(self, release)
+
+    def __add__(self, offset):
+        moved = copy.copy(self)
+        moved.ptr, moved.owner = self.ptr + offset, self
+        return moved
+
+    def copy_from_host_async(self, address, size, stream):
+        refuse_capture("an upload", stream)
+        counts.update({"uploads": 1, "uploaded bytes": size})
+        streams_used.add(stream.ptr)
+        bytes_at(self.ptr)[:size] = np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8)
+
+    def copy_from_device_async(self, source, size, stream):
+        refuse_capture("a copy of an input or a result", stream)
+        counts["copies"] += 1
+        streams_used.add(stream.ptr)
+        bytes_at(self.ptr)[:size] = bytes_at(source.ptr)[:size]
+
+
+def _block_at(address):
+    """None if the address lies in no block."""
+    while (at := bisect_right(_starts, address) - 1) >= 0:
+        if (block := _blocks.get(_starts[at])) is not None:
+            return block if address < _starts[at] + block.size else None
+        del _starts[at]
+    return None
 
 
 def bytes_at(address):
     """From `address` to the end of its block."""
-    start = max(start for start in list(_blocks) if start <= address)
-    return _blocks[start][address - start :]
+    block = _block_at(address)
+    return block[address - block.ctypes.data :]
+
+
+def lent_range(address):
+    """The bounds of the bytes that were asked for around `address`, in whole words. None if there are none."""
+    block = _block_at(address)
+    size = None if block is None else _lent.get(start := block.ctypes.data)
+    return size and (start, start + size + -size % 4)
 
 
 class MemoryPool:
     def __init__(self):
-        self._free, self._used, self._limit = defaultdict(list), 0, 0
+        self._free, self._used, self._total, self._limit = defaultdict(list), 0, 0, 0
 
     def set_limit(self, size):
         self._limit = size
 
     def total_bytes(self):
-        return self._used + sum(block.size for blocks in self._free.values() for block in blocks)
+        return self._total
+
+    def free_bytes(self):
+        return self.total_bytes() - self._used
 
     def free_all_blocks(self):
         for blocks in self._free.values():
             while blocks:
+                self._total -= blocks[-1].size
                 blocks.pop().fill(POISON)
 
     def malloc(self, size):
-        size = -(-size // _ALIGNMENT) * _ALIGNMENT
+        wanted, size = size, -(-size // _ALIGNMENT) * _ALIGNMENT
         if size == 0:
             return MemoryPointer(0)
         free = self._free[_current.device, get_current_stream().ptr, size]
@@ -198,12 +242,15 @@ class MemoryPool:
             self.free_all_blocks()
             if self._limit < self._used + size:
                 raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes (limit set to: {self._limit:,} bytes)")
+        self._total += 0 if free else size
         block = free.pop() if free else _new_block(size)
         self._used += size
+        _lent[block.ctypes.data] = wanted
 
         def release():
             self._used -= size
             free.append(block)
+            del _lent[block.ctypes.data]
 
         return MemoryPointer(block.ctypes.data, release)
 
@@ -212,6 +259,7 @@ def _new_block(size):
     raw = np.empty(size + _ALIGNMENT, np.uint8)
     block = np.frombuffer(raw.data, np.uint8, size, -raw.ctypes.data % _ALIGNMENT)
     _blocks[block.ctypes.data] = block
+    insort(_starts, block.ctypes.data)
     return block
 
 
@@ -224,6 +272,8 @@ class PythonFunctionAllocator:
             return MemoryPointer(0)
         device, free = _current.device, self._free
         address = self._malloc(size, device)
+        _lent[address] = size
+        bytes_at(address).fill(POISON)
         return MemoryPointer(address, lambda: free(address, device))
 
 

@@ -1,12 +1,10 @@
 // Element types, vector access and index arithmetic. No kernel needs a header of the CUDA toolkit.
-#ifndef COMMON_CUH
-#define COMMON_CUH
 
 #define INLINE __device__ __forceinline__
 // Unless it is told that one block is enough, the compiler spills registers to fit more of them on a multiprocessor.
 #define AT_MOST_THREADS(count) __launch_bounds__(count, 1)
 
-// NumPy's names, by which the launcher knows them.
+// NumPy's names, by which generated code knows them.
 using int8 = signed char;
 using int16 = short;
 using int32 = int;
@@ -19,9 +17,6 @@ using float32 = float;
 using float64 = double;
 struct float16 { uint16 bits; };
 struct bfloat16 { uint16 bits; };
-
-// A parameter that may have any strides. For a plain pointer, the launcher insists on a contiguous array.
-template <class E> using Strided = E*;
 
 constexpr uint32 ALL_LANES = 0xFFFFFFFF;
 
@@ -64,9 +59,8 @@ INLINE float infinity() { return __uint_as_float(0x7F800000); }
 template <class E> INLINE E maximum(E a, E b) { return a > b || a != a ? a : b; }
 template <class E> INLINE E minimum(E a, E b) { return a < b || a != a ? a : b; }
 
-// Elements that move with one instruction. Their address is a multiple of their size, which is at most 16 bytes.
-template <class E, int N> struct alignas(sizeof(E) * N) Pack { E at[N]; };
-template <int N> struct Floats { float at[N]; };
+// Elements that move together, up to 16 bytes with one instruction.
+template <class E, int N> struct alignas(sizeof(E) * N < 16 ? sizeof(E) * N : 16) Pack { E at[N]; };
 
 template <int N, class E> INLINE Pack<E, N> load_pack(const E* source) {
     return *reinterpret_cast<const Pack<E, N>*>(source);
@@ -76,51 +70,21 @@ template <int N, class E> INLINE void store_pack(E* target, Pack<E, N> pack) {
     *reinterpret_cast<Pack<E, N>*>(target) = pack;
 }
 
-// The vector whose element i is `element(i)`.
-template <int N, class F> INLINE Floats<N> floats(F element) {
-    Floats<N> result;
+// `count` elements that are `step` apart, and then zeros. One instruction fetches them if their address allows.
+template <int N, class E> INLINE Pack<E, N> read_line(const E* first, int64 step, int64 count) {
+    if (N > 1 && step == 1 && count >= N && uint64(first) % alignof(Pack<E, N>) == 0) return load_pack<N>(first);
+    Pack<E, N> pack = {};
 #pragma unroll
-    for (int i = 0; i < N; i++) result.at[i] = element(i);
-    return result;
+    for (int i = 0; i < N; i++)
+        if (i < count) pack.at[i] = first[i * step];
+    return pack;
 }
 
-template <int N> INLINE Floats<N> filled(float x) {
-    return floats<N>([&](int) { return x; });
-}
-
-template <int N> INLINE Floats<N> operator+(Floats<N> a, Floats<N> b) {
-    return floats<N>([&](int i) { return a.at[i] + b.at[i]; });
-}
-
-template <int N> INLINE Floats<N> operator*(Floats<N> a, Floats<N> b) {
-    return floats<N>([&](int i) { return a.at[i] * b.at[i]; });
-}
-
-template <int N> INLINE Floats<N> operator*(Floats<N> a, float b) { return a * filled<N>(b); }
-
-template <int N, class E> INLINE Floats<N> load(const E* source) {
-    Pack<E, N> pack = load_pack<N>(source);
-    return floats<N>([&](int i) { return widen(pack.at[i]); });
-}
-
-template <int N, class E> INLINE void store(E* target, Floats<N> values) {
-    Pack<E, N> pack;
+template <int N, class E> INLINE void write_line(E* first, int64 step, int64 count, Pack<E, N> pack) {
+    if (N > 1 && step == 1 && count >= N && uint64(first) % alignof(Pack<E, N>) == 0) return store_pack(first, pack);
 #pragma unroll
-    for (int i = 0; i < N; i++) pack.at[i] = narrow<E>(values.at[i]);
-    store_pack(target, pack);
-}
-
-// What kernels that only move bytes move at once.
-template <int BYTES> struct WordOf { using Type = Pack<uint32, BYTES / 4>; };
-template <> struct WordOf<2> { using Type = uint16; };
-template <> struct WordOf<1> { using Type = uint8; };
-
-template <class E> INLINE E* at_byte(void* base, int64 offset) {
-    return reinterpret_cast<E*>(static_cast<char*>(base) + offset);
-}
-
-template <class E> INLINE const E* at_byte(const void* base, int64 offset) {
-    return reinterpret_cast<const E*>(static_cast<const char*>(base) + offset);
+    for (int i = 0; i < N; i++)
+        if (i < count) first[i * step] = pack.at[i];
 }
 
 // Grids have one axis, as only that may be longer than 65,535.
@@ -147,11 +111,11 @@ template <class E, class F> INLINE E across_row(E value, F combine) {
     return value;
 }
 
-// A GPU has no integer division, so the launcher turns a divisor into a product and a shift.
+// A GPU has no integer division, so the recorder turns a divisor into a product and a shift.
 struct Divisor {
     int64 value;
     uint64 multiplier;
-    int shift;
+    int64 shift;
 };
 
 // Divides `index`, which is not negative, in place, and gives the remainder.
@@ -162,38 +126,8 @@ INLINE int64 split_off(int64& index, const Divisor& divisor) {
     return remainder;
 }
 
-constexpr int MOST_AXES = 8;
-
-// Both list the innermost axis first. Strides are in bytes.
-struct Sizes {
-    int rank;
-    Divisor of[MOST_AXES];
-};
-
-struct Strides {
-    int64 of[MOST_AXES];
-};
-
-// Calls `visit(axis, coordinate)` for each axis of the element numbered `index`.
-template <class F> INLINE void walk(int64 index, const Sizes& sizes, F visit) {
-#pragma unroll
-    for (int axis = 0; axis < MOST_AXES; axis++) {
-        bool is_last = axis + 1 >= sizes.rank;
-        visit(axis, is_last ? index : split_off(index, sizes.of[axis]));
-        if (is_last) return;
-    }
+// Notes the run's first refused value in the flag [site, value], for the host to raise when the run ends.
+INLINE void report_fault(int64 flag_address, int64 site, int64 value) {
+    uint64* flag = reinterpret_cast<uint64*>(flag_address);
+    if (atomicCAS(flag, uint64(0), uint64(site)) == 0) flag[1] = value;
 }
-
-// Notes the run's first bad index in the flag [site, index, size], for the host to raise when the run ends.
-INLINE void report_fault(int64* flag, int site, int64 index, int64 size) {
-    if (atomicCAS(reinterpret_cast<uint64*>(flag), uint64(0), uint64(site)) == 0) flag[1] = index, flag[2] = size;
-}
-
-// Whether `index` lies in [lowest, size). If not, that is reported.
-INLINE bool in_range(int64 index, int64 lowest, int64 size, int64* flag, int site) {
-    if (lowest <= index && index < size) return true;
-    report_fault(flag, site, index, size);
-    return false;
-}
-
-#endif

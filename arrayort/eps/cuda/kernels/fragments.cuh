@@ -2,8 +2,6 @@
 //
 // A result is held as tensor cores hold it, in fragments of 16 by 8. Lane 4 * g + t has the rows g and g + 8, and in
 // each the columns 2 * t and 2 * t + 1. Every instruction has a plain form, for GPUs that lack it.
-#ifndef FRAGMENTS_CUH
-#define FRAGMENTS_CUH
 #include "common.cuh"
 
 struct Fragment {
@@ -156,5 +154,3 @@ template <int DEPTH, int KEYS> struct Products<float, DEPTH, KEYS> {
     // Two fragments share four neighbouring columns, which one load fetches.
     INLINE static int column_of(int n) { return n / 2 * 16 + 2 * lane_column() + n % 2 * 2; }
 };
-
-#endif

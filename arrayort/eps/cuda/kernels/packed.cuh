@@ -1,10 +1,10 @@
 // MatMulNBits' weights [columns, blocks, block size] of BITS each, with a scale and a zero point for each block.
-#ifndef PACKED_CUH
-#define PACKED_CUH
 #include "common.cuh"
 
 struct Packing {
     int depth, blocks, block_bits;  // A block has 2 ** block_bits weights.
+
+    template <class A> INLINE explicit Packing(const A& a) : depth(a.depth), blocks(a.block_count), block_bits(a.block_bits) {}
 };
 
 template <int BITS> INLINE int64 byte_of(const Packing& packing, int64 column, int row) {
@@ -32,5 +32,3 @@ template <int BITS> struct Block {
 
     INLINE float unscaled(uint32 word, int place) const { return shifted(word, place) - origin; }
 };
-
-#endif

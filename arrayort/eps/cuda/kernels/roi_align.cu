@@ -1,20 +1,5 @@
-// RoiAlign of x [images, planes, height, width, inner], where the channels are the planes or the inner axis.
+// RoiAlign of x [images, channels, height, width]. A thread has one result, and its neighbours the next channels.
 #include "common.cuh"
-
-#ifdef VARIANT
-VARIANT
-#else
-using T = float32;
-constexpr int VECTOR = 4;
-#endif
-
-struct Pooling {
-    Divisor planes, bins[2], inner;
-    int64 images;
-    int pixels[2], sampling_ratio;
-    float spatial_scale;
-    bool half_pixel, averages;
-};
 
 // A sample's two neighbours along one axis.
 struct Taps {
@@ -27,7 +12,7 @@ struct Samples {
     float start, bin_size, count, first;
     int pixels, visited;
 
-    INLINE Samples(const Pooling& pooling, int axis, float low, float high, int64 bin) : pixels(pooling.pixels[axis]) {
+    INLINE Samples(const Arguments& pooling, int axis, float low, float high, int64 bin) : pixels(pooling.pixels[axis]) {
         float shift = pooling.half_pixel ? 0.5f : 0;
         low = __fmul_rn(low, pooling.spatial_scale) - shift;
         float extent = __fmul_rn(high, pooling.spatial_scale) - shift - low;
@@ -52,47 +37,35 @@ struct Samples {
     }
 };
 
-INLINE bool is_valid(Floats<4> corners, int64 image, int64 images, int64* flag, int image_site, int finite_site) {
-    float largest = 0;
+// Another launch checks the images' numbers. This one refuses the bits of a coordinate that is not finite.
+extern "C" __global__ void roi_align(const Arguments a) {
+    int64 region = thread_number();
+    if (region >= a.count) return;
+    int64 channel = split_off(region, a.channels), column = split_off(region, a.bins[1]), row = split_off(region, a.bins[0]);
+    int64 image = a.batch_indices.at[region];
+    float corners[4], largest = 0, result = 0;
 #pragma unroll
-    for (int i = 0; i < 4; i++) largest = maximum(largest, fabsf(corners.at[i]));
-    if (!in_range(image, 0, images, flag, image_site)) return false;
-    if (largest < infinity()) return true;
-    report_fault(flag, finite_site, __float_as_uint(largest), 0);
-    return false;
-}
-
-extern "C" __global__ void roi_align(const T* __restrict__ x, const T* __restrict__ rois, const int64* batch_indices,
-                                     T* __restrict__ y, int64* flag, int image_site, int finite_site, int64 packs,
-                                     Pooling pooling) {
-    if (thread_number() >= packs) return;
-    int64 region = thread_number() * VECTOR;
-    int64 inner = split_off(region, pooling.inner);
-    int64 column = split_off(region, pooling.bins[1]);
-    int64 row = split_off(region, pooling.bins[0]);
-    int64 plane = split_off(region, pooling.planes), image = batch_indices[region];
-    Floats<4> corners = floats<4>([&](int i) { return widen(rois[4 * region + i]); });
-    Samples down(pooling, 0, corners.at[1], corners.at[3], row), across(pooling, 1, corners.at[0], corners.at[2], column);
-    Floats<VECTOR> result = filled<VECTOR>(0);
-    if (is_valid(corners, image, pooling.images, flag, image_site, finite_site) && down.visited && across.visited) {
-        x += (image * pooling.planes.value + plane) * down.pixels * across.pixels * pooling.inner.value + inner;
-        if (!pooling.averages) result = filled<VECTOR>(-infinity());
+    for (int i = 0; i < 4; i++) corners[i] = widen(a.rois.at[4 * region + i]), largest = maximum(largest, fabsf(corners[i]));
+    Samples down(a, 0, corners[1], corners[3], row), across(a, 1, corners[0], corners[2], column);
+    if (!(largest < infinity())) {
+        report_fault(a.flag, a.site, __float_as_uint(largest));
+    } else if (0 <= image && image < a.images && down.visited && across.visited) {
+        auto plane = a.x.at + image * a.strides[0] + channel * a.strides[1];
+        if (!a.averages) result = -infinity();
         for (int i = 0; i < down.visited; i++) {
             Taps lines = down.taps(i);
             for (int j = 0; j < across.visited; j++) {
                 Taps columns = across.taps(j);
 #pragma unroll
                 for (int corner = 0; corner < 4; corner++) {
-                    int64 pixel = int64(lines.pixel[corner / 2]) * across.pixels + columns.pixel[corner % 2];
-                    float weight = lines.weight[corner / 2] * columns.weight[corner % 2];
-                    Floats<VECTOR> term = load<VECTOR>(x + pixel * pooling.inner.value) * weight;
+                    int64 pixel = lines.pixel[corner / 2] * a.strides[2] + columns.pixel[corner % 2] * a.strides[3];
+                    float term = widen(plane[pixel]) * (lines.weight[corner / 2] * columns.weight[corner % 2]);
                     // As in the specification's cases, the maximum is of the weighted corners.
-                    auto larger = [&](int k) { return maximum(result.at[k], term.at[k]); };
-                    result = pooling.averages ? result + term : floats<VECTOR>(larger);
+                    result = a.averages ? result + term : maximum(result, term);
                 }
             }
         }
-        if (pooling.averages) result = result * (1 / (down.count * across.count));
+        if (a.averages) result /= down.count * across.count;
     }
-    store(y + thread_number() * VECTOR, result);
+    finish(a.y, a.y.all(thread_number()), result);
 }

@@ -33,26 +33,28 @@ INLINE uint64 priority(float score, int box) {
     return uint64(order) << 32 | ~uint32(box);
 }
 
-// `alive` is scratch space of the scores' shape. `kept` is [images, classes, limit], of which `counts` are filled.
+// `alive` is scratch space of the scores' shape. `kept` is [images, classes, 1 + limit]: a count, and the boxes.
 extern "C" __global__ void AT_MOST_THREADS(1024)
-suppress(const float* __restrict__ boxes, const float* __restrict__ scores, bool* alive, int32* kept, int32* counts,
-         int classes, int size, int limit, float most_overlap, bool has_threshold, float threshold, bool is_centred) {
-    int64 list = blockIdx.x;
-    boxes += list / classes * size * 4, scores += list * size, alive += list * size;
+suppress(const Arguments a) {
+    int64 list = blockIdx.x, size = a.size, limit = a.limit;
+    const float *boxes = a.boxes.at + list / a.classes * size * 4, *scores = a.scores.at + list * size;
+    bool* alive = a.alive.at + list * size;
+    int32* kept = a.kept.at + list * (1 + limit);
+    bool is_centred = a.is_centred;
     int count = 0, chosen = 0;
     for (; count < limit; count++) {
         Box last(boxes + 4 * int64(chosen), is_centred);
         uint64 best = 0;
         for (int64 box = threadIdx.x; box < size; box += blockDim.x) {
             if (count > 0 && !alive[box]) continue;
-            alive[box] = count == 0 ? !has_threshold || scores[box] > threshold
-                                    : box != chosen && !(last.overlap(Box(boxes + 4 * box, is_centred)) > most_overlap);
+            alive[box] = count == 0 ? !a.has_threshold || scores[box] > a.threshold
+                                    : box != chosen && !(last.overlap(Box(boxes + 4 * box, is_centred)) > a.overlap);
             if (alive[box]) best = max(best, priority(scores[box], box));
         }
         best = across_row(best, [](uint64 a, uint64 b) { return max(a, b); });
         if (best == 0) break;
         chosen = ~uint32(best);
-        if (threadIdx.x == 0) kept[list * limit + count] = chosen;
+        if (threadIdx.x == 0) kept[1 + count] = chosen;
     }
-    if (threadIdx.x == 0) counts[list] = count;
+    if (threadIdx.x == 0) kept[0] = count;
 }
