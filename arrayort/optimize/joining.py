@@ -11,7 +11,6 @@ import numpy as np
 from arrayort.array.dtypes import FLOAT_TYPES, INT64
 from arrayort.graph.ir import Node, Value
 from arrayort.graph.provenance import Fate, Origin, Rewrite, note
-from arrayort.ops.registry import Kind
 from arrayort.optimize.editor import Editor
 
 JOINING = "JoinedProducts"

@@ -108,8 +108,8 @@ class Executable:
     ) -> list[Any]:
         """Feeds are checked host values or `Resident`s. A result is a `Resident` if its target is not the host.
 
-        `buffers` has the arrays or `Resident`s to which outputs are bound. A buffer that is also fed, as a cache, is extended in
-        place and returned as its output's result.
+        `buffers` has the arrays or `Resident`s to which outputs are bound. A buffer that is also fed, as a cache, is
+        extended in place and returned as its output's result.
         """
         token = None if terminated is None else CURRENT.set(terminated)
         try:

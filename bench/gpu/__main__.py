@@ -12,19 +12,21 @@ from arrayort.eps.hardware import processor
 from arrayort.eps.registry import find_registered
 from bench.gpu.bandwidth import against_copy
 from bench.gpu.cores import race_on_cores
+from bench.gpu.host import on_stubbed_driver
 from bench.gpu.networks import TINY, Scale
 from bench.gpu.race import race_decoding, race_networks
 from bench.gpu.report import Report
 from bench.gpu.suite import run_tests
 from bench.gpu.whole_models import CUDA, against_cpu
 
-_PARTS = ("tests", "models", "bandwidth", "race", "decoding", "cpu")
+_USUAL_PARTS = ("tests", "models", "bandwidth", "race", "decoding", "cpu")
+_PARTS = (*_USUAL_PARTS, "host")  # The last one downloads its models.
 _SECONDS = 450  # With the time that a part has to wind up, this is under eight minutes.
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m bench.gpu", description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"default: all of {', '.join(_PARTS)}")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(_PARTS)}; by default all but host")
     parser.add_argument("--rounds", type=int, default=21, help="timed runs of each racer")
     parser.add_argument("--seconds", type=float, default=_SECONDS, help="after which each part is stopped")
     parser.add_argument("--tiny", action="store_true", help="sizes that only show that the command works")
@@ -35,13 +37,13 @@ def _parser() -> argparse.ArgumentParser:
 def main(command_line: Sequence[str] | None = None) -> int:
     parser = _parser()
     arguments = parser.parse_args(command_line)
-    names = arguments.parts or _PARTS
+    names = arguments.parts or _USUAL_PARTS
     if unknown := [name for name in names if name not in _PARTS]:
         parser.error(f"no part {', '.join(unknown)}; there are {', '.join(_PARTS)}")
     if arguments.rounds < 1 or not arguments.seconds > 0:
         parser.error("--rounds and --seconds must be positive")
     machine = {"arrayort": arrayort.__version__, "CPU": processor().metadata["name"], "cores": usable_threads(0)}
-    if set(names) != {"cpu"}:
+    if set(names) - {"cpu", "host"}:
         registered = find_registered(CUDA)
         assert registered is not None
         if registered.unavailable_reason:
@@ -56,6 +58,7 @@ def main(command_line: Sequence[str] | None = None) -> int:
         "race": partial(race_networks, scale, rounds),
         "decoding": partial(race_decoding, scale, rounds),
         "cpu": partial(race_on_cores, scale, rounds),
+        "host": partial(on_stubbed_driver, scale, rounds),
     }
     report = Report(machine, arguments.output)
     print(report.heading, flush=True)

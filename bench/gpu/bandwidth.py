@@ -10,9 +10,11 @@ from onnx import NodeProto
 from onnx.helper import make_node
 
 from arrayort.eps import Kernel
+from arrayort.eps.cuda.claims import claims
+from arrayort.eps.cuda.compiler import CudaCompiler
 from arrayort.eps.cuda.gpu import Gpu
 from arrayort.eps.cuda.options import Options
-from arrayort.eps.cuda.planning import planned_steps
+from arrayort.eps.registry import find_registered
 from arrayort.graph.load import load_model
 from arrayort.partition.offer import GraphOffer
 from bench.gpu.networks import Scale
@@ -40,9 +42,11 @@ def _compiled(gpu: Gpu, nodes: list[NodeProto], scale: Scale, dtype: Any) -> tup
     matrices = {name: rng.random((scale.rows, _WIDTH), np.float32).astype(dtype) for name in ("x", "skip")}
     rows = {name: rng.random(_WIDTH).astype(dtype) for name in ("scale", "bias")}
     graph = load_model(model_of(nodes, matrices, rows)).graph
-    (step,) = planned_steps(GraphOffer(graph, list(graph.nodes), {}), Options())
+    registered, offer = find_registered("CUDAExecutionProvider"), GraphOffer(graph, list(graph.nodes), {})
+    assert registered is not None
+    (claim,) = claims(offer, CudaCompiler(gpu, Options()), registered.devices[0], Options())
     with gpu.running():
-        return step.compile(gpu), [value and gpu.xp.asarray((matrices | rows)[value.name]) for value in step.inputs]
+        return claim.compile(), [value and gpu.xp.asarray(matrices[value.name]) for value in claim.inputs]
 
 
 def _burst(gpu: Gpu, kernel: Callable[..., object], inputs: Sequence[Any]) -> None:

@@ -21,8 +21,8 @@ import arrayort
 from bench.decoder import Decoder, token_feeds
 from bench.gpu.networks import NETWORKS, TINY, Scale
 from bench.gpu.onnx_layers import INPUT, written
+from bench.gpu.report import Report
 from bench.models import MODELS, SMOLLM, tokens
-from bench.results import Table
 
 STEADY_TARGET, NEW_LENGTH_TARGET = 1.5, 3.0
 _FIRST_LENGTH, _WARMING_LENGTHS, _CAPACITY = 40, 12, 512
@@ -88,9 +88,10 @@ CASES = {
 
 
 def _seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
+    """Of this thread on a CPU, which other work on the machine disturbs least."""
+    start = time.thread_time()
     work()
-    return time.perf_counter() - start
+    return time.thread_time() - start
 
 
 def _bare_launches(launches: int) -> Callable[[], None]:
@@ -128,18 +129,17 @@ def _measured(driver: Any, runner: Runner, rounds: int) -> dict[str, float]:
     return found | dict(zip(("new", "steady", "bare"), map(median, zip(*times, strict=True)), strict=True))
 
 
-def on_stubbed_driver(scale: Scale, rounds: int) -> Table:
+def on_stubbed_driver(scale: Scale, rounds: int, report: Report) -> None:
     command = [sys.executable, "-m", "bench.gpu.host", str(rounds), *["tiny"] * (scale == TINY)]
     rows = json.loads(subprocess.run(command, cwd=_ROOT, stdout=subprocess.PIPE, check=True).stdout)
     columns = {"batch 1": "", "launches": "d", "at most": "d", "bare, µs": ".0f", "steady": ".2f", "new length": ".2f"}
     title = f"Host time in bare launches, with targets of {STEADY_TARGET} and, for a new length, {NEW_LENGTH_TARGET}"
-    table = Table(title, columns | {"compiles": "d"})
+    table = report.table(title, columns | {"compiles": "d"})
     for name, row in rows.items():
         case, steady, new = CASES[name], row["steady"] / row["bare"], row["new"] / row["bare"]
         met = {"launches": row["launches"] <= case.most_launches, "steady": steady <= STEADY_TARGET}
         met |= {"new length": new <= NEW_LENGTH_TARGET, "compiles": not (case.has_cache and row["compiles"])}
         table.add(name, row["launches"], case.most_launches, row["bare"] * 1e6, steady, new, row["compiles"], **met)
-    return table
 
 
 def main(rounds: str, size: str = "") -> None:

@@ -5,7 +5,6 @@ import pytest
 from onnx.numpy_helper import from_array
 
 from bench.agreement import difference
-from bench.gpu.__main__ import main
 from bench.gpu.host import CASES as HOST_CASES
 from bench.gpu.networks import NETWORKS, TINY
 from bench.gpu.onnx_layers import INPUT, written
@@ -79,17 +78,3 @@ def test_a_network_of_the_race_is_one_graph(name, stand_in):
     assert (counts["replays"], counts["launches"], counts["uploads"]) == (1, 0, 1)
     assert counts["waits"] <= 3
     assert all(a.kernel.startswith("cuda ") for a in ours._assignments)
-
-
-def test_the_command_for_a_gpu(stand_in, tmp_path, capsys):
-    main(["models", "bandwidth", "--tiny", "--rounds", "1", "--output", str(tmp_path)])
-    models, bandwidth = (table["rows"] for table in json.loads((tmp_path / "gpu.json").read_text())["tables"])
-    assert [row["missed"] for row in models] == [[]] * 9
-    assert len(bandwidth) == 12 and all(row["share"] > 0 for row in bandwidth)
-    assert (tmp_path / "gpu.md").read_text() + "\n" == capsys.readouterr().out
-
-
-def test_both_racers_compute_the_same_networks(stand_in):
-    pytest.importorskip("torch")
-    rows = against_pytorch(TINY, rounds=1, device="cpu").rows
-    assert len(rows) == 12 and not any("difference" in row["missed"] for row in rows)

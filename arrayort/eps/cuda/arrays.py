@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from arrayort.array.checks import ERROR_CLASS, check_divisor, check_index_range, check_position, refusing_as
 from arrayort.array.dtypes import BFLOAT16, FLOAT_TYPES, INT64, is_integer
 from arrayort.array.protocol import Array, DType
 from arrayort.eps import NumPyModule
@@ -14,7 +15,6 @@ from arrayort.eps.cuda.blas import Blas
 from arrayort.eps.cuda.faults import Faults
 from arrayort.eps.cuda.memory import Memory
 from arrayort.eps.cuda.scatter import scatter_reduce
-from arrayort.array.checks import ERROR_CLASS, check_divisor, check_index_range, check_position, refusing_as
 from arrayort.errors import blaming
 from arrayort.ops.precision import widen
 

@@ -89,7 +89,7 @@ class Matrices(NamedTuple):
 
 
 def product_arguments(a: Matrices, b: Matrices, y: Matrices, sizes: Shape, use_tf32: bool) -> tuple[Any, ...]:
-    """Of cublasGemmStridedBatchedEx after its handle, for `y = a @ b`. `sizes` are the batch, rows, depth and columns."""
+    """Of cublasGemmStridedBatchedEx after its handle, for `y = a @ b`. `sizes` are batch, rows, depth, columns."""
     batch, rows, depth, columns = sizes
     if any(size >= _INT_LIMIT for size in sizes):
         raise Fail(

@@ -57,7 +57,7 @@ def _on_cupy(offer: Offer, node: Node, reason: str, compiler: CudaCompiler, devi
 
 
 def _joined_to(taken: dict[Node, None], group: Sequence[Node]) -> list[Node]:
-    """The group's own nodes, with the shape arithmetic that follows from them or leads to them. The CPU does the rest."""
+    """The group's own nodes, with the shape arithmetic that follows from them or leads to them."""
     kept: set[Node] = set()
     for node in group:
         if node in taken or not kept.isdisjoint(node.producers):

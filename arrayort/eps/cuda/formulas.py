@@ -13,8 +13,10 @@ _ADDED_BY_THE_GPU = (FLOAT32, FLOAT64)
 _STRUCT = """struct {name} {{
     {members}
 
+    using Place = Offsets<{count}>;
+
     template <int V, class Result>
-    INLINE Pack<{value}, V> values(Offsets<{count}> at, Offsets<{count}> step, int64 count, Pack<Result, V> results) const {{
+    INLINE Pack<{value}, V> values(Place at, Place step, int64 count, Pack<Result, V> results) const {{
         {reads}
         Pack<{value}, V> y = {{}};
 #pragma unroll
@@ -28,7 +30,7 @@ _STRUCT = """struct {name} {{
 {write}}};
 """
 _WRITE = """
-    template <class Values> INLINE void write(Offsets<{count}> at, Offsets<{count}> step, int64 count, Values y) const {{
+    template <class Values> INLINE void write(Place at, Place step, int64 count, Values y) const {{
         write_line(target.at + at.of[{count} - 1], step.of[{count} - 1], count, y);
     }}
 """

@@ -5,12 +5,12 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from arrayort.array.protocol import Array
-from arrayort.eps import HOST_DEVICE, HOST_MEMORY, Claim, ExecutionProvider, Offer, OrtEpDevice
-from arrayort.eps.cuda.gpu import Gpu
-from arrayort.eps.cuda.options import parsed
+from arrayort.eps import HOST_MEMORY, Claim, ExecutionProvider, Offer, OrtEpDevice
 from arrayort.eps.cuda.claims import claims
 from arrayort.eps.cuda.compiler import CudaCompiler
+from arrayort.eps.cuda.gpu import Gpu
 from arrayort.eps.cuda.memory import extent_of
+from arrayort.eps.cuda.options import parsed
 from arrayort.errors import InvalidArgument
 
 _DLPACK_DEVICES = (2, 13)  # CUDA's memory, and its managed memory.

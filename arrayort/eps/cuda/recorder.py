@@ -105,7 +105,8 @@ class CudaRecorder(Recorder):
             self.words += (argument.value, _multiplier(argument.value, shift), shift)
             return "Divisor"
         if isinstance(argument, tuple):
-            return ArrayType([self._write(member) for member in argument][0], len(argument))
+            (kind,) = {self._write(member) for member in argument}
+            return ArrayType(kind, len(argument))
         if isinstance(argument, float):
             self.words.append(_float_bits(argument))
             return "Real"

@@ -82,9 +82,9 @@ class CudaReplay:
         base, offset, shape, strides, dtype = result
         if 0 in shape:
             return self._gpu.cupy.empty(shape, dtype)
-        if INPUTS <= base < self._first_block and isinstance(cache := inputs[base - INPUTS], OverwritableTensor):
-            if (offset, shape, strides, dtype) == (0, cache.shape, cache.strides, cache.dtype):
-                return cache.tensor
+        x = inputs[base - INPUTS] if INPUTS <= base < self._first_block else None
+        if isinstance(x, OverwritableTensor) and (offset, shape, strides, dtype) == (0, x.shape, x.strides, x.dtype):
+            return x.tensor
         memory, offset = (self._copy_of(place), offset - place) if base == ABSOLUTE else (memories[base], offset)
         return self._gpu.cupy.ndarray(shape, dtype, memory + offset if offset else memory, strides)
 

@@ -158,4 +158,9 @@ def test_non_max_suppression(cupy, center_point_box, shape, thresholds):
     )  # With ties, and zeros of both signs.
     inputs = [np.array([x], np.int64 if isinstance(x, int) else np.float32) for x in thresholds]
     model = one_node("NonMaxSuppression", boxes, scores, *inputs, center_point_box=center_point_box)
-    assert_tuned(cupy, *model, constants=[f"x{2 + n}" for n in range(len(inputs))], kernel="cupy" if inputs and shape[2] else None)
+    assert_tuned(
+        cupy,
+        *model,
+        constants=[f"x{2 + n}" for n in range(len(inputs))],
+        kernel="cupy" if inputs and shape[2] else None,
+    )

@@ -82,7 +82,7 @@ def _pooled(xp: LazyModule, x: LazyArray, windows: Windows, pooling: Pooling) ->
 
 
 def unfolded(x: Tensor, windows: Windows, groups: int, is_last: bool, zero: Tensor | None = None) -> Tensor:
-    """[groups, images * windows, taps * channels] if the channels come last, else [images, groups, channels * taps, windows]."""
+    """As [images, groups, channels * taps, windows], or if `is_last` as [groups, images * windows, taps * channels]."""
     (batch, channels, *sizes), taps, count = x.shape, prod(windows.kernel), prod(windows.output)
     channels //= groups
     if taps == prod(windows.strides) == 1 and windows.output == tuple(sizes):

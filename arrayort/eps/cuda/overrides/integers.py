@@ -39,7 +39,7 @@ def _signed_zero(xp: LazyModule, zero_point: LazyArray | None, dtype: DType) -> 
 def _multiply(
     left: Formula, right: Formula, zeros: Iterable[Formula], epilogue: Formula, out: Tensor, **bundles: Iterable[int]
 ) -> None:
-    """`left` is [..., rows, depth] and `right` [..., columns, depth]. The others broadcast to the result's `bundles`."""
+    """`left` is [..., rows, depth] and `right` [..., columns, depth]. `bundles` sort the result's axes."""
     (*batch, rows, depth), columns = left.shape, right.shape[-2]
     left_zero, right_zero = (walk(stretched(zero, out.shape), **bundles) for zero in zeros)
     row_tiles, column_tiles = ceil_div(rows, _TILE["ROWS"]), ceil_div(columns, _TILE["COLUMNS"])
