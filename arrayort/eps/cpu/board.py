@@ -1,9 +1,9 @@
-"""The native code by which threads share a table of steps. It returns to Python every 67 ms.
+"""The native code by which threads share a table of steps. The leader returns to Python every 67 ms.
 
-The caller leads: it deals each step's tasks out on a shared board, in one contiguous share for each thread, so that a
-thread keeps meeting the same part of the data. A thread that ends its share takes from the others', and the leader
-waits for tasks, never for a thread, so a worker that is late or asleep delays nobody. Idle workers spin in native
-code until a time that the leader sets, then return to Python.
+The calling thread is the leader. It deals each step's tasks out on a shared board, in one contiguous share for each
+thread, so that a thread keeps meeting the same part of the data. A thread that finishes its share takes tasks from the
+other shares. The leader waits for tasks, never for a thread, so a worker that is late or asleep delays nobody. Idle
+workers spin in native code until a time that the leader sets, then return to Python.
 """
 
 from arrayort.eps.cpu.staging.builder import Builder
@@ -11,19 +11,19 @@ from arrayort.eps.cpu.staging.float_mode import float_mode, flush_bits, set_floa
 from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.values import Operand, Staged, Variable
 
-# Words at the head of a step. Its kernel is called with (arguments, task, bases, scratch).
+# The words at the head of a step. A step's kernel is called with (arguments, task, bases, scratch).
 KERNEL, TASKS, LENGTH, ARGUMENTS = range(4)
 # Words of a run's frame: the address of its next step and of the table's end, that step's next task, the scratch
 # memory and each thread's share of it, the arguments of a kernel that refused a value, that value, and the bases.
 NEXT, STOP, _TASK, SCRATCH, SCRATCH_BYTES, REFUSER, REFUSED, BASES = range(8)
-# Words of the board. Each that threads write to has a pair of cache lines to itself.
+# The words of the board. A word that threads write to has a pair of cache lines to itself.
 _APART = 16
 _OS_YIELD, _OS_TIME = range(2)
 # WELCOME is how many threads may take part, which another run can lower at any time. _THREADS is how many have shares.
 _STEP, _FRAME, _THREADS, _FLOAT_MODE, SLEEP_AT, WELCOME = range(_APART, _APART + 6)
 _DONE = 2 * _APART
-_SHARES = 3 * _APART  # For each thread: the end of its tasks << 32 | its first task that nobody has taken.
-MOST_DEALT = 32  # Tasks to each thread between two looks at the clock.
+_SHARES = 3 * _APART  # One word for each thread: (the end of its share << 32) | (its first task not yet taken).
+MOST_DEALT = 32  # The most tasks dealt to each thread between two looks at the clock.
 _TASK_BITS = 32
 MOST_THREADS = 1024
 BOARD_WORDS = _SHARES + MOST_THREADS * _APART
@@ -40,7 +40,7 @@ def _publish(word: Pointer, value: Operand) -> None:
 
 
 def _wait(k: Builder, board: Pointer, waits: Variable) -> None:
-    """One turn of a spin loop. It gives up the core now and then, in case the awaited thread needs it."""
+    """One turn of a spin loop. Gives up the core now and then, in case the awaited thread needs it."""
     if k.target.architecture == "x86_64":
         k.emit(k.external("llvm.x86.sse2.pause", "void"))
     elif k.target.architecture == "aarch64":
@@ -73,10 +73,11 @@ def _drain(k: Builder, board: Pointer, owner: Operand, thread: Operand, done: Va
 
 
 def _take_part(k: Builder, board: Pointer, thread: Staged) -> None:
-    """Does this thread's share of the current step, then what is left of the others'."""
+    """Does this thread's share of the current step, then what is left of the other threads' shares."""
     done = Variable(k.integer(0))
     _drain(k, board, thread, thread, done)
-    with k.when((done.get() > 0) | (thread == 0)):  # Else the step may be over, and the next not for this thread.
+    # A worker that found no task of its own must not steal: the step may be over, and the next step not meant for it.
+    with k.when((done.get() > 0) | (thread == 0)):
         threads = _read(board + _THREADS)
         for distance in k.range(threads, start=1):
             _drain(k, board, (thread + distance) % threads, thread, done)
@@ -103,19 +104,19 @@ def _now(k: Builder, board: Pointer) -> Staged:
 
 
 def _tick(k: Builder, board: Pointer) -> Staged:
-    """Changes about 15 times a second."""
+    """A number that changes about 15 times a second."""
     return _now(k, board) >> 26
 
 
 def stage_leader(k: Builder) -> None:
-    """Returns at the next tick, so that Python can see a signal."""
+    """Stages the leader's loop over the steps. The loop returns at the next tick, so that Python can see a signal."""
     board, frame, threads = k.pointer_parameter("i64"), k.pointer_parameter("i64"), k.integer_parameter()
     spin_ns, flushes_subnormals, callers_mode = k.integer_parameter(), k.integer_parameter(), float_mode(k)
     set_float_mode(k, callers_mode | flushes_subnormals * flush_bits(k))
     with k.when(threads > 1):
         board[_FRAME], board[_FLOAT_MODE] = k.address_of(frame), float_mode(k)
         _publish(board + SLEEP_AT, _NEVER)  # Nothing would wake a worker between two steps.
-    # Kept out of the frame meanwhile, as the other threads read that.
+    # The position is kept in variables while running, since the other threads read the frame's memory.
     address, task = Variable(frame[NEXT]), Variable(frame[_TASK])
     began, on_time = _tick(k, board), Variable(k.integer(1, "i1"))
     with k.repeat_while(lambda: on_time.get() & (address.get() < frame[STOP])):

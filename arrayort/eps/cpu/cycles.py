@@ -29,13 +29,16 @@ def _turn(k: Builder) -> None:
     for at in k.range(own[_MOVE_WORDS], step=_MOVE):
         move = own + (at + _MOVES)
         bases[move[_TARGET]] = bases[move[_SOURCE]] * move[_SIGN] + move[_ADDEND]
-    # The leader goes on by a step's length, which it reads once the step is done.
+    # Jump by changing this step's length, which the leader reads only after the step is done.
     onwards = own[_MOVE_WORDS] + (ARGUMENTS + _MOVES)
     own[LENGTH - ARGUMENTS] = (own[_DONE] < own[_MOST]).select(k.integer(0) - own[_BODY_WORDS], onwards)
 
 
 def cyclic_table(body: Array, cycle: Cycle, input_count: int, buffers: Sequence[Array]) -> Array:
-    """A private copy of `body`, with the last step. A result's buffer has a row for each iteration, or else two."""
+    """A private copy of the table `body`, with the step that loops added.
+
+    A stacked result's buffer has a row for each iteration. Any other result's buffer has two rows, used in turn.
+    """
     first_result = INPUTS + input_count
     moves = [(INPUTS + at, first_result + result, 1, 0) for at, result in cycle.carried.items()]
     moves += [(INPUTS + at, INPUTS + at, 1, stride) for at, stride in cycle.strides.items()]

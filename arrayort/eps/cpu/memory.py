@@ -11,7 +11,7 @@ _read_pointer, _DATA_FIELD = ctypes.c_size_t.from_address, object.__basicsize__
 
 
 def address_of(array: Array) -> int:
-    """Ten times quicker than `array.ctypes.data`. NumPy's ABI puts the pointer right after the object's header."""
+    """As `array.ctypes.data`, but ten times quicker. NumPy's ABI puts the pointer right after the object's header."""
     return _read_pointer(id(array) + _DATA_FIELD).value
 
 

@@ -27,7 +27,8 @@ class NativeCompiler(Compiler):
         super().__init__()
         self._settings = Settings(host_target(), threads, options.bfloat16, options.winograd)
         self._policy, self._workspaces = options.policy, Workspaces(keeps=options.arena)
-        self._allows_direct = not options.stops_spinning  # It is the run scope that stops them.
+        # Only the run scope stops spinning workers, and a direct call skips the run scope.
+        self._allows_direct = not options.stops_spinning
         self.release_memory, self.stop_spinning = self._workspaces.release, POOL.stop_spinning
 
     def recorder(self, tables: dict[Hashable, Array]) -> CpuRecorder:
@@ -43,7 +44,7 @@ class NativeCompiler(Compiler):
         return address_of(array)
 
     def claims(self, offer: Offer) -> list[Claim]:
-        """Declines the nodes that cannot be traced."""
+        """Claims the offered nodes that can be traced, and declines the others."""
         selection, exported, claims = Selection(offer.nodes), set(offer.boundary(offer.nodes)[1]), []
         for node, reason in selection.reasons.items():
             offer.decline(node, reason)

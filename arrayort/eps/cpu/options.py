@@ -1,4 +1,4 @@
-"""The CPU provider's options, among them those that come from the session's."""
+"""The CPU provider's options, including the ones that come from the session's options."""
 
 import re
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ class ThreadPolicy(NamedTuple):
 
     spin_ns: int = 1000 * _SPIN_MICROSECONDS  # For how long workers look for more work before they sleep.
     flushes_subnormals: bool = False
-    affinities: tuple[frozenset[int], ...] = ()  # The CPUs of each worker. By default they are the caller's.
+    affinities: tuple[frozenset[int], ...] = ()  # The CPUs of each worker. By default, the caller's CPUs.
 
 
 class CpuOptions(NamedTuple):
@@ -27,7 +27,7 @@ class CpuOptions(NamedTuple):
     winograd: bool
     threads: int  # 0 for all.
     arena: bool  # Whether workspaces are kept between runs.
-    stops_spinning: bool  # At the end of each run.
+    stops_spinning: bool  # Whether workers are sent to sleep at the end of each run.
     policy: ThreadPolicy
 
     @classmethod
@@ -74,7 +74,7 @@ def _spin_microseconds(given: Mapping[str, str]) -> int:
 
 
 def _affinities(text: str, threads: int) -> tuple[frozenset[int], ...]:
-    """From a text such as "1,2;3-5", which counts CPUs from 1. As in ONNX Runtime, it needs a number of threads."""
+    """Parses a text such as "1,2;3-5", with CPUs counted from 1. As in ONNX Runtime, needs a set number of threads."""
     if threads <= 1:
         return ()
     groups = tuple(frozenset(cpu for span in group.split(",") for cpu in _cpus(span)) for group in text.split(";"))

@@ -1,4 +1,4 @@
-"""The process's worker threads. Each run under way leads a team of them, and runs that overlap divide the cores."""
+"""The process's worker threads. Each run in progress leads a team of workers, and overlapping runs divide the cores."""
 
 import ctypes
 import os
@@ -52,10 +52,10 @@ class _Team:
         self.leading = threading.Lock()
         self._bells: list[threading.Lock] = []  # One per worker, which sleeps while its bell is locked.
         self._worker_ids: list[int] = []
-        self._placement: object = None  # What the workers' affinities were last set from.
+        self._placement: object = None  # The settings from which the workers' affinities were last set.
 
     def wake(self, threads: int, policy: ThreadPolicy) -> None:
-        """The leader, who holds `leading`, is one of the threads."""
+        """Wakes `threads - 1` workers. The caller must hold `leading`, and is the remaining thread."""
         with suppress(RuntimeError):  # If no more threads can start, the others take their shares.
             while len(self._bells) < threads - 1:
                 self._hire()
@@ -78,7 +78,10 @@ class _Team:
         self._worker_ids.append(worker.native_id or 0)
 
     def _place_workers(self, affinities: tuple[frozenset[int], ...]) -> None:
-        """By default workers run where the caller may, not where the thread that happened to start them might."""
+        """Sets the workers' affinities.
+
+        By default they follow the caller, not the thread that happened to start them.
+        """
         if not hasattr(os, "sched_getaffinity"):
             return
         callers = os.sched_getaffinity(0)
@@ -87,7 +90,7 @@ class _Team:
             for worker_id, cpus in zip_longest(self._worker_ids, affinities[: len(self._worker_ids)]):
                 try:
                     os.sched_setaffinity(worker_id, cpus or callers)
-                except OSError:  # The process has none of those CPUs. ONNX Runtime goes on too.
+                except OSError:  # The process may use none of those CPUs. ONNX Runtime carries on too.
                     os.sched_setaffinity(worker_id, callers)
 
 
@@ -97,7 +100,7 @@ class _Pool:
 
     def start_afresh(self) -> None:
         self.teams = [_Team()]
-        self._first_board = self.teams[0].address  # A run without workers only reads it.
+        self._first_board = self.teams[0].address  # For runs without workers, which only read the board.
 
     def run(self, frame: Frame, threads: int, policy: ThreadPolicy) -> None:
         """Runs the frame's steps, unless a kernel refuses a value."""
@@ -110,14 +113,14 @@ class _Pool:
             stop_if_terminated()
 
     def stop_spinning(self) -> None:
-        """Sends the workers to sleep, but for those that a run has."""
+        """Sends the workers to sleep, except the workers of a run in progress."""
         for team in self.teams:
             if not team.leading.locked():
                 with team.leading:
                     team.words[SLEEP_AT] = 0
 
     def _lead_team(self, lead: Callable[..., None], frame: int, threads: int, policy: ThreadPolicy) -> bool:
-        """False if there are as many runs as cores already."""
+        """Runs the frame with an idle team. Returns False if there are already as many runs as cores."""
         rank, team = 1, self.teams[0]
         if team.leading.locked():
             if all(each.leading.locked() for each in self.teams) and len(self.teams) < usable_threads(0):
@@ -133,7 +136,7 @@ class _Pool:
         return True
 
     def _fair_share(self, threads: int, rank: int) -> int:
-        """Holds the other teams to it as well: more threads than cores would slow all.
+        """This run's number of threads. Also limits the other teams: more threads than cores slow every run.
 
         The n-th team never has over an n-th of the cores, which keeps the number of workers small.
         """

@@ -18,7 +18,7 @@ from arrayort.eps.cpu.threads import blas_limited_to, usable_threads
 if TYPE_CHECKING:
     from arrayort.eps.cpu.native import NativeCompiler
 
-# The native kernels that put a pixel's channels in one vector.
+# The operators whose native kernels put a pixel's channels in one vector.
 _CHANNELS_LAST = frozenset(
     ("Conv", "ConvInteger", "ConvTranspose", "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool")
 )
@@ -44,12 +44,12 @@ class CpuProvider(ExecutionProvider):
 
     def __init__(self, given: Mapping[str, str]) -> None:
         options = CpuOptions.parsed(given)
-        # Workers with CPUs of their own are not confined to the caller's.
+        # Workers that have affinities of their own are not confined to the caller's CPUs.
         threads = options.threads if options.policy.affinities else usable_threads(options.threads)
         self._stops_spinning = options.stops_spinning
         # BLAS's threads spin for tens of milliseconds after a product, and no call can tell them not to.
         self._blas_threads = 1 if options.stops_spinning or not options.policy.spin_ns else threads
-        # Limiting it costs each run time, which is not worth spending only to keep BLAS off hyperthreads.
+        # Limiting BLAS costs time in each run, which is not worth spending only to keep BLAS off hyperthreads.
         cpus = os.cpu_count() or 1
         self._limits_blas = self._blas_threads < (cpus if options.threads else full_cores(frozenset(range(cpus))))
         self._native = None
@@ -58,7 +58,7 @@ class CpuProvider(ExecutionProvider):
 
     @property
     def unwanted_rewrites(self) -> list[str]:
-        """Those that would only undo what a native kernel is for, or that need one to pay."""
+        """Rewrites that would take work away from a native kernel, or that pay only with native kernels."""
         return ["dequantized_weights"] if self._native else ["IntegerArithmetic"]
 
     def capability(self, offer: Offer) -> list[Claim]:
@@ -70,7 +70,7 @@ class CpuProvider(ExecutionProvider):
         return not domain and op_type in _CHANNELS_LAST
 
     def release_memory(self) -> None:
-        """Gives back what is kept for later runs."""
+        """Frees the workspaces that are kept for later runs."""
         if self._native:
             self._native.release_memory()
 

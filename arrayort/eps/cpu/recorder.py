@@ -1,4 +1,4 @@
-"""Writes launches down as the thread pool reads them."""
+"""Writes launches into a table, in the form that the thread pool reads."""
 
 import struct
 from collections.abc import Hashable
@@ -20,18 +20,19 @@ from arrayort.eps.cpu.staging.kernel import Kernel, Stage
 from arrayort.eps.cpu.staging.target import Target
 from arrayort.limits import check_size
 
-# Tasks per thread at which a late thread no longer shows, and the least work, in multiply-adds, worth sharing out.
+# With this many tasks for each thread, a late thread no longer slows a launch. A task has at least the work below, in
+# multiply-adds.
 _TASKS_PER_THREAD = 12
 _LEAST_TASK_WORK = 100_000
-# The most, so that a run notices in good time that it should end.
+# The most work in a task, so that a run notices in good time that it should end.
 _MOST_TASK_WORK = 1 << 27
 
 
 class Settings(NamedTuple):
     target: Target
     threads: int
-    bfloat16: bool = False  # Whether the weights of products are rounded to it.
-    winograd: bool = True  # Whether convolutions may use that method.
+    bfloat16: bool = False  # Whether the weights of products are rounded to bfloat16.
+    winograd: bool = True  # Whether convolutions may use Winograd's method.
 
 
 @repeated
@@ -54,7 +55,7 @@ class CpuRecorder(Recorder):
         return self.constant(_offsets(self._tables, shape, strides))
 
     def task_count(self, work: int) -> int:
-        """Into how many tasks to cut that many multiply-adds."""
+        """The number of tasks into which to cut `work` multiply-adds."""
         shared = 1 if self.threads == 1 else least(self.threads * _TASKS_PER_THREAD, work // _LEAST_TASK_WORK)
         return greatest(1, shared, work // _MOST_TASK_WORK)
 
@@ -82,7 +83,7 @@ class CpuRecorder(Recorder):
         self.most_tasks = greatest(self.most_tasks, tasks)
 
     def _write(self, arguments: tuple[Any, ...]) -> Hashable:
-        """Appends their words and returns their structure."""
+        """Appends the arguments' words to the table, and returns the arguments' structure."""
         structure: list[Hashable] = [type(arguments)]
         for argument in arguments:
             if isinstance(argument, int):

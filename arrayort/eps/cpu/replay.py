@@ -94,7 +94,7 @@ class CpuReplay:
 
     @cached_property
     def _results_are_blocks(self) -> bool:
-        """Whether each result fills the block of its own number, in C order."""
+        """Whether result n exactly fills block n, in C order, for every n."""
         filled = [y.base for y in self._results if isinstance(y, Result) and self._fills_a_block(y)]
         return filled == list(range(self._first_block, self._first_block + len(self._results)))
 
@@ -115,7 +115,7 @@ class CpuReplay:
 
     @cached_property
     def has_direct(self) -> bool:
-        """For small results, which gain less from starting on a cache line than the alignment costs."""
+        """True for small results only: a direct call does not align its results, which large results gain from."""
         nbytes = sum([prod(y.shape) * y.dtype.itemsize for y in self._results])
         return self._allows_direct and nbytes <= _MOST_DIRECT_BYTES
 

@@ -18,7 +18,7 @@ def cpu_quota() -> float | None:
 
 
 def usable_threads(requested: int) -> int:
-    """`requested`, or for 0 the full cores up to the CPU quota, within the CPUs that this thread's affinity allows."""
+    """`requested`, within this thread's CPU affinity. For 0: the full cores in that affinity, up to the CPU quota."""
     cpus = frozenset(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
     return min(requested, len(cpus)) if requested > 0 else min(ceil(cpu_quota() or len(cpus)), full_cores(cpus))
 
@@ -37,7 +37,7 @@ class _BlasLimit:
 
     def __init__(self) -> None:
         self._limits: list[int] = []
-        self._original: list[int] = []  # Each library's threads before the first of those runs.
+        self._original: list[int] = []  # Each library's threads before any limit was set.
         self.renew_lock()
 
     def renew_lock(self) -> None:

@@ -23,11 +23,11 @@ class Workspace(Block):
 
     @staticmethod
     def allocate(nbytes: int) -> Array:
-        """Large ones are mapped, as malloc would keep their pages in the heap of each thread that frees one."""
+        """Maps large workspaces directly, since malloc would keep their pages in the freeing thread's heap."""
         if nbytes < _LEAST_MAPPED_BYTES:
             return Block.allocate(nbytes)
         try:
-            pages = mmap.mmap(-1, nbytes, access=mmap.ACCESS_COPY)  # A forked child gets its own.
+            pages = mmap.mmap(-1, nbytes, access=mmap.ACCESS_COPY)  # A forked child gets a private copy.
         except OSError as error:
             raise MemoryError(f"cannot allocate {nbytes} bytes: {error.strerror}") from error
         if nbytes >= _LEAST_HUGE_PAGE_BYTES and hasattr(mmap, "MADV_HUGEPAGE"):
@@ -40,10 +40,11 @@ class Workspace(Block):
 
 
 class Workspaces:
-    """Lends one to each run under way. There is no lock, which a fork could leave held: each change is one step.
+    """Lends a workspace to each run in progress.
 
-    Until two runs overlap, one workspace serves requests of every size. After that a request gets only one that suits
-    it, or small requests would occupy the large workspaces, and each large request would make another.
+    There is no lock, which a fork could leave held: each change is a single atomic step. Until two runs overlap, one
+    workspace serves requests of every size. After that a request gets only a workspace of about its size, or small
+    requests would occupy the large workspaces, and each large request would allocate another.
     """
 
     def __init__(self, *, keeps: bool = True) -> None:
@@ -82,10 +83,13 @@ class Workspaces:
         self._has_lent = False
 
     def _claim(self, workspace: Workspace) -> bool:
-        """Takes it from among the idle ones, unless another thread was quicker."""
+        """Removes a workspace from the idle set. False if another thread was quicker."""
         return self._idle.pop(workspace, False)
 
     def _drop_outgrown(self, idle: list[Workspace], nbytes: int) -> int:
-        """Drops the largest of the sorted workspaces that a new one of `nbytes` can replace, and gives its size."""
+        """Drops the largest idle workspace that a new one of `nbytes` can replace, and returns its size.
+
+        `idle` is sorted.
+        """
         least = nbytes // 2 if self._runs_overlap else 0
         return next((each.nbytes for each in idle[::-1] if least <= each.nbytes < nbytes and self._claim(each)), 0)

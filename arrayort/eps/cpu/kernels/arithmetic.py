@@ -1,4 +1,4 @@
-"""The ways in which a product multiplies. Narrow operands travel as int32 words of two or four neighbours in depth."""
+"""The ways in which a product multiplies. Narrow operands are packed into int32 words, two or four along the depth."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,12 +8,12 @@ from arrayort.eps.cpu.staging.values import Staged
 
 
 class Arithmetic(NamedTuple):
-    left: str  # The element of the rows.
+    left: str  # The LLVM element type of the left operand.
     sums: str
-    multiply_add: Callable[[Staged, Staged, Staged], Staged]  # From a row's element, weights and sums to new sums.
+    multiply_add: Callable[[Staged, Staged, Staged], Staged]  # (a row's element, weights, sums) -> new sums
     unroll: int  # Steps of depth in one turn of the loop. With more, LLVM regroups integer sums and spills them.
-    narrow_weights: bool = False  # Stored as bfloat16, where the rows are float32.
-    spare_rows: int = 0  # Of a tile, given up for registers that the multiplication needs.
+    narrow_weights: bool = False  # True if weights are stored as bfloat16 while the rows are float32.
+    spare_rows: int = 0  # Rows that a tile gives up, to free registers that the multiplication needs.
 
 
 def _call(name: str, result: Staged, *arguments: Staged) -> Staged:
@@ -22,7 +22,7 @@ def _call(name: str, result: Staged, *arguments: Staged) -> Staged:
 
 def _int16_pairs(a: Staged, b: Staged, sums: Staged) -> Staged:
     a, b = a.bitcast("i16"), b.bitcast("i16")
-    if sums.builder.target.architecture == "x86_64":  # LLVM joins the two into one instruction where there is VNNI.
+    if sums.builder.target.architecture == "x86_64":  # With VNNI, LLVM joins this product and sum into one instruction.
         name = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}[sums.lanes]
         return sums + _call(f"x86.{name}", sums, a, b)
     products = a.convert("sext", "i32") * b.convert("sext", "i32")
@@ -52,7 +52,7 @@ INT16_PAIRS = Arithmetic("i32", "i32", _int16_pairs, 2)
 # Unsigned rows times signed weights.
 _BYTE_DOTS = Arithmetic("i32", "i32", _byte_dot, 4)
 _SMALL_BYTES = Arithmetic("i32", "i32", _small_bytes, 2, spare_rows=1)
-# Two products of such a weight and a byte cannot saturate an int16.
+# With weights no larger than this, the sum of two products with bytes cannot saturate an int16.
 SMALL_WEIGHT = 64
 
 

@@ -20,14 +20,14 @@ from arrayort.eps.cpu.staging.target import Tile
 from arrayort.eps.cpu.staging.values import Operand, Staged, Variable
 
 _BLOCK_KEYS = 384  # A multiple of every panel's width.
-_LOWEST = -3.4028234e38  # A peak that is finite keeps a block of masked keys from giving NaN.
+_LOWEST = -3.4028234e38  # A finite starting peak keeps a block of masked keys from giving NaN.
 _MOST_BLOCK_ROWS = 96  # A multiple of every vector's lanes.
-_OVERLAPPED_ROWS = 4  # Their peaks are found first, so that no row's powers wait for its own.
+_OVERLAPPED_ROWS = 4  # The peaks of this many rows are found before their powers, so that the CPU can overlap the rows.
 _SOFTMAX_WORK = 32
 
 
 class _Heads(NamedTuple):
-    """A tensor, or in a kernel a pointer, with the offset of each head in it."""
+    """A tensor (a pointer, inside a kernel), with a table of each head's offset in it."""
 
     data: Any
     offsets: Any
@@ -78,7 +78,7 @@ def _attend(
         to: Pointer,
         stride: Operand,
     ) -> None:
-        """With one tap, and nothing to prefetch."""
+        """Calls a tile routine with a single tap and no prefetching."""
         k.call(routine, a, lines, count, taps, 1, run, b, to, stride, b, 0)
 
     def score(start: Staged, size: Staged) -> None:
@@ -106,7 +106,7 @@ def _attend(
         for row in k.range(rows, step=k.lanes):
             rescale = exp_of_negative(peaks.load(row) - new_peaks.load(row))
             total = rescale.fma(totals.load(row), new_totals.load(row))
-            # The highest score gives 1, so a total is less only if all keys are masked, or there are none.
+            # The highest score contributes 1, so a total is below 1 only if all keys are masked or there are none.
             factor = 1 / total.at_least(1) if nan_to_zero else (keys > 0).select(1 / total, 1)
             factor = (start + size < keys).select(1, factor)
             for table, value in ((peaks, new_peaks.load(row)), (totals, total), (rescales, rescale), (factors, factor)):
@@ -140,7 +140,10 @@ def _attend(
 
 
 def masks_of(scoring: Formula) -> list[tuple[type[Lines], Tensor]]:
-    """Its inputs with dense lines. Over one key, an input is taken to vary as it would over several."""
+    """The inputs of `scoring`, with dense lines, and how a kernel reads each.
+
+    With a single key every input counts as varying along the keys, so that the kernel for several keys serves.
+    """
     dense = [mask.distinct().with_dense_lines().broadcast_to(mask.shape) for mask in scoring.inputs]
     return [(Scalars if is_same_in_columns(mask) and mask.shape[-1] > 1 else Lines, mask) for mask in dense]
 
@@ -153,7 +156,7 @@ def attend(query: Tensor, key_t: Tensor, value: Tensor, out: Tensor, scoring: Fo
     query, (depth, keys), heads = query.with_dense_lines(), key_t.shape[-2:], out.size // (queries * features)
     key_panels, value_panels = pack(key_t, fixed_columns=False), pack(value)
     tiles = tuple(recorder.target.tile_of_width(panels.shape[-1]) for panels in (key_panels, value_panels))
-    # An odd number of cache lines a row spreads a tile's rows over the cache's sets.
+    # An odd number of cache lines in each row spreads a tile's rows over the cache's sets.
     score_stride = (
         round_up(least(key_panels.shape[-3] * key_panels.shape[-1], _BLOCK_KEYS), CACHE_LINE // 2) + CACHE_LINE // 4
     )

@@ -1,4 +1,4 @@
-"""A tile of a very deep product. It is multiplied in parts that are added as doubles, or rounding would pile up."""
+"""A tile of a very deep product, multiplied in parts that are added as doubles so that rounding does not pile up."""
 
 from arrayort.eps.cpu.kernels.arithmetic import Arithmetic
 from arrayort.eps.cpu.kernels.tile import prefetches_per_turn
@@ -6,7 +6,8 @@ from arrayort.eps.cpu.staging.builder import Builder
 from arrayort.eps.cpu.staging.kernel import Kernel, routine
 from arrayort.eps.cpu.staging.target import Target, Tile
 
-LONGEST_FLOAT_SUM = 4608  # Terms, as 3x3 filters of 512 channels have. Even equal terms are then within some 5e-5.
+# As many terms as a 3x3 filter of 512 channels has. A float32 sum of this many equal terms is still within 5e-5.
+LONGEST_FLOAT_SUM = 4608
 PART_TERMS = 512
 
 
@@ -22,7 +23,7 @@ def _multiply_deep_tile(k: Builder, *, tile: Tile, arithmetic: Arithmetic) -> No
     part, totals = k.stack("float", tile.rows * width), k.stack("double", tile.rows * width)
     for at in k.range(row_count * width, step=k.lanes):
         totals.store(at, k.vector(0, "double"))
-    # A part is several whole runs, or else a piece of one.
+    # A part is several whole runs, or else a piece of one run.
     part_taps = (k.integer(PART_TERMS) // run).at_least(1)
     for tap in k.range(tap_count, step=part_taps):
         for start in k.range(run, step=PART_TERMS):
@@ -38,7 +39,7 @@ def _multiply_deep_tile(k: Builder, *, tile: Tile, arithmetic: Arithmetic) -> No
 
 
 def deep_tile_routine(target: Target, tile: Tile, arithmetic: Arithmetic, depth: int) -> Kernel | int:
-    """0 for a product whose sums are short or exact."""
+    """The routine for deep tiles, or 0 for a product whose sums are short or exact."""
     if depth <= LONGEST_FLOAT_SUM or arithmetic.sums != "float":
         return 0
     return routine(_multiply_deep_tile, target, tile=tile, arithmetic=arithmetic)

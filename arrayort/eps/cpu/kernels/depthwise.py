@@ -19,8 +19,8 @@ from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.values import Staged, Variable
 from arrayort.ops.checks.windows import Windows
 
-WIDEST_WINDOW = 32  # Its taps are unrolled.
-_PIXELS = 7  # With as many weights and one pixel, they fill the fewest registers that a CPU has.
+WIDEST_WINDOW = 32  # Bounded because a window's taps are unrolled.
+_PIXELS = 7  # Outputs summed at once. With as many weights and one input, they fill 15 of AVX2's 16 registers.
 _TAP_WORK = 2
 
 
@@ -42,7 +42,7 @@ def _slide_rows(
     """A piece is `_PIXELS` outputs of one line. `row_table` has each line's first source row, first weight and taps."""
     (height, width, channels, source_width, pad), (image_step, down_step, across_step, weight_row) = sizes, steps
     (pieces, per_task), (taps, stride, dilation) = cut, window
-    uses = defaultdict(list)  # By source column.
+    uses = defaultdict(list)  # For each source column, the (pixel, tap) pairs that read it.
     for pixel in range(_PIXELS):
         for tap in range(taps):
             uses[pixel * stride + tap * dilation].append((pixel, tap))
@@ -86,7 +86,7 @@ def _slide_rows(
 def slide_rows(
     x: Tensor, windows: Windows, weights: Tensor | None, row_table: Tensor, out: Tensor, epilogue: Formula
 ) -> None:
-    """Without weights it takes the maximum."""
+    """A depthwise convolution, or a max pool if `weights` is None."""
     recorder, (batch, height, width, channels) = x.recorder, out.shape
     pieces = batch * height * ceil_div(width, _PIXELS)
     per_task = ceil_div(pieces, recorder.task_count(out.size * (math.prod(windows.kernel) + 4) * _TAP_WORK))

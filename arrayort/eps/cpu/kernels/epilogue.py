@@ -42,7 +42,7 @@ def is_same_in_columns(x: Tensor) -> bool:
 def _as_lines(x: Tensor) -> Lines:
     if is_same_in_columns(x):
         return Scalars(x, *x.strides[:2])
-    x = x.distinct().with_dense_lines().broadcast_to(x.shape)  # Only what differs is copied.
+    x = x.distinct().with_dense_lines().broadcast_to(x.shape)  # Copies no repeats of a broadcast.
     return Lines(x, *x.strides[:2])
 
 
@@ -54,12 +54,12 @@ class Operands(NamedTuple):
 
     @staticmethod
     def of(epilogue: Formula) -> Operands:
-        """Its shape is [batch, rows, columns]."""
+        """The arguments of an epilogue whose shape is [batch, rows, columns]."""
         return Operands(tuple(map(_as_lines, epilogue.inputs)), epilogue.numbers)
 
 
 def reshaped(epilogue: Formula, shape: Shape) -> Formula:
-    """An operand whose strides cannot follow is copied, but not once for each column if it is the same in all."""
+    """The epilogue in another shape. An operand that cannot be viewed so is copied, without its broadcast columns."""
 
     def follow(x: Tensor) -> Tensor:
         if not (x.ndim and is_same_in_columns(x) and x.shape[-1] == shape[-1]):
@@ -78,7 +78,7 @@ def finish(
     position: tuple[Operand, Operand, Operand],
     mask: Staged | None,
 ) -> Staged:
-    """Stages the epilogue for the vector at (batch, row, column), and gives it as it is stored."""
+    """Stages the epilogue for the vector at (batch, row, column). Returns the result in the form that is stored."""
     values: list[Staged] = []
     for instruction in expression.instructions:
         if instruction.name == "result":

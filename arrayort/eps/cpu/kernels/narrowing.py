@@ -1,4 +1,4 @@
-"""Operands of products in fewer bits."""
+"""Converts the operands of products to narrow types, packed into words."""
 
 from arrayort.array.dtypes import BFLOAT16, INT16, INT32
 from arrayort.compiler.formula import Expression, Formula, Instruction
@@ -9,7 +9,7 @@ from arrayort.eps.cpu.kernels.panels import pack
 
 
 def bfloat16_bits(x: Tensor) -> Tensor:
-    """As int16, in C order."""
+    """`x` rounded to bfloat16, as int16 bits in C order."""
     out, rounding = (
         x.recorder.empty(x.shape, BFLOAT16),
         (Instruction("input", x.dtype), Instruction("cast", BFLOAT16, (0,))),
@@ -19,7 +19,7 @@ def bfloat16_bits(x: Tensor) -> Tensor:
 
 
 def as_words(x: Tensor) -> Tensor:
-    """Neighbours along the last axis, as many to each int32 as fit, with zeros after the last."""
+    """Packs neighbours along the last axis into int32 words, and fills the last word with zeros."""
     count = 4 // x.dtype.itemsize
     words = ceil_div(x.shape[-1], count)
     if x.shape[-1] % count or x.strides[-1] != 1 or any(step % count for step in (*x.strides[:-1], x.offset)):

@@ -16,9 +16,9 @@ from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.values import Staged, Variable
 
 _TILE_ROWS = 4
-_LEAST_UNPACKING_ROWS = 24  # From here on it is quicker to widen a panel once than again for each tile.
-_LEAST_CHAINS = 4  # Of sums that do not wait for each other.
-_BAND_BYTES = 192 * 1024  # Of rows, which stay in the second-level cache while the panels pass.
+_LEAST_UNPACKING_ROWS = 24  # From this many rows on, widening a panel once is quicker than widening it for each tile.
+_LEAST_CHAINS = 4  # Independent sums, enough to hide the latency of a multiply-add.
+_BAND_BYTES = 192 * 1024  # The size of a band of rows, which stays in the second-level cache while the panels pass.
 _AHEAD_WORDS = 512
 _CACHE_LINE_WORDS = 16
 _MANTISSA_BITS = 23
@@ -26,7 +26,10 @@ _EXPONENT = 0xFF << _MANTISSA_BITS
 
 
 class Packing(NamedTuple):
-    """A panel is a run of blocks. Each has rows of 32-bit words, a row of scales and perhaps a row of zero points."""
+    """A panel is a run of blocks.
+
+    A block has rows of 32-bit words, a row of scales and perhaps a row of zero points.
+    """
 
     bits: int
     block_size: int
@@ -56,7 +59,7 @@ def _pack(
     for panel in task_range(k, panels, per_task):
         for block in k.range(blocks):
             for lane in k.range(width):
-                column = (panel * width + lane).at_most(columns - 1)  # The last is repeated to fill its panel.
+                column = (panel * width + lane).at_most(columns - 1)  # The last column is repeated to fill its panel.
                 to, source = out + ((panel * blocks + block) * packing.rows * width + lane), column * blocks + block
                 for row in k.range(packing.word_rows):
                     to[row * width] = b.cast("i32")[source * packing.word_rows + row]
@@ -68,7 +71,7 @@ def _pack(
 
 
 def pack_blocks(b: Tensor, scales: Tensor, zero_points: Tensor | None, packing: Packing) -> Tensor:
-    """From MatMulNBits' inputs to [panels, blocks, rows, width]."""
+    """Packs MatMulNBits' inputs as [panels, blocks, rows, width]."""
     recorder, (columns, blocks, _) = b.recorder, b.shape
     width = recorder.target.tiles[0].vectors * recorder.target.lanes
     panels = ceil_div(columns, width)
@@ -83,9 +86,10 @@ def pack_blocks(b: Tensor, scales: Tensor, zero_points: Tensor | None, packing: 
 
 
 def _fields(word: Staged, bits: int, zero_point: Staged) -> Iterator[Staged]:
-    """Each value in the word less the zero point, exactly, for about two instructions.
+    """Yields each value in the word minus the zero point, as an exact float, for about two instructions each.
 
-    A field stays where it is in the mantissa. One mask keeps it, along with the exponent under which its unit is 1.
+    The bits of a value are not shifted. One mask keeps them in place in the mantissa, and sets the exponent at which
+    their lowest bit is worth 1.
     """
     for half in (word, word >> 16):
         marked = half | _EXPONENT
@@ -101,7 +105,7 @@ def _zero_points(k: Builder, scales: Pointer, width: int, packing: Packing) -> l
 
 
 def _unpack(k: TaskBuilder, panels: Pointer, number: Staged, depth: Staged, width: int, packing: Packing) -> None:
-    """One panel, as floats in the scratch memory."""
+    """Widens one panel to floats in the scratch memory."""
     blocks, per_word = depth // packing.block_size, 32 // packing.bits
     for block in k.range(blocks):
         words = panels + (number * blocks + block) * (packing.rows * width)
@@ -190,7 +194,8 @@ def multiply_packed(a: Tensor, panels: Tensor, packing: Packing, out: Tensor, ep
     depth, vectors = blocks * packing.block_size, width // recorder.target.lanes
     a = a.with_dense_lines() if a.shape[1] == depth else padded(a, (rows, depth), (0, 0))
     if rows >= _LEAST_UNPACKING_ROWS:
-        as_floats = panels.restrided((panel_count, depth, width), (0, 0, 0))  # Only `_unpack` reads them.
+        # Gives only the shape: `_unpack` reads the data.
+        as_floats = panels.restrided((panel_count, depth, width), (0, 0, 0))
         multiply(Rows(a, 0, 1), as_floats, out, epilogue, unpacking=Unpacking(_unpack, packing))
         return
     band_rows = round_up(ceil_div(rows, ceil_div(4 * a.size, _BAND_BYTES)), _TILE_ROWS)

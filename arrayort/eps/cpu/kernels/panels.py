@@ -32,7 +32,8 @@ def _pack(
         left = number % panels * width
         source, panel = b + (batches[number // panels] + left * column_stride), out + number * depth * width
         masks = [k.first_lanes(columns - left - vector * k.lanes) for vector in range(vectors)]
-        # Dense columns, such as attention's keys, turn in registers, which is quicker than gathering them.
+        # Columns that are dense in memory, such as attention's keys, are transposed in registers, which is quicker than
+        # gathering.
         turned = (row_stride == 1).select(depth - depth % k.lanes, 0)
         for first in k.range(width, step=k.lanes):
             present = k.first_lanes(columns - left - first)
@@ -54,7 +55,7 @@ def _pack(
 def pack(b: Tensor, *, fixed_columns: bool = True) -> Tensor:
     """[..., depth, columns] becomes [..., panels, depth, width], with zeros beyond the last column.
 
-    Only columns that weights fix get the tile that suits them, as each other tile is one more compile.
+    The tile is chosen to suit the columns only if weights fix their number, since each further tile costs a compile.
     """
     recorder, (*batch, depth, columns) = b.recorder, b.shape
     vectors = (recorder.target.tile_for(columns) if fixed_columns else recorder.target.tiles[0]).vectors

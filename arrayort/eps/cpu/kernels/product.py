@@ -29,15 +29,15 @@ from arrayort.eps.cpu.staging.values import Staged, Variable
 _CACHED_BYTES = 256 * 1024
 # Fewer rows than this do too little work on a panel to pay for fetching it.
 _LEAST_BLOCK_ROWS = 96
-# Each band reads all the weights again, so thinner ones are cut only if the panels alone cannot keep the threads busy.
+# Each band reads all the weights again, so thinner bands are cut only if the panels cannot keep the threads busy.
 _LEAST_BAND_ROWS = 48
-# Up to this depth a tile takes little longer than the call that multiplies it, so it is multiplied in line.
+# Up to this depth, calling the tile routine would cost nearly as much as the tile, so the tile is inlined.
 _SHALLOW_DEPTH = 160
-_LONGEST_INLINE_EPILOGUE = 12  # Operations. It is compiled once for each vector of the tile.
+_LONGEST_INLINE_EPILOGUE = 12  # In operations. An inlined epilogue is compiled once for each vector of the tile.
 
 
 class Rows(NamedTuple):
-    """A left operand of shape [*batch, *rows, *depth], with how many axes the first two groups have."""
+    """A left operand of shape [*batch, *rows, *depth], with the number of its batch axes and of its row axes."""
 
     tensor: Tensor
     batch_rank: int
@@ -45,14 +45,17 @@ class Rows(NamedTuple):
 
 
 class Unpacking(NamedTuple):
-    """For panels that are stored in fewer bits. A task widens each into its scratch memory, as it comes to it."""
+    """How to widen panels that are stored in fewer bits. A task widens each panel into its scratch memory."""
 
-    stage: Callable[..., None]  # Of (k, panels, the panel's number, its depth, its width, `settings`).
+    stage: Callable[..., None]  # Called as stage(k, panels, panel number, depth, width, settings).
     settings: Hashable
 
 
 def _prefetch_tile(tensors: Sequence[Lines], batch: Staged, rows: Iterator[Staged], column: Staged, width: int) -> None:
-    """What the epilogue will touch arrives while the tile is multiplied. The CPU cannot guess rows so far apart."""
+    """Prefetches what the epilogue will touch while the tile is multiplied.
+
+    The CPU cannot predict rows so far apart.
+    """
     for row in rows:
         for lines in tensors:
             for offset in range(0, width, CACHE_LINE // 4) if not isinstance(lines, Scalars) else ():
@@ -78,7 +81,7 @@ def _product(
     inline: bool,
     unpacking: Unpacking | None,
 ) -> None:
-    """A task is a band of rows times a group of panels. Each block of its rows meets each of its panels in turn."""
+    """A task is a band of rows times a group of panels. Each block of the band is multiplied by each panel in turn."""
     a_batches, row_offsets, taps, panel_batches = tables
     rows, columns, tap_count, run = sizes
     block_rows, band_rows, bands, group_columns, groups = cut
@@ -165,7 +168,8 @@ def multiply(
 ) -> None:
     """`out` and the epilogue's operands are [batch, rows, columns]; `panels` broadcasts to a's batch axes.
 
-    Panels of int16 hold bfloat16. Only a depth that weights fix gets its own kernel, which is one more compile.
+    Panels of int16 hold bfloat16. A shallow product gets a kernel of its own only if weights fix its depth
+    (`fixed_depth`), since that kernel costs a compile.
     """
     if not out.size:
         return
@@ -185,7 +189,7 @@ def multiply(
     tables = [recorder.offsets(x.shape[axes], x.strides[axes]) for axes in (batch_axes, row_axes, tap_axes)]
     tables.append(recorder.offsets(panels.shape[batch_axes], panels.strides[batch_axes]))
 
-    # A product with few rows is bound by reading its weights, so it counts as one with more.
+    # A product with few rows is bound by reading its weights, so count at least a whole tile of rows.
     tasks = ceil_div(recorder.task_count(batches * max(rows, tile.rows) * panel_count * width * (depth + 8)), batches)
     panel_bytes = depth * width * panels.dtype.itemsize
     block_rows, band_rows, group_panels = _cut(tile, rows, panel_count, panel_bytes, depth * 4, tasks, recorder.threads)

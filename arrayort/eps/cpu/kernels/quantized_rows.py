@@ -14,7 +14,8 @@ from arrayort.ops.quantized_rows import LEAST_STEP, STEP_OF_RANGE
 
 _ELEMENT_WORK = 24
 _ABREAST = 4
-_OVERLAPPED_ROWS = 4  # Their ranges are found first, so that no row's bytes wait for its own division.
+# The ranges of this many rows are found before their bytes, so that the CPU can overlap the divisions.
+_OVERLAPPED_ROWS = 4
 
 
 def _quantize_rows(

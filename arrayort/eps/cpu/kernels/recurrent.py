@@ -1,4 +1,4 @@
-"""RNN, GRU and LSTM. Weights lie in chunks: one vector of units with all their gates."""
+"""RNN, GRU and LSTM. Weights are packed in chunks; a chunk holds all the gates of one vector of hidden units."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -17,28 +17,30 @@ from arrayort.eps.cpu.staging.math import across, maximum, minimum
 from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.values import Staged, Variable
 
-# After the rows of W and of R, a chunk has these.
+# The extra rows of a chunk, which follow the rows of W and of R.
 _INPUT_BIAS, _RECURRENT_BIAS, _PEEPHOLES, _EXTRA_ROWS = range(4)
-# The planes of the states: the hidden one in even and in odd steps, then an LSTM's cells or a GRU's two gates.
+# The planes of the states: 0 and 1 hold the hidden state in even and in odd steps; 2 and 3 hold an LSTM's cells or a
+# GRU's two gates.
 CELLS, _RESET_HIDDEN, PLANES = 2, 3, 4
 _ACCUMULATORS = 12
 _BLOCK_ROWS = 48
-# Recurrent weights beyond a core's cache are shared out in each step, so that each thread keeps its part of them.
+# Recurrent weights larger than a core's cache are split among the threads in each step, so that each part stays cached.
 _LEAST_SHARED_BYTES = 640 * 1024
 _MOST_SPAN_WORK = 1 << 27  # Multiply-adds in one task, so that a run notices in good time that it should end.
 
 
 class Cell(NamedTuple):
     gates: int  # 1 for RNN, 3 for GRU and 4 for LSTM.
-    activations: tuple[tuple[Expression, tuple[int, ...]], ...]  # Each with its numbers.
+    activations: tuple[tuple[Expression, tuple[int, ...]], ...]  # Each expression with its run-time numbers.
     resets_first: bool = False  # A GRU that applies its reset gate before R.
     has_peepholes: bool = False
     input_forget: bool = False
-    quantizes: bool = False  # R multiplies the hidden states of the whole batch as DynamicQuantizeLinear rounds them.
+    # Whether the batch's hidden states are rounded as by DynamicQuantizeLinear before R multiplies them.
+    quantizes: bool = False
 
 
 class _Layer(NamedTuple):
-    """The packed weights and their sizes. In a kernel these are staged."""
+    """The packed weights and their sizes: a tensor and ints in a launch, and staged values in a kernel."""
 
     weights: Any
     chunks: Any
@@ -51,7 +53,7 @@ class _Layer(NamedTuple):
 
 
 def pack_gates(w: Tensor, r: Tensor, bias: Tensor | None, peepholes: Tensor | None, gates: int) -> Tensor:
-    """[directions, chunks, rows, gates, lanes], with zeros for what is missing."""
+    """Packs the weights as [directions, chunks, rows, gates, lanes], with zeros for omitted inputs."""
     recorder, (directions, _, hidden), depth = w.recorder, r.shape, w.shape[2]
     lanes, rows = recorder.target.lanes, depth + hidden + _EXTRA_ROWS
     chunks = ceil_div(hidden, lanes)
@@ -75,7 +77,7 @@ def _gate_sums(
     gates: int,
     wanted: Sequence[int],
 ) -> Iterator[tuple[Staged, list[Staged]]]:
-    """Walks a's rows, each with its products with the `wanted` gates of one chunk."""
+    """Yields each row's number with that row's products with the `wanted` gates of one chunk."""
     most = min(_ACCUMULATORS // len(wanted), 4)
     results = k.stack("float", most * len(wanted) * k.lanes)
     for first in k.range(stop, start=start, step=most):
@@ -127,7 +129,7 @@ def _lstm(
 
 
 def _on_byte_grid(k: TaskBuilder, states: Lines, size: Staged, stride: Staged, hidden: Staged) -> Lines:
-    """A copy of the dense `states` in the scratch memory."""
+    """A copy of the dense `states` in the scratch memory, rounded as DynamicQuantizeLinear would round them."""
     low, high = Variable(k.vector(0)), Variable(k.vector(0))
     for line in k.range(size, step=stride):
         for index, mask in k.vectors(hidden):
@@ -177,7 +179,7 @@ def _recur(
     def advance(step: Staged, source: Lines, wanted: Sequence[int]) -> None:
         time = (backward[direction] != 0).select(steps - 1 - step, step)
         for turn in k.range(right, start=left):
-            # To and fro, so that the chunks which are still in the cache come first.
+            # Alternate the direction, so that the chunks which are still in the cache come first.
             number = (step % 2 == 0).select(turn, left + right - 1 - turn)
             r, unit = layer.chunk(k, direction, number, gates) + layer.depth * width, number * k.lanes
             extras = r + layer.hidden * width

@@ -18,14 +18,14 @@ from arrayort.eps.cpu.staging.values import Staged, Variable
 _ELEMENT_WORK = 24
 _SUM_BLOCK = 4096
 _ABREAST = 4
-_LEAST_EXPONENT = -104  # Below it, exp rounds to 0 in float32.
+_LEAST_EXPONENT = -104  # Below this, exp rounds to 0 in float32.
 
 Reader: TypeAlias = Callable[[Staged, Staged | None], Staged]  # From (index, mask) to a vector of a row.
 Power: TypeAlias = Callable[[Staged], Staged]
 
 
 def _row_sum(k: Builder, read: Reader, size: Staged) -> Staged:
-    """In blocks that are added as doubles, so that rounding does not pile up along a very long row."""
+    """Sums a row in blocks that are added as doubles, so that rounding does not pile up along a very long row."""
     sums = Variable(k.vector(0, "double").first())
     for start in k.range(size, step=_SUM_BLOCK):
         block = Variable(k.vector(0))
@@ -36,7 +36,7 @@ def _row_sum(k: Builder, read: Reader, size: Staged) -> Staged:
 
 
 def _exp_with_subnormals(x: Staged) -> Staged:
-    """For x <= 0. Masked scores skip the arithmetic, as a CPU is slow to find that a product underflows."""
+    """exp(x) for x <= 0. Masked scores skip the arithmetic, as a CPU is slow to find that a product underflows."""
     vanishes = x < _LEAST_EXPONENT
     return vanishes.select(0, exp(vanishes.select(0, x)))
 
@@ -71,7 +71,10 @@ def _row_mean(k: Builder, read: Reader, size: Staged) -> Staged:
 
 
 def _moments(k: Builder, line: Pointer, size: Staged, centred: bool) -> tuple[Staged, Staged]:
-    """Mean and variance, in two passes, as the mean may dwarf the deviations. If not `centred`, they are about 0."""
+    """Mean and variance, in two passes, as the mean may dwarf the deviations.
+
+    Unless `centred`, the mean is taken as 0.
+    """
     mean = (_row_mean(k, line.load, size) if centred else k.vector(0)).first()
 
     def squared_deviation(index: Staged, mask: Staged | None) -> Staged:
@@ -129,11 +132,11 @@ def _launch(stage: Stage, x: Tensor, out: Tensor, *arguments: Any, **fixed: Any)
 
 
 def softmax(x: Tensor) -> Tensor:
-    """Of each row of a matrix."""
+    """The softmax of each row of a matrix."""
     return _launch(_softmax, x, x.recorder.empty(x.shape))
 
 
 def layer_norm(x: Tensor, epsilon: float, epilogue: Formula, *, centred: bool = True) -> Tensor:
-    """Normalises each row of a matrix. Scale and bias are the epilogue's, whose operands are [1, rows, columns]."""
+    """Normalises each row of a matrix. The epilogue applies scale and bias; its operands are [1, rows, columns]."""
     out = x.recorder.empty(x.shape, epilogue.dtype)
     return _launch(_layer_norm, x, out, epsilon, Operands.of(epilogue), expression=epilogue.expression, centred=centred)

@@ -30,7 +30,7 @@ def _totals(k: Builder, vectors: Sequence[Staged]) -> Staged:
 
 
 def _score(k: TaskBuilder, query: Pointer, key: Pointer, stride: Staged, keys: Staged, depth: Staged) -> None:
-    """Into the scratch memory."""
+    """Writes the query's product with each key into the scratch memory."""
     for first in k.range(keys, step=k.lanes):
         lines = [key + (first + lane).at_most(keys - 1) * stride for lane in range(k.lanes)]
         sums = [Variable(k.vector(0)) for _ in lines]
@@ -44,7 +44,7 @@ def _score(k: TaskBuilder, query: Pointer, key: Pointer, stride: Staged, keys: S
 def _mix(
     k: TaskBuilder, value: Pointer, stride: Staged, out: Pointer, keys: Staged, size: Staged, factor: Staged
 ) -> None:
-    """The values' sum under the weights in the scratch memory."""
+    """Sums the values, weighted by the probabilities in the scratch memory."""
 
     def columns(left: Staged, masks: Sequence[Staged | None]) -> None:
         totals = [Variable(k.vector(0, "double")) for _ in masks]
@@ -99,7 +99,10 @@ def _attend_once(
 
 
 def attend_any(query: Tensor, key_t: Tensor, value: Tensor, out: Tensor, scoring: Formula, nan_to_zero: bool) -> None:
-    """As `attend`, to which it leaves all but one query on dense keys. An encoder's one token needs no new kernel."""
+    """Uses the single-query kernel for one query on two or more dense keys, and `attend` for everything else.
+
+    A single key also goes to `attend`, so that an encoder given one token compiles no new kernel.
+    """
     if out.shape[-2] != 1 or key_t.shape[-1] < 2 or key_t.strides[-2] != 1 or not out.size:
         attend(query, key_t, value, out, scoring, nan_to_zero)
         return

@@ -18,13 +18,13 @@ CACHE_LINE = 64
 
 
 def prefetches_per_turn(tile: Tile, lanes: int, arithmetic: Arithmetic) -> int:
-    """Half the lines that one turn reads, so that two tiles fetch a whole panel."""
+    """Half the cache lines that one turn of the loop reads, so that two tiles prefetch a whole panel."""
     return max(1, arithmetic.unroll * tile.vectors * lanes * 4 // CACHE_LINE // 2)
 
 
 @repeated
 def prefetch_steps(tile: Tile, lanes: int, depth: int, rows: int, arithmetic: Arithmetic = FLOATS) -> tuple[int, int]:
-    """Bytes between two prefetches, and for each tile, with which the tiles of `rows` fetch the next panel."""
+    """The bytes between two prefetches, and the bytes for each tile, such that `rows` rows prefetch the next panel."""
     panel_bytes = depth * tile.vectors * lanes * (2 if arithmetic.narrow_weights else 4)
     prefetches = max(1, depth // arithmetic.unroll * prefetches_per_turn(tile, lanes, arithmetic))
     step = min(CACHE_LINE, ceil_div(panel_bytes, prefetches * max(1, rows // tile.rows)))
@@ -92,7 +92,7 @@ def tile_routine(target: Target, tile: Tile, arithmetic: Arithmetic = FLOATS) ->
 
 
 def row_tiles(k: Builder, tile: Tile, start: Staged, stop: Staged) -> Iterator[tuple[Staged, Staged]]:
-    """Walks rows as (first, count). The last two tiles share theirs evenly: a very low tile waits on its own sums."""
+    """Yields tiles as (first row, count). The last two tiles split their rows evenly, since a very low tile is slow."""
     top = Variable(start)
     with k.repeat_while(lambda: top.get() < stop):
         left = stop - top.get()

@@ -1,7 +1,7 @@
 """A forest as the tree kernel reads it, where every node asks one question: is this integer key above this bound?
 
-A feature's key is ordered as its float32 value is. A missing value gets the least key or the greatest, whichever takes
-it to the right child, so a feature may have two columns of keys.
+A feature's key is ordered as its float32 value is. A missing value gets the least key or the greatest, whichever leads
+to the correct child, so a feature may have two columns of keys.
 """
 
 from collections import defaultdict
@@ -21,17 +21,17 @@ _LEAST, _GREATEST, _INFINITY = -(2**31), 2**31 - 1, 0x7F800000
 
 
 class TreeTables(NamedTuple):
-    """All int32. A node is known by its offset in bytes from the first inner node, so leaves are negative."""
+    """All arrays are int32. A node is named by its byte offset from the first inner node, so leaves are negative."""
 
     columns: Array  # [columns, 2]: a feature, and its key if it is missing.
     nodes: Array  # [nodes, 4]: a column, a bound, and the two children. Leaves lead to themselves.
-    roots: Array  # Filled up with a leaf that has no votes.
+    roots: Array  # Padded to whole groups of trees with a leaf that has no votes.
     votes: Array  # [leaves, most votes, 2]: a target, and the bits of a weight.
     trees: int
 
 
 def ordered_keys(values: Array) -> Array:
-    bits = (values + FLOAT32.type(0)).view(INT32).astype(INT64)  # The sum makes the two zeros one.
+    bits = (values + FLOAT32.type(0)).view(INT32).astype(INT64)  # Adding 0 turns -0.0 into 0.0.
     return np.where(bits < 0, bits ^ _GREATEST, bits)
 
 

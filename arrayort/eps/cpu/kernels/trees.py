@@ -14,7 +14,8 @@ from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.values import Staged, Variable
 from arrayort.ops.ml.forest import AGGREGATES
 
-_BLOCK_BYTES = 64 * 1024  # Of keys and scores, for the rows that go down one group of trees before the next.
+# The keys and scores of a block of rows, which all go down one group of trees before the next group.
+_BLOCK_BYTES = 64 * 1024
 _LEVELS_BETWEEN_TESTS = 2
 _WALK_WORK = 300
 _COMBINE = {"add": Staged.__add__, "min": minimum, "max": maximum}
@@ -49,7 +50,7 @@ def _forest(
     *,
     aggregate: str,
 ) -> None:
-    """A task is a block of rows. Each row's scores have a spare place, for the votes that a leaf lacks."""
+    """A task is a block of rows. Each row's scores have a spare slot, which takes the votes that only pad a leaf."""
     (columns, nodes, roots, votes), (rows, targets, block_rows) = tables, sizes
     (column_count, leaf_count, root_count, trees, most_votes), (reduction, neutral) = counts, AGGREGATES[aggregate]
     top, inner_nodes = k.task * block_rows, nodes.cast("i8") + leaf_count * NODE_BYTES

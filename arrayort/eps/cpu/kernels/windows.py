@@ -22,12 +22,12 @@ from arrayort.ops.checks.windows import Windows
 
 Reduction: TypeAlias = Literal["weighted", "sum", "max"]
 
-_VECTORS = 4  # Channel vectors summed side by side, to hide the latency of each.
+_VECTORS = 4  # Channel vectors that are summed side by side, to hide the latency of each sum.
 _TAP_WORK = 4
 # Columns of an axis's table, for each output position: where the first tap inside the image falls, that tap's offset
 # in the weights, and how many taps are inside. So padding is skipped, not stored.
 _SOURCE, _WEIGHT, _TAPS, _FIELDS = range(4)
-# An axis of size 1, which makes a line an image.
+# The window of an axis of size 1, which turns a 1-D input into an image.
 _FLAT = astuple(Windows((1,), (1,), (1,), (0,), (0,), (1,)))
 
 
@@ -140,7 +140,7 @@ def _launch(
 
 
 def by_pixel(epilogue: Formula) -> Formula:
-    """From [N, C, *spatial] to [1, pixels, C]."""
+    """Reshapes an epilogue from [N, C, *spatial] to [1, pixels, C]."""
     batch, channels, *sizes = epilogue.shape
     channels_last = epilogue.transpose((0, *range(2, 2 + len(sizes)), 1))
     return reshaped(channels_last, (1, batch * math.prod(sizes), channels))
@@ -157,7 +157,7 @@ def per_channel(
 ) -> Tensor:
     """`x`, the epilogue's operands and the result are [N, C, *spatial], whatever their order in memory.
 
-    A window that is not fixed at load is never compiled in.
+    The window's size is compiled into the kernel only if it is fixed at load (`fixed_window`).
     """
     shape = (*x.shape[:2], *windows.output)
     if x.ndim == 3:

@@ -26,16 +26,18 @@ from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.target import Tile
 from arrayort.eps.cpu.staging.values import Staged, Variable
 
-# By the side of an output patch; infinity is the last point. These round far less than 1 and 2 would.
+# The evaluation points, by the side of an output patch; infinity is the last point. These points give far smaller
+# rounding errors than 1 and 2 would.
 _POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}
 CHANNEL_MULTIPLE = 16
-_BLOCK_BYTES = 320 * 1024  # Of transformed patches, which stay in cache while panels pass by.
+_BLOCK_BYTES = 320 * 1024  # The size of a block of transformed patches, which stays in cache while the panels pass.
 _LEAST_BLOCK_TILES = 4
 # With fewer blocks for each thread, the threads share the transformed patches and split the filters among them.
 _LEAST_BLOCKS_PER_THREAD = 4
-# A patch's peak may be 2 to this power times the peak of each window in it. Errors are some 1e-6 of the patch's peak.
+# A patch is summed directly if its peak exceeds some window's peak by more than this many bits, because rounding errors
+# are about 1e-6 of the patch's peak.
 _RANGE_BITS = 6
-LARGEST_FACTOR = 2.0**48  # Of pixels and of filters, so that no transform overflows.
+LARGEST_FACTOR = 2.0**48  # The largest pixel or filter value, so that no transform overflows.
 
 Matrix: TypeAlias = Array
 
@@ -54,7 +56,8 @@ def _transforms(side: int) -> _Transforms:
     def evaluation(terms: int) -> Matrix:
         return np.vstack([np.vander(points, terms, increasing=True), np.eye(terms)[-1]])
 
-    # Lagrange's polynomials without their divisors, which the filters take instead. So these entries are exact.
+    # Lagrange's polynomials without their divisors, which go into the filter transform instead. So these entries are
+    # exact.
     bases = [np.poly(np.delete(points, at))[::-1] for at in range(len(points))]
     divisors = [np.polyval(basis[::-1], point) for basis, point in zip(bases, points, strict=True)]
     image = np.vstack([*(np.append(basis, 0) for basis in bases), np.poly(points)[::-1]])
@@ -84,7 +87,7 @@ def _both_ways(
 
 
 class _Image(NamedTuple):
-    """The input. As in the tuples below, the members are tensors and ints in a launch, and staged in a kernel."""
+    """The input. Here and in the tuples below, members are tensors and ints in a launch, and staged in a kernel."""
 
     data: Any
     zeros: Any  # One pixel of padding.
@@ -115,7 +118,7 @@ class _Grid(NamedTuple):
     patches: Any
 
     def corner(self, patch: Staged, side: int) -> tuple[Staged, Staged, Staged]:
-        """Image, row and column."""
+        """The image, row and column at which a patch begins."""
         line = patch // self.across
         return line // self.down, line % self.down * side, patch % self.across * side
 
@@ -143,9 +146,9 @@ class _Cut(NamedTuple):
 
 
 def _is_uneven(k: TaskBuilder, peaks: Pointer, extent: tuple[Staged, Staged], side: int) -> Staged:
-    """Whether a patch holds a value that is too large, or a window far weaker than the patch, as one of zeros is.
+    """Whether a patch holds a value that is too large, or a window far weaker than the patch, such as all zeros.
 
-    `peaks` has a vector of magnitudes for each pixel, as their bits, which put NaN above infinity.
+    `peaks` has a vector of magnitudes for each pixel. They are compared as bits, which puts NaN above infinity.
     """
     span = side + 2
     pixels = [peaks.load(at * k.lanes) for at in range(span * span)]
@@ -162,7 +165,7 @@ def _is_uneven(k: TaskBuilder, peaks: Pointer, extent: tuple[Staged, Staged], si
 
 
 def _transform_patch(k: TaskBuilder, x: _Image, grid: _Grid, patch: Staged, to: _Planes, at: Staged, side: int) -> None:
-    """Into row `at` of the planes."""
+    """Transforms one patch of the image into row `at` of the planes."""
     span, depth, corner = side + 2, x.sizes[2], grid.corner(patch, side)
     addresses, peaks = x.find_pixels(k, corner, span), k.stack("i32", span * span * k.lanes)
     for pixel in range(span * span):
@@ -266,7 +269,7 @@ def _convolve_block(
 
 
 def pack_filters(w: Tensor, side: int) -> Tensor:
-    """[out, in, 3, 3] as panels whose depth is each point's input channels in turn."""
+    """Transforms filters [out, in, 3, 3] into panels, whose depth runs over the points and then the input channels."""
     recorder, (count, depth), points = w.recorder, w.shape[:2], (side + 2) ** 2
     both = np.kron(*[_transforms(side).filter] * 2).T.astype(FLOAT32)
     evaluated = recorder.empty((1, count * depth, points))

@@ -17,7 +17,7 @@ Scoring = Callable[[LazyArray], LazyArray]
 
 
 def _result(xp: LazyModule, shape: Shape) -> Tensor:
-    """Heads lie side by side in memory, so the Transpose and Reshape that join them are views."""
+    """A result whose heads lie side by side in memory, so that the Transpose and Reshape that join them are views."""
     order = list(range(len(shape)))
     if len(shape) > 3:
         order[-3], order[-2] = order[-2], order[-3]

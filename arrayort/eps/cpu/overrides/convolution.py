@@ -33,14 +33,14 @@ def by_group(x: Tensor, groups: int) -> Tensor:
 
 
 def window_view(x: Tensor, windows: Windows, positions: Shape) -> Tensor:
-    """[groups, N, *spatial, C] as [groups, N, *positions, *taps, C]. The caller sees to it that the windows fit."""
+    """Views [groups, N, *spatial, C] as [groups, N, *positions, *taps, C]. The caller ensures that the windows fit."""
     steps = x.strides[2:-1]
     strides = (*x.strides[:2], *map(mul, steps, windows.strides), *map(mul, steps, windows.dilations), x.strides[-1])
     return x.restrided((*x.shape[:2], *positions, *windows.kernel, x.shape[-1]), strides)
 
 
 def padded_image(x: Tensor, windows: Windows, zero: Tensor | None = None) -> Tensor:
-    """[N, *spatial, C], with its pads filled."""
+    """The image as [N, *spatial, C], with its pads filled."""
     if not any(windows.pads_begin + windows.pads_end):
         return x.moveaxis(1, -1).with_dense_lines()
     sizes = map(sum, zip(windows.pads_begin, x.shape[2:], windows.pads_end, strict=True))
@@ -82,7 +82,7 @@ def _is_finite(w: Array) -> bool:
 
 
 def _depthwise(xp: LazyModule, x: Tensor, w: LazyArray, windows: Windows, shape: Shape) -> LazyArray:
-    # The kernel skips the pads, which is the same as multiplying their zeros only by finite weights.
+    # The kernel skips the pads. That equals multiplying by the pads' zeros only if all weights are finite.
     is_weight = xp.is_weight(w)
     skips_pads, filters = is_weight and xp.answer(_is_finite, w), xp.prepared(depthwise_filters, w)
 

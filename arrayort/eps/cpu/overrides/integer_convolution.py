@@ -1,4 +1,4 @@
-"""Exact integer convolutions: on bytes or int16, or for depthwise filters on floats, which hold their short sums."""
+"""Exact integer convolutions, on bytes or int16. Depthwise filters use floats, which hold their short sums exactly."""
 
 from math import prod
 from typing import Any

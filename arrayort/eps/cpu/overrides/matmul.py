@@ -20,7 +20,7 @@ from arrayort.eps.cpu.overrides.table import overrides
 # A product this thin would fill few of a tile's lanes, or use each packed element only once. A reduction is quicker.
 _MOST_THIN_COLUMNS, _MOST_THIN_ROWS = 2, 1
 _LARGEST_TINY_SIDE = 4
-_MOST_SMALL_MATRIX = 256  # Multiply-adds.
+_MOST_SMALL_MATRIX = 256  # In multiply-adds for one matrix.
 _WORTH_ANOTHER_KERNEL = 1 << 16
 
 
@@ -36,9 +36,9 @@ def _panels(xp: LazyModule, b: LazyArray, *, is_weight: bool) -> Tensor:
 def product(
     a: Tensor, panels: Tensor, epilogue: Formula, arithmetic: Arithmetic = FLOATS, *, fixed_depth: bool = False
 ) -> Tensor:
-    """Of stacks of matrices that broadcast. The epilogue has the result's shape."""
+    """Multiplies stacks of matrices that broadcast. The epilogue has the result's shape."""
     a, shape = a.with_dense_lines(), epilogue.shape
-    batch: Shape = ()  # Without one, all of a's leading axes share the panels, so they are one tall matrix.
+    batch: Shape = ()  # If the panels have no batch axes, all of a's leading axes form one tall matrix.
     if panels.ndim > 3:
         batch = broadcast_shapes(a.shape[:-2], panels.shape[:-3])
         a = a.broadcast_to(batch + a.shape[-2:])
@@ -49,7 +49,7 @@ def product(
 
 
 def _is_thin(shape: Shape, depth: int, b: LazyArray) -> bool:
-    """For a right operand that is packed in each run."""
+    """Whether a reduction beats the tiled kernel, for a right operand that would be packed in each run."""
     (rows, columns), shared_by = shape[-2:], prod(shape[:-1]) * depth * shape[-1] // max(b.size, 1)
     if prod(shape) * depth < _WORTH_ANOTHER_KERNEL:
         return False

@@ -1,4 +1,4 @@
-"""Softmax and the layer normalisations of float32, whose passes over a row all find it in the cache."""
+"""Softmax and the layer normalisations of float32. Each kernel makes all its passes over a row while it is cached."""
 
 from math import prod
 from typing import Any
@@ -14,7 +14,7 @@ from arrayort.eps.cpu.overrides.table import overrides
 from arrayort.ops.activation import softmax_along
 from arrayort.ops.normalization import standardized, statistics_of
 
-# Many short rows are quicker side by side, as generated kernels take them.
+# Many short rows are left to the generated kernels, which are quicker as they take such rows side by side.
 _SHORTEST_ROW, _MANY_ROWS = 8, 2048
 
 

@@ -1,4 +1,4 @@
-"""MatMulNBits, on its weights as they are quantised."""
+"""MatMulNBits, which multiplies by its weights while they are still quantised."""
 
 from math import prod
 from typing import Any

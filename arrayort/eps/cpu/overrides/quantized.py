@@ -24,12 +24,12 @@ BYTES = (INT8, UINT8)
 
 
 def centred(x: LazyArray, zero_point: LazyArray | None, dtype: DType) -> LazyArray:
-    """`dtype` holds every difference."""
+    """`x` minus its zero point, as `dtype`, which must hold every difference."""
     return (x if zero_point is None else x.astype(INT16) - zero_point.astype(INT16)).astype(dtype)
 
 
 def _centred_range(w: Array, zero_point: Array | None) -> tuple[bool, bool]:
-    """Whether the centred weights are signed bytes, and whether they are small."""
+    """Whether the weights minus their zero points fit in int8, and whether they are within SMALL_WEIGHT."""
     zeros = np.broadcast_to(0 if zero_point is None else zero_point, w.shape)
     alike = tuple([axis for axis, stride in enumerate(zeros.strides) if not stride])
     zeros = zeros[tuple([slice(None if stride else 1) for stride in zeros.strides])].astype(INT32)
@@ -38,7 +38,7 @@ def _centred_range(w: Array, zero_point: Array | None) -> tuple[bool, bool]:
 
 
 def arithmetic_on_bytes(xp: LazyModule, x: LazyArray, w: LazyArray, w_zero: LazyArray | None) -> Arithmetic | None:
-    """None if the operands must be widened."""
+    """A way to multiply the operands as bytes, or None if they must be widened."""
     if x.dtype != UINT8 or not w.size or not xp.is_weight(w, w_zero):
         return None
     are_bytes, are_small = xp.answer(_centred_range, w, w_zero)
@@ -46,7 +46,7 @@ def arithmetic_on_bytes(xp: LazyModule, x: LazyArray, w: LazyArray, w_zero: Lazy
 
 
 def weight_sums(xp: LazyModule, w: LazyArray, zero_point: LazyArray | None, *, axes: tuple[int, ...]) -> Tensor:
-    """With these, the rows need not be centred."""
+    """The sums of the centred weights. They correct for the rows' zero point, so the rows need not be centred."""
     return centred(w, zero_point, INT32).sum(axes, INT32).tensor(in_c_order=True)
 
 

@@ -34,7 +34,7 @@ def _activation(xp: LazyModule, chosen: Activation, clip: float | None) -> tuple
 def _quantized_lstm(
     xp: Any, x: Any, w: Weights, r: Weights, bias: Any, lengths: Sequence[int] | None, *others: Any, **settings: Any
 ) -> Any:
-    """It multiplies floats that lie on the quantised grids."""
+    """Runs a quantised LSTM on floats that have been rounded to the quantised values."""
     *initial, peepholes = others
     hidden = checked_hidden_size(settings["recurrence"], 4, *shapes(x, w, r, bias, *others))
     if lengths is not None and set(lengths) != {len(x)}:
@@ -79,7 +79,7 @@ def _recurred(
     for number, state in zip((0, CELLS), initial, strict=False):
         if state is not None:
             recorder.assign(plane(number), time_major(state.tensor()))
-    for entry in (entry for entry, length in enumerate(lengths) if not length):  # It has no last output.
+    for entry in (entry for entry, length in enumerate(lengths) if not length):  # An empty sequence has no last output.
         recorder.assign(states.part(2, entry, 1), zero)
     y = recorder.empty((steps, directions, batch, hidden))
     ends, backward = (recorder.constant(np.array(numbers, INT64)) for numbers in (lengths, recurrence.backward))

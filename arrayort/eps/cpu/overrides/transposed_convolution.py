@@ -28,7 +28,7 @@ def _panels(xp: LazyModule, w: LazyArray, *, groups: int) -> Tensor:
 
 
 def _patches(xp: LazyModule, x: LazyArray, w: LazyArray, groups: int) -> LazyArray:
-    """[groups, N, *positions, *taps, C]"""
+    """Each input pixel's contribution to the output, as [groups, N, *positions, *taps, C]."""
     (batch, _, *sizes), rank = x.shape, x.ndim - 2
     pixels = by_group(x.tensor().moveaxis(1, -1).with_dense_lines(), groups)
     if len(w) == groups:  # Nothing is summed, so the patches are never stored.
@@ -53,7 +53,7 @@ def _transposed_convolution(
     out = xp.recorder.empty((batch, *uncropped, groups * w.shape[1]))
     xp.assign(out, xp.zeros((), FLOAT32) if bias is None else bias)
     targets = window_view(by_group(out, groups), windows, tuple(sizes))
-    # Taps that span less than a stride never meet, so each such set is one launch.
+    # Taps that span less than a stride never write the same pixel, so each such set of taps is one launch.
     apart = list(map(ceil_div, windows.strides, windows.dilations))
     for firsts in product(*map(range, [0] * rank, windows.kernel, apart)):
         taps = (*[slice(None)] * (2 + rank), *(slice(first, first + n) for first, n in zip(firsts, apart, strict=True)))

@@ -1,4 +1,4 @@
-"""Which filters may use Winograd's method, whose sums are close to the direct ones but never exact."""
+"""Which filters may use Winograd's method, whose sums are close to the direct sums but never exact."""
 
 from math import prod
 
@@ -9,13 +9,16 @@ from arrayort.eps.cpu.kernels.winograd import CHANNEL_MULTIPLE, LARGEST_FACTOR
 
 _LEAST_CHANNELS = 32
 _MOST_CHANNEL_PAIRS = {4: 128 * 256, 2: 256 * 512}  # By the side of a patch.
-_MOST_GRID_MAGNITUDES = 129  # As many as int8 has. A filter has at least 288 values.
+_MOST_GRID_MAGNITUDES = 129  # As many distinct magnitudes as int8 has. A filter has at least 288 values.
 _GRID_BITS = 12
-_SAMPLE_VALUES = 192  # A filter can lie on a grid only if its first values do, which clears most filters cheaply.
+_SAMPLE_VALUES = 192  # Testing only a filter's first values cheaply shows that most filters lie on no grid.
 
 
 def patch_side(w: Array) -> int:
-    """Of the patches that suit the filters, or 0 for the direct method. Larger ones save more, but need more memory."""
+    """The side of the output patches for these filters, or 0 for direct sums.
+
+    Larger patches save more but need memory.
+    """
     if w.shape[2:] != (3, 3):
         return 0
     if any(size % CHANNEL_MULTIPLE or size < _LEAST_CHANNELS for size in w.shape[:2]):
@@ -36,7 +39,10 @@ def _any_filter_needs_direct_sums(w: Array) -> bool:
 
 
 def _lie_on_grids(rows: Array) -> Array:
-    """A grid of any step shows as few distinct magnitudes, also after a BatchNormalization has scaled the row."""
+    """Whether each row's values are multiples of one step, as quantised or hand-made filters' are.
+
+    Such a grid shows as few distinct magnitudes, even after a BatchNormalization has scaled the row.
+    """
     magnitudes = np.sort(np.abs(rows))
     distinct = 1 + np.count_nonzero(magnitudes[:, 1:] != magnitudes[:, :-1], axis=1)
     # Finer grids give exact sums only if their step is a power of two.

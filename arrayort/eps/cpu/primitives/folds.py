@@ -15,7 +15,7 @@ _NO_POSITION = 2**31 - 1
 
 
 class Folding(NamedTuple):
-    """A state is a list of vectors: the value so far, and in a search its position."""
+    """One way to fold. Its state is a list of vectors: the value so far and, for argmax or argmin, its position."""
 
     fold: Fold
     dtype: DType
@@ -40,7 +40,10 @@ class Folding(NamedTuple):
             return [k.vector(self.neutral, ELEMENTS[self.dtype]), *[k.vector(0, "i32")] * self.is_search]
 
     def step(self, state: list[Staged], value: Staged, position: Staged) -> list[Staged]:
-        """`position` is a 32-bit scalar or vector, and lies beyond the state's."""
+        """Folds `value` into the state.
+
+        `position` is a 32-bit scalar or vector, later than any position in the state.
+        """
         if not self.is_search:
             return [apply(self.function, self.dtype, state[0], value)]
         best, found = state
@@ -50,7 +53,7 @@ class Folding(NamedTuple):
         return [is_better.select(value, best), is_better.select(found.like(position), found)]
 
     def of_lanes(self, state: list[Staged]) -> list[Staged]:
-        """The state of all lanes together, in one lane."""
+        """Combines the states of all lanes into a state of one lane."""
         total = across(state[0], lambda a, b: apply(self.function, self.dtype, a, b))
         if not self.is_search:
             return [total.shuffle([0])]
@@ -58,5 +61,5 @@ class Folding(NamedTuple):
         return [total.shuffle([0]), across(has_it.select(state[1], _NO_POSITION), Staged.at_most).shuffle([0])]
 
     def result(self, state: list[Staged], dtype: DType) -> Staged:
-        """A position, or else a value of `dtype`."""
+        """The position for argmax or argmin, and otherwise the value, as `dtype`."""
         return cast(state[1], INT32, INT64) if self.is_search else cast(state[0], self.dtype, dtype)

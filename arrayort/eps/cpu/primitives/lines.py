@@ -1,4 +1,4 @@
-"""A formula along one line of its tensors."""
+"""Stages a formula along one line: the axis of its tensors that a kernel walks in vectors."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ _AHEAD_BYTES = 2048
 class Cursor(NamedTuple):
     """One tensor's line."""
 
-    start: Any  # A Pointer, or for positions the first of them.
+    start: Any  # A Pointer or, for an `arange`, the first value.
     step: int | None
     stride: Staged | int
 
@@ -29,13 +29,13 @@ class Cursor(NamedTuple):
         return self.start + column * (self.stride if self.step is None else self.step)
 
     def offsets(self, k: Builder, lanes: int, element: str = "i64") -> Staged:
-        """Of each lane from the first."""
+        """Each lane's offset from the first lane."""
         with k.wide(lanes):
             offsets = k.lane_numbers("i64") * (self.stride if self.step is None else self.step)
         return offsets if element == "i64" else offsets.convert("trunc", element)
 
     def load(self, k: Builder, column: Staged, lanes: int, dtype: DType) -> Staged:
-        """It never reads beyond the last lane's element."""
+        """A vector from `column` on. Never reads beyond the last lane's element."""
         first = self.at(column)
         if not isinstance(first, Pointer):
             element = ELEMENTS[dtype]
@@ -76,13 +76,16 @@ def _shuffled(first: Pointer, step: int, lanes: int) -> Staged:
 
 
 def cursors(starts: Sequence[Any], offsets: Sequence[Staged], steps: Steps, strides: Sequence[Staged]) -> list[Cursor]:
-    """`offsets` may go on beyond the tensors'."""
+    """A cursor for each tensor. Any further entries in `offsets` are ignored."""
     tensors = zip(starts, offsets, steps, strides, strict=False)
     return [Cursor(start + at, step, stride) for start, at, step, stride in tensors]
 
 
 class Line:
-    """What is the same in all columns is computed at once, before any loop over them."""
+    """A formula on one line.
+
+    Values that are the same in all columns are computed once, before any loop over columns.
+    """
 
     def __init__(self, k: Builder, expression: Expression, inputs: Sequence[Cursor], numbers: Sequence[Staged]) -> None:
         self._k, self._expression, self.inputs, self._numbers = k, expression, inputs, numbers
@@ -94,7 +97,7 @@ class Line:
                 self._uniform[position] = self._value(instruction, self._uniform, k.integer(0), 1)
 
     def values(self, column: Staged, lanes: int, result: Staged | None = None) -> dict[int, Staged]:
-        """By the instruction's position. A last instruction that stores or requires is left to the caller."""
+        """Each instruction's value, by its position. A final store or `require` is left to the caller."""
         values = self._uniform.copy()
         if lanes > 1:
             self.prefetch(column)
@@ -110,7 +113,7 @@ class Line:
         return widened(self.values(column, lanes, result)[len(self._expression.instructions) - 1], lanes)
 
     def dense_source(self, position: int) -> Pointer | None:
-        """Where the instruction reads the line from, if it reads consecutive elements."""
+        """The address from which the instruction reads the line, if it reads consecutive elements."""
         name, _, operands, detail = self._expression.instructions[position]
         if name not in ("input", "load") or not self._uniform.keys() >= set(operands):
             return None
@@ -120,7 +123,7 @@ class Line:
         return source.start + as_offset(self._uniform[operands[0]]) if operands else source.start
 
     def prefetch(self, column: Staged) -> None:
-        """The processor's own prefetching stops at the end of each page."""
+        """Prefetches the dense inputs, since the processor's own prefetching stops at the end of each page."""
         for source in filter(None, map(self.dense_source, range(len(self._expression.instructions)))):
             ((source + column).cast("i8") + _AHEAD_BYTES).prefetch()
 
@@ -154,12 +157,12 @@ def _resized(x: Staged, element: str) -> Staged:
 
 
 def as_offset(x: Staged) -> Staged:
-    """Of one lane."""
+    """A vector of one lane as a 64-bit scalar."""
     return _resized(x, "i64").first()
 
 
 def uniform_positions(expression: Expression, steps: Steps) -> set[int]:
-    """Of the instructions that a `Line` computes only once."""
+    """The positions of the instructions that a `Line` computes only once."""
     found: set[int] = set()
     for position, (name, _, operands, detail) in enumerate(expression.instructions):
         if (name not in ("input", "load") or steps[detail] == 0) and found.issuperset(operands):

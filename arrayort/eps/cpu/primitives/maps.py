@@ -54,7 +54,7 @@ def _map(
     steps: Steps,
     lanes: int,
 ) -> None:
-    """The tensors are the formula's inputs, and then the output unless it ends in a store or a requirement."""
+    """`tensors` are the formula's inputs and then the output. A formula that stores or requires has no output."""
     last = expression.instructions[-1]
     for offsets in walk.of_task(k, len(tensors) + 1):
         lines = cursors(tensors, offsets, steps, strides)
@@ -143,7 +143,7 @@ def check(recorder: Any, formula: Formula, refusal: Refusal) -> None:
 
 
 def scatter(recorder: Any, formula: Formula) -> None:
-    """Positions that differ along an axis which the target walks never meet. Only such an axis is shared out."""
+    """Threads split only the axes along which the target moves, since positions that differ there never collide."""
     _, _, (offset, _), target = formula.expression.instructions[-1]
     tensors, size = formula.inputs, prod(formula.shape)
     axes = merged_axes(formula.shape, tensors, range(len(formula.shape))) or [single_axis(tensors)]

@@ -1,4 +1,8 @@
-"""Reductions. The line either is reduced, and its lanes meet at the end, or is kept, with a total for each column."""
+"""Reductions, in two forms.
+
+Either the vectorised axis is reduced, and its lanes are combined at the end, or that axis is kept, with a running total
+for each column.
+"""
 
 from math import prod
 from typing import Any, NamedTuple
@@ -33,13 +37,13 @@ from arrayort.eps.cpu.staging.kernel import TaskBuilder
 from arrayort.eps.cpu.staging.values import Staged, Variable
 
 _PIECE = 1024  # Columns, whose totals stay in the first-level cache.
-_LEAST_LANES = 16  # Each step waits for the last, so a narrower register does two or four at once.
+_LEAST_LANES = 16  # Each step of a fold waits for the step before, so narrower registers are used two or four at once.
 _MEETING_COST = 16
-# A longer chain of float32 additions is carried in float64, as its roundings pile up. Columns are most often summed
-# over a length that varies, which should not need two kernels.
+# A longer chain of float32 additions is carried in float64, as its rounding errors pile up. The bound for columns is
+# low because their length usually varies, and both lengths should share one kernel.
 _LONGEST_CHAIN_IN_LINE, _LONGEST_CHAIN_OF_COLUMNS = 64, 4
-# With fewer results than parts, a large reduction is cut for the threads' sake. Only sizes decide it, so that the
-# number of threads never changes a result.
+# A large reduction with few results is split into parts, so that threads can share it. Only sizes decide the split, so
+# that the number of threads never changes a result.
 _PARTS, _WORTH_SHARING = 16, 1 << 17
 
 
@@ -57,7 +61,7 @@ class _Operands(NamedTuple):
 
 
 class _Shape(NamedTuple):
-    """What is compiled in."""
+    """The settings that are compiled into the kernel."""
 
     folding: Folding
     expression: Expression
@@ -100,7 +104,7 @@ def _reduce_lines(k: TaskBuilder, given: _Operands, *, shape: _Shape) -> None:
 
 
 def _reduce_columns(k: TaskBuilder, given: _Operands, *, shape: _Shape) -> None:
-    """A vector that reaches back has a place of its own among the totals."""
+    """Keeps a total for each column. A last vector that overlaps the one before has separate totals."""
     folding, expression, epilogue, inputs, steps, lanes = shape
     reduced, initial = Odometer(k, given.reduced, inputs, k.integer(0)), folding.initial(k, lanes)
     totals = [k.stack(part.element, _PIECE) for part in initial]
@@ -185,7 +189,7 @@ def _reduce_into(out: Tensor, folding: Folding, formula: Formula, over: Shape, e
 def _partial_results(
     recorder: Any, folding: Folding, formula: Formula, over: Shape, axis: int, parts: int, order: list[int]
 ) -> Tensor:
-    """Reduced over all axes, except that `axis` has a result for each of about so many parts."""
+    """Reduces over all the axes `over`, except that `axis` keeps one result for each of about `parts` parts."""
     length = formula.shape[axis]
     chunk = max(length // parts, 1)
     whole, rest = divmod(length, chunk)

@@ -1,4 +1,4 @@
-"""Running sums and products. Those of float32 are carried in float64, so that a long one stays accurate."""
+"""Running sums and products. Sums of float32 are carried in float64, so that a long sum stays accurate."""
 
 from math import prod
 from typing import Any

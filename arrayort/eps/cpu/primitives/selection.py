@@ -1,7 +1,8 @@
 """The best elements of each line, in order.
 
-An element becomes an entry: an integer that holds its rank above its position, so that no two are equal. Whole vectors
-are passed over if none of them beats the worst entry that is kept. The others collect until they are worth a sort.
+An element becomes an entry: an integer that holds its rank above its position, so that no two entries are equal. A
+whole vector is skipped if none of its elements beats the worst entry that is kept. Other entries collect until there
+are enough to be worth a sort.
 """
 
 from typing import Any, NamedTuple
@@ -25,9 +26,9 @@ _SORT_WORK = 400
 
 
 def _ranks(x: Staged, dtype: DType, largest: bool) -> Staged:
-    """Signed integers, the least for the best."""
+    """Signed integers that order as the elements do, with the least rank for the best element."""
     if not is_integer(dtype):
-        bits, top = (x + 0.0).bits(), 2 ** (x.width - 1) - 1  # The sum has no negative zero.
+        bits, top = (x + 0.0).bits(), 2 ** (x.width - 1) - 1  # Adding 0 turns -0.0 into 0.0.
         x = isnan(x).select(top, bits ^ ((bits >> x.width - 1) & top))
     elif dtype.itemsize < 4:
         x = x.convert("zext" if dtype.kind == "u" else "sext", "i32")
@@ -64,12 +65,12 @@ def _merge_runs(k: Builder, source: Pointer, target: Pointer, size: Staged, run:
 class _Sizes(NamedTuple):
     length: Any
     wanted: Any
-    enough: Any  # Entries to be worth a sort.
-    room: Any  # Entries in each half of the scratch memory, between which a sort goes to and fro.
+    enough: Any  # How many entries are worth a sort.
+    room: Any  # The entries in each half of the scratch memory. A sort moves them from half to half.
 
 
 class _Selection:
-    """Of one line."""
+    """The search for the best elements of one line."""
 
     def __init__(self, k: TaskBuilder, sizes: _Sizes, dtype: DType, largest: bool) -> None:
         self._k, self._sizes, self._dtype, self._largest = k, sizes, dtype, largest
@@ -115,7 +116,10 @@ class _Selection:
             run.add(run.get())
 
     def _turned(self) -> tuple[Pointer, Pointer]:
-        """The half that holds the entries, and the other, which holds them from now on."""
+        """Swaps the halves of the scratch memory.
+
+        Returns the half that holds the entries, and the half to move them to.
+        """
         source = self.entries
         self._half.set(self._sizes.room - self._half.get())
         return source, self.entries

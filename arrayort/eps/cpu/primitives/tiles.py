@@ -1,4 +1,4 @@
-"""Maps whose inputs lie across the output's lines. Squares of those are turned in registers."""
+"""Maps with an input that is transposed relative to the output. Squares of that input are transposed in registers."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from arrayort.eps.cpu.staging.math import transposed
 from arrayort.eps.cpu.staging.values import Staged
 
 _SIDES = (16, 8, 4)
-_PIECE = 128  # Columns. Each is a stream of its own in a turned input.
+_PIECE = 128  # In columns. Each column of a transposed input is a separate stream from memory.
 
 
 def _map_tiles(
@@ -29,7 +29,7 @@ def _map_tiles(
     turned: tuple[int, ...],
     side: int,
 ) -> None:
-    """The output is the last tensor. Squares at the edges reach back, so that all are whole."""
+    """The output is the last tensor. A square at an edge overlaps its neighbour, so that all squares are whole."""
     rows, columns = sizes
     squares = {at: k.stack(tensors[at].element, side * side) for at in turned}
     for *offsets, left, top in walk.of_task(k, len(tensors) + 2):
@@ -51,7 +51,10 @@ def _map_tiles(
 
 
 def map_in_tiles(recorder: Any, formula: Formula, out: Tensor, axes: Sequence[Axis], tasks: int) -> bool:
-    """Whether it has launched the map. `axes` have the strides of the inputs and of `out`, whose fastest is first."""
+    """Launches the map in tiles if an input is transposed, and returns whether it did.
+
+    `axes` have the strides of the inputs and of `out`. The first axis is the fastest in `out`.
+    """
     line, *others = axes
     steps, gathered = (
         steps_along(line, WORTH_TUNING),

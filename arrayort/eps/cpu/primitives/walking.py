@@ -1,4 +1,4 @@
-"""How a kernel walks any number of axes: one of them in vectors, as a line, and the others by an odometer."""
+"""How a kernel walks any number of axes: one axis, the line, in vectors, and the other axes like an odometer."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from math import prod
@@ -16,26 +16,26 @@ from arrayort.eps.cpu.staging.target import Target
 from arrayort.eps.cpu.staging.values import Staged, Variable
 from arrayort.limits import RANK
 
-# How each tensor moves along a line, as it is compiled in. None stands for a stride that is passed at run time.
+# Each tensor's stride along a line, as compiled in. None stands for a stride that is passed at run time.
 Steps: TypeAlias = tuple[int | None, ...]
 
-# Smaller tensors get the plainest kernel for their strides, so that a new length needs no new one.
+# Smaller tensors get the plainest kernel for their strides, so that a new length needs no new kernel.
 WORTH_TUNING = 4096
 # What moving one element costs, in multiply-adds of a product.
 ELEMENT_WORK = 8
 _SHUFFLED_STEPS = (-1, 2, 3, 4)
 _FEWEST_LANES = 4
-_LINE_COST = 10  # Of starting a line, in loads.
-_PIECE_MULTIPLE = 64  # Of any number of lanes.
+_LINE_COST = 10  # The cost of starting a line, in loads.
+_PIECE_MULTIPLE = 64  # A multiple of every number of lanes.
 
 
 class Axis(NamedTuple):
     size: int
-    strides: Shape  # Of each tensor.
+    strides: Shape  # One stride for each tensor.
 
 
 def merged_axes(shape: Shape, tensors: Sequence[Tensor], order: Iterable[int]) -> list[Axis]:
-    """The axes in `order`, which has the slowest first, turned round and joined wherever every tensor allows it."""
+    """The axes, fastest first, joined wherever every tensor's strides allow. `order` lists them slowest first."""
     axes: list[Axis] = []
     for axis in reversed(list(order)):
         if (size := shape[axis]) == 1:
@@ -49,21 +49,21 @@ def merged_axes(shape: Shape, tensors: Sequence[Tensor], order: Iterable[int]) -
 
 
 def single_axis(tensors: Sequence[Tensor]) -> Axis:
-    """For a line of one element. It has the steps that a longer one would most likely have."""
+    """The axis for a line of one element. Has the strides that a longer line would likely have, to share its kernel."""
     return Axis(1, tuple([int(any(tensor.strides) or not tensor.strides) for tensor in tensors]))
 
 
 def most_lanes(expression: Expression, target: Target) -> int:
-    """A register's worth of the widest values, but never fewer than it holds of float32."""
+    """As many lanes as a register holds of the widest values, but never fewer than it holds of float32."""
     sizes = [4 if each.dtype.kind in "fV" else each.dtype.itemsize for each in expression.instructions]
     return target.lanes * 4 // min(max(sizes), 4)
 
 
 @repeated
 def lanes_along(axis: Axis, most: int, size: int) -> int:
-    """`size` is that of the whole tensor."""
+    """The number of lanes for walking `axis`. `size` is the size of the whole tensor."""
     if not all(-1 <= stride <= _SHUFFLED_STEPS[-1] for stride in axis.strides):
-        most = min(most, 16)  # Each lane is then an instruction.
+        most = min(most, 16)  # With such strides, each lane costs an instruction.
     if size < WORTH_TUNING or axis.size >= most:
         return most
     return max(1 << axis.size.bit_length() - 1, _FEWEST_LANES)
@@ -71,7 +71,7 @@ def lanes_along(axis: Axis, most: int, size: int) -> int:
 
 @repeated
 def line_cost(axis: Axis, most: int, size: int, extra: int = 0) -> float:
-    """For each element, if `axis` were the line. `extra` is what else a line costs."""
+    """The cost for each element if `axis` were the line. `extra` is any further cost for each line."""
     if size < WORTH_TUNING:
         return sum([stride not in (0, 1) for stride in axis.strides]) + (1 not in axis.strides) / 2
     lanes = lanes_along(axis, most, size) if axis.size >= _FEWEST_LANES else 1
@@ -89,24 +89,24 @@ def steps_along(axis: Axis, size: int) -> Steps:
 
 @repeated
 def piece_size(columns: int, lines: int, tasks: int, most: int | None = None) -> int:
-    """Lines are cut into pieces if there are too few of them for the tasks."""
+    """The columns in each piece of a line. Lines are cut into pieces if there are too few lines for the tasks."""
     return round_up(min(ceil_div(columns, ceil_div(tasks, lines)), most or columns), _PIECE_MULTIPLE)
 
 
 def with_pieces(axes: Sequence[Axis], at: int, line: Axis, piece: int) -> list[Axis]:
-    """Adds an axis that counts the line's pieces, and one more stride to every axis: that of a piece's first column."""
+    """Inserts an axis that counts the line's pieces. Every axis gains a stride that tracks the piece's first column."""
     pieces = Axis(ceil_div(line.size, piece), (*[stride * piece for stride in line.strides], piece))
     others = [Axis(size, (*strides, 0)) for size, strides in axes]
     return [*others[:at], pieces, *others[at:]]
 
 
 def operands(tensors: Sequence[Tensor]) -> tuple[Tensor | int, ...]:
-    """For a launch. Positions lie nowhere, so each is passed as its first value."""
+    """The tensors as arguments of a launch. An `arange` has no memory, so its first value is passed instead."""
     return tuple([tensor.offset if tensor.buffer is POSITIONS else tensor for tensor in tensors])
 
 
 class Walk(NamedTuple):
-    """The positions of some axes, the fastest first. The members are ints and a tensor, or in a kernel staged."""
+    """A walk over some axes, the fastest first. Members are ints and a tensor in a launch, and staged in a kernel."""
 
     table: Any  # For each axis: its size, and how far each offset moves when that axis is the one to advance.
     rank: Any
@@ -115,7 +115,7 @@ class Walk(NamedTuple):
 
     @staticmethod
     def of(recorder: Any, axes: Sequence[Axis], width: int, tasks: int = 1, multiple: int = 1) -> "Walk":
-        """Each axis has `width` strides. A task takes a `multiple` of positions."""
+        """Each axis has `width` strides. A task's number of positions is a multiple of `multiple`."""
         rows, behind = [], [0] * width
         for size, strides in axes:
             rows.append([size, *[stride - back for stride, back in zip(strides, behind, strict=True)]])
@@ -156,7 +156,7 @@ class Odometer:
         return [offset.get() for offset in self._offsets]
 
     def advance(self) -> None:
-        """After the last position comes the first."""
+        """Moves to the next position, and from the last position back to the first."""
         axis = Variable(self._k.integer(0))
         with self._k.repeat_while(lambda: self._digits[axis.get()] + 1 == self._table[axis.get() * self._row]):
             self._digits[axis.get()] = self._k.integer(0)
@@ -175,13 +175,14 @@ class Span(NamedTuple):
 
     column: Staged
     lanes: int
-    fresh: Staged  # The first column that no earlier span has had.
+    fresh: Staged  # The first column that no earlier span has covered.
 
 
 def spans(k: Builder, count: Staged, lanes: int, may_overlap: Staged | bool) -> Iterator[Span]:
-    """Stages the body for vectors, and again for single elements. If it may, the last vector reaches back instead.
+    """Stages the loop's body for vectors, and again for single elements at the end of the line.
 
-    Unlike a mask, this is quick for every type on every instruction set.
+    If `may_overlap`, the last vector overlaps the one before instead. Unlike a mask, that is quick for every type on
+    every instruction set.
     """
     stop = Variable(k.integer(0))
     if lanes > 1:

@@ -1,4 +1,4 @@
-"""Takes the whole periods out of staged angles of any size, without losing the precision of what is left."""
+"""Subtracts whole periods from staged angles of any size, without losing the precision of the remainder."""
 
 import math
 from fractions import Fraction
@@ -7,8 +7,8 @@ from arrayort.eps.cpu.staging.floats import FORMATS, has_instructions, nearest_i
 from arrayort.eps.cpu.staging.values import Staged, Variable
 
 _LARGE = 2.0**18  # Up to here, a float32 quotient finds the nearest multiple of a period closely enough.
-_TABLE_BITS = 1216  # Of 1 / period: the exponent of the largest double, and a window beyond it.
-_WINDOW_BITS = 192  # A double can be within 2^-61 of a multiple of pi / 2, and both have 53 more bits.
+_TABLE_BITS = 1216  # The bits of 1 / period that are kept: the largest double's exponent, plus a window.
+_WINDOW_BITS = 192  # A double can be within 2^-61 of a multiple of pi / 2, and angle and result each have 53 bits.
 
 
 def _pi(bits: int) -> Fraction:

@@ -1,4 +1,4 @@
-"""Builds one LLVM function. `for i in k.range(n)` and `with k.when(test)` become loops and branches in it."""
+"""Builds one LLVM function. `for i in k.range(n)` and `with k.when(test)` become that function's loops and branches."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -107,15 +107,16 @@ class Builder:
 
     @contextmanager
     def wide(self, lanes: int) -> Iterator[None]:
-        """Within it, a vector has that many lanes."""
+        """Inside this block, a vector has `lanes` lanes."""
         outer, self.lanes = self.lanes, lanes
         yield
         self.lanes = outer
 
     def abreast(self, vectors: int) -> AbstractContextManager[None]:
-        """Within it, a vector is as wide as that many, a power of two. LLVM interleaves their instructions.
+        """Inside this block, a vector is `vectors` times as wide, which must be a power of two.
 
-        A CPU looks too little ahead to overlap long chains, such as a polynomial's, that follow each other.
+        LLVM then interleaves the instructions of the parts. A CPU does not look far enough ahead to overlap long
+        chains, such as a polynomial's, that follow each other.
         """
         return self.wide(self.lanes * vectors)
 

@@ -28,7 +28,7 @@ def _checksum(key: str, code: bytes) -> bytes:
 
 
 def _is_private(status: os.stat_result) -> bool:
-    """Whoever else could write a kernel could run any code as this user, which root can anyway."""
+    """Whether only this user or root can write the file. Anyone who can write a kernel can run code as this user."""
     if os.name == "nt":
         return True
     return status.st_uid in (0, os.geteuid()) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
@@ -55,7 +55,7 @@ def write(key: str, code: bytes) -> None:
 
 
 def _entries() -> list[Path]:
-    """The folder may be one that holds other files too."""
+    """The cache's files. The folder may hold other files too."""
     return list(folder().glob("[0-9a-f]" * _KEY_DIGITS))
 
 

@@ -1,4 +1,4 @@
-"""A key for a kernel that needs no staging: what the kernel is made from, and the source files that would stage it."""
+"""A kernel's cache key that can be found without staging: its description, and a hash of the code that stages it."""
 
 import hashlib
 from enum import Enum
@@ -12,7 +12,7 @@ from arrayort.eps.cpu.staging.jit import LLVM_VERSION
 from arrayort.eps.cpu.staging.target import Target
 
 _PACKAGE = Path(__file__).parents[3]
-_STAGING_PACKAGES = ("eps/cpu", "compiler", "array")  # All whose code runs while a kernel is staged.
+_STAGING_PACKAGES = ("eps/cpu", "compiler", "array")  # Every package whose code runs while a kernel is staged.
 _MODULES = tuple(f"arrayort.{folder.replace('/', '.')}." for folder in _STAGING_PACKAGES)
 
 
@@ -32,7 +32,7 @@ def _described_target(target: Target) -> str:
 
 
 def _described(part: object) -> str:
-    """The same in every process, and different for parts that could stage differently."""
+    """A text that is the same in every process, and differs for parts that could stage differently."""
     if part is None or isinstance(part, int | float | str | Enum):
         return repr(part)
     if isinstance(part, np.dtype):
@@ -49,7 +49,7 @@ def _described(part: object) -> str:
 
 
 def description_key(kernel: tuple[object, ...]) -> str | None:
-    """None if only the staged source can tell the kernel from others, as when a part of it is a lambda."""
+    """The kernel's key, or None if only its staged source can tell it from other kernels, as when it holds a lambda."""
     try:
         description = f"{LLVM_VERSION} {_sources_digest()} {_described(kernel)}"
     except (_Indescribable, OSError):

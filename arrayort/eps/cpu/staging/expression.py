@@ -1,6 +1,6 @@
 """Stages an expression's instructions on vectors.
 
-A value that is the same in all lanes has one lane, so it is computed once, and is widened where it meets another.
+A value that is the same in all lanes is computed once, with one lane, and is widened where it meets a full vector.
 """
 
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ def _from_bits(word: Staged, dtype: DType) -> Staged:
 def computed(
     k: Builder, expression: Expression, instruction: Instruction, operands: Sequence[Staged], numbers: Sequence[Staged]
 ) -> Staged:
-    """For an instruction that reads no memory."""
+    """The value of an instruction that reads no memory."""
     name, dtype, positions, detail = instruction
     if name in ("constant", "number"):
         return _from_bits(k.integer(detail) if name == "constant" else numbers[detail], dtype)

@@ -24,7 +24,7 @@ def host_features() -> dict[str, bool]:
 
 def _system_reports(sysctl_name: bytes, hwcap2_bit: int) -> bool:
     if sys.platform == "darwin":
-        value = ctypes.c_int(0)  # It stays 0 where an older macOS does not know the name.
+        value = ctypes.c_int(0)  # Stays 0 if an older macOS does not know the name.
         size = ctypes.c_size_t(ctypes.sizeof(value))
         ctypes.CDLL(None).sysctlbyname(sysctl_name, ctypes.byref(value), ctypes.byref(size), None, ctypes.c_size_t(0))
         return bool(value.value)

@@ -12,7 +12,7 @@ class Format(NamedTuple):
 
 
 FORMATS = {"float": Format(23, 127), "double": Format(52, 1023)}
-# The x86 features that include a feature. A baseline target lists only the highest ones.
+# For each x86 feature, the features that imply it. A baseline target lists only the highest features.
 _INCLUDED_IN = {"sse4.1": ("avx2", "avx512f"), "fma": ("avx512f",), "f16c": ("avx512f",), "avx512dq": ()}
 
 
@@ -23,7 +23,7 @@ def has_instructions(x: Staged, feature: str) -> bool:
 
 
 def rounder(x: Staged) -> Staged:
-    """Adding this number to a much smaller one leaves the nearest integer in the low bits of the sum."""
+    """A constant that, added to a much smaller float, leaves the nearest integer in the low bits of the sum."""
     return x.like(1.5 * 2 ** FORMATS[x.element].fraction_bits)
 
 
@@ -34,7 +34,7 @@ def nearest_integer(x: Staged, factor: float = 1) -> tuple[Staged, Staged]:
 
 
 def power_of_two(n: Staged) -> Staged:
-    """A float for an i32 and a double for an i64. The power must be a normal number."""
+    """2^n, as a float for an i32 and as a double for an i64. The power must be a normal number."""
     element = "float" if n.element == "i32" else "double"
     fraction_bits, bias = FORMATS[element]
     return ((n + bias) << fraction_bits).bitcast(element)
@@ -47,7 +47,7 @@ def scaled(x: Staged, n: Staged) -> Staged:
 
 
 def normalised(x: Staged) -> tuple[Staged, Staged]:
-    """For x >= 0: x, times 2^fraction_bits where it is subnormal, and whether it is."""
+    """For x >= 0: x, multiplied by 2^fraction_bits where x is subnormal, and a mask of those lanes."""
     fraction_bits, bias = FORMATS[x.element]
     subnormal = x < 2.0 ** (1 - bias)
     return subnormal.select(x * 2.0**fraction_bits, x), subnormal

@@ -34,19 +34,19 @@ class Code(NamedTuple):
 
 
 def immortal(thing: object) -> None:
-    """For what pool threads may still be using while the interpreter shuts down."""
+    """Keeps an object alive for ever, since pool threads may still use it while the interpreter shuts down."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
 
 
 def check() -> None:
     """Raises OSError where the system forbids executable memory. LLVM itself would crash."""
-    if llvm.llvm_version_info < (22,):  # An older one takes the pool's code, and then refuses a kernel during a run.
+    if llvm.llvm_version_info < (22,):  # An older LLVM compiles the pool, but then fails on a kernel during a run.
         raise RuntimeError(f"this llvmlite has LLVM {llvm.llvm_version_info[0]}; install llvmlite 0.50 or later")
     llvm.check_jit_execution()
 
 
 class _LockForOthers:
-    """llvmlite lets one thread at a time into LLVM. A compile that has its own context and machine needs no lock."""
+    """Wraps llvmlite's global lock so that compiles skip it: each compile has its own context and target machine."""
 
     def __init__(self, lock: AbstractContextManager[object]) -> None:
         self._lock = lock
@@ -60,14 +60,14 @@ class _LockForOthers:
             self._lock.__exit__(None, None, None)
 
 
-with suppress(AttributeError):  # With an llvmlite that is built otherwise, compiles only take turns.
+with suppress(AttributeError):  # If llvmlite's internals differ, compiles just run one at a time.
     for _call in (llvm.ffi.lib.LLVMPY_RunNewModulePassManager, llvm.ffi.lib.LLVMPY_TargetMachineEmitToMemory):
         _call._lock = _LockForOthers(_call._lock)
 
 
 @cache
 def _llvm_target(triple: str) -> llvm.Target:
-    if triple == llvm.get_process_triple():  # The others' code then stays on disk.
+    if triple == llvm.get_process_triple():  # Avoids loading the code for other targets.
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
     else:
@@ -82,13 +82,14 @@ def _new_machine(target: Target) -> llvm.TargetMachine:
 
 @cache
 def _engine(target: Target) -> llvm.ExecutionEngine:
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(target))  # It takes over the machine.
+    # The engine takes ownership of the machine.
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(target))
     immortal(engine)
     return engine
 
 
 def compile_object(source: str, target: Target) -> bytes:
-    """Several threads may do this at once."""
+    """Compiles IR to an object file. Several threads may do this at once."""
     try:
         machine = _idle_machines[target].pop()
     except IndexError:
@@ -119,7 +120,7 @@ def stored(key: str) -> Code | None:
 
 
 def built(source: str, target: Target) -> Code:
-    """From the disk cache if it is there."""
+    """The machine code for `source`, from the disk cache if it is there."""
     key = hashlib.sha256(f"{LLVM_VERSION} {_PASSES} {target}\n{source}".encode()).hexdigest()
     if (code := stored(key)) is None:
         code = Code(key, compile_object(source.replace(ENTRY_POINT, f"kernel_{key}"), target))

@@ -19,7 +19,8 @@ from arrayort.eps.cpu.staging.target import Target
 from arrayort.eps.cpu.staging.values import Staged
 
 Stage: TypeAlias = Callable[..., None]
-_MOST_COMPILERS = 8  # Each holds several MiB, and staging, which needs the GIL, would keep more of them waiting.
+# Each compile holds several MiB, and more threads would only wait for staging, which needs the GIL.
+_MOST_COMPILERS = 8
 
 
 class TaskBuilder(Builder):
@@ -30,7 +31,8 @@ class TaskBuilder(Builder):
         self._words = self.pointer_parameter("i64")
         self.task = self.integer_parameter()
         self._bases = self.pointer_parameter("i64")
-        self.scratch = self.pointer_parameter("float")  # This thread's own, as large as the launch asked.
+        # This thread's scratch memory, as large as the launch asked for.
+        self.scratch = self.pointer_parameter("float")
 
     def refuse(self, value: Staged) -> None:
         """Ends the run after this launch, and hands `value` to its `refusal`. The task itself goes on."""
@@ -57,7 +59,7 @@ class Kernel(NamedTuple):
 
     stage: Stage
     target: Target
-    structure: Hashable  # Of a launch's arguments. None for a routine.
+    structure: Hashable  # The structure of a launch's arguments. None for a routine.
     fixed: tuple[tuple[str, Hashable], ...]
 
     def __call__(self) -> int:
@@ -79,12 +81,12 @@ _addresses: dict[Kernel, int] = {}
 
 
 def routine(stage: Stage, target: Target, **fixed: Hashable) -> Kernel:
-    """A function that kernels call, and that declares its own parameters. As an argument, it arrives as its address."""
+    """A function that kernels call, which declares its own parameters. A kernel receives a routine as an address."""
     return Kernel(stage, target, None, tuple(fixed.items()))
 
 
 def _stored(kernel: Kernel) -> jit.Code | None:
-    """Staging costs a tenth of compiling, so the cache also finds a kernel by its description."""
+    """The kernel's cached code, found by its description. This avoids staging, which costs a tenth of a compile."""
     alias = description_key(kernel)
     key = alias and disk.read(alias)
     return jit.stored(key.decode()) if key else None
@@ -98,7 +100,7 @@ def _built(kernel: Kernel) -> jit.Code:
 
 
 def load_together(kernels: Iterable[Kernel], threads: int) -> None:
-    """Compiles those that are in no cache on several threads. A kernel that fails raises when it is called."""
+    """Compiles the kernels that are in no cache, on several threads. A kernel that fails raises when it is called."""
     if not (missing := [kernel for kernel in dict.fromkeys(kernels) if kernel not in _addresses]):
         return
     with jit.LOCK:
@@ -113,7 +115,8 @@ def _on_threads(build: Callable[[Kernel], jit.Code], queue: deque[Kernel], threa
     codes = {}
 
     def work() -> None:
-        with suppress(Exception):  # The queue is empty, or calling the kernel will raise again.
+        # Either the queue is empty, or a build failed and will raise again when the kernel is called.
+        with suppress(Exception):
             while kernel := queue.popleft():
                 codes[kernel] = build(kernel)
 

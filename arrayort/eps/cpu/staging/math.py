@@ -30,7 +30,7 @@ def across(x: Staged, combine: Callable[[Staged, Staged], Staged]) -> Staged:
 
 
 def folded(x: Staged, combine: Callable[[Staged, Staged], Staged]) -> Staged:
-    """Combines vectors that are abreast into one."""
+    """Combines the parts of a wide vector from `Builder.abreast` into one vector of the target's width."""
     while x.lanes > x.builder.target.lanes:
         half = x.lanes // 2
         x = combine(x.shuffle(list(range(half))), x.shuffle(list(range(half, x.lanes))))
@@ -38,7 +38,7 @@ def folded(x: Staged, combine: Callable[[Staged, Staged], Staged]) -> Staged:
 
 
 def transposed(square: list[Staged]) -> list[Staged]:
-    """Each round interleaves the vectors of one half with those of the other."""
+    """Transposes a square of vectors. Each round interleaves the first half of the vectors with the second half."""
     half = len(square) // 2
     zips = [[start + lane + side * len(square) for lane in range(half) for side in (0, 1)] for start in (0, half)]
     for _ in range(half.bit_length()):
@@ -94,7 +94,7 @@ def odd_polynomial(x: Staged, coefficients: Sequence[float]) -> Staged:
 
 
 def is_tiny(x: Staged) -> Staged:
-    """Whether x + x^2 rounds to x. Returning such an x as it is keeps a zero's sign and a subnormal's last bits."""
+    """Whether x + x^2 rounds to x. Returning such an x unchanged keeps a zero's sign and a subnormal's last bits."""
     return abs(x) < 2.0 ** -(FORMATS[x.element].fraction_bits + 2)
 
 
@@ -123,7 +123,7 @@ def exp_of_negative(x: Staged) -> Staged:
 
 
 def quarter_of_expm1(x: Staged) -> Staged:
-    """Always finite, so that sinh and cosh can be built on it up to where they overflow."""
+    """expm1(x) / 4, which stays finite for as long as sinh and cosh do."""
     rest, n = _less_multiples_of_ln2(x.at_least(-40).at_most(EXP_BOUNDS[x.element][1]))
     scale = power_of_two(n - 2)
     return scale.fma((rest * rest).fma(polynomial(rest, EXP[x.element]), rest), scale - 0.25)
@@ -157,7 +157,7 @@ def log1p(x: Staged) -> Staged:
 
 
 def _saturating(x: Staged, limit: float, numerator: Sequence[float], denominator: Sequence[float]) -> Staged:
-    """An odd function that rounds to 1 from `limit` on. It is exactly 1 there, so Gelu of a large negative is 0."""
+    """A rational odd function that is exactly 1 from `limit` on, so that Gelu of a large negative number is 0."""
     square = x * x
     ratio = x * polynomial(square, numerator) / polynomial(square, denominator)
     return (square >= limit**2).select(x, ratio).at_most(1).at_least(-1)

@@ -60,7 +60,7 @@ class Pointer:
         return zero.derive(self._masked("gather", zero.type, addresses, self._all_or(None), zero))
 
     def prefetch(self) -> None:
-        """Into the second-level cache. Any address is safe."""
+        """Prefetches into the second-level cache. Any address is safe."""
         hints = (self.builder.integer(hint, "i32") for hint in (0, 2, 1))
         self.builder.emit(self.builder.external("llvm.prefetch.p0", "void", self, *hints))
 

@@ -21,7 +21,7 @@ class Tile(NamedTuple):
 class InstructionSet(NamedTuple):
     architecture: str
     needs: tuple[str, ...]  # LLVM's feature names.
-    lanes: int  # Of float32.
+    lanes: int  # The number of float32 values in a vector.
     tiles: tuple[Tile, ...]  # Fastest first; the others waste less on narrow outputs.
 
 

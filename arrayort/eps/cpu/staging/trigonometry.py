@@ -10,7 +10,7 @@ from arrayort.eps.cpu.staging.values import Staged
 
 
 def _sine(x: Staged, phase: float) -> Staged:
-    """Of x + phase * pi."""
+    """sin(x + phase * pi)."""
     rest, half_turns = reduced(x, PI, phase)
     signed = (rest.bits() ^ (half_turns << (x.width - 1))).bitcast(x.element)
     return odd_polynomial(signed, SIN[x.element]).at_most(1).at_least(-1)

@@ -55,7 +55,8 @@ class Staged:
     __mul__ = __rmul__ = _arithmetic("mul", "fmul")
     __sub__, __rsub__ = _arithmetic("sub", "fsub"), _arithmetic("sub", "fsub", swapped=True)
     __truediv__, __rtruediv__ = _arithmetic("", "fdiv"), _arithmetic("", "fdiv", swapped=True)
-    __floordiv__, __mod__ = _arithmetic("udiv"), _arithmetic("urem")  # Of counts, which are never negative.
+    # Unsigned: these are for counts, which are never negative.
+    __floordiv__, __mod__ = _arithmetic("udiv"), _arithmetic("urem")
     __and__, __or__, __xor__ = _arithmetic("and"), _arithmetic("or"), _arithmetic("xor")
     __lshift__, __rshift__ = _arithmetic("shl"), _arithmetic("ashr")
     __lt__, __le__ = _comparison("slt", "olt"), _comparison("sle", "ole")
@@ -86,7 +87,7 @@ class Staged:
 
     @property
     def width(self) -> int:
-        """Of one lane, in bits."""
+        """The width of one lane, in bits."""
         return 8 * ELEMENT_BYTES[self.element]
 
     def derive(self, instruction: str, element: str = "") -> Staged:
@@ -105,7 +106,7 @@ class Staged:
         return Staged(builder, first, self.element, 1).shuffle([0] * (lanes or builder.lanes))
 
     def shuffle(self, order: list[int], second: Staged | None = None) -> Staged:
-        """The lanes of `second` are numbered on from these."""
+        """Picks lanes by number. The lanes of `second` are numbered after this vector's lanes."""
         indices = f"<{len(order)} x i32> <{', '.join(f'i32 {index}' for index in order)}>"
         other = f"{self.type} poison" if second is None else second
         name = self.builder.assign(f"shufflevector {self}, {other}, {indices}")
@@ -131,11 +132,11 @@ class Staged:
         return self.packed() != 0
 
     def lowest_bit(self) -> Staged:
-        """Its position, in a 64-bit integer that is not 0."""
+        """The position of the lowest set bit of this 64-bit integer, which must not be 0."""
         return self.derive(self.builder.external("llvm.cttz.i64", "i64", self, self.builder.integer(1, "i1")))
 
     def select(self, if_true: Operand, if_false: Operand) -> Staged:
-        """At least one of the two must be staged, to give the type."""
+        """Chooses by this truth value. At least one of the two choices must be staged, to give the type."""
         model = if_true if isinstance(if_true, Staged) else if_false
         assert isinstance(model, Staged)
         return model.derive(f"select {self}, {model.like(if_true)}, {model.like(if_false)}")

@@ -16,7 +16,10 @@ def _resized(x: Staged, element: str, *, signed: bool) -> Staged:
 
 
 def _rounded_to_odd(bits: Staged, dropped: int) -> Staged:
-    """Clears the low bits, and sets the next one if any was set. A later, coarser rounding is then the only one."""
+    """Clears the low bits, and sets the next bit if any was set.
+
+    A later, coarser rounding then avoids double rounding.
+    """
     low = 2**dropped - 1
     return (bits | ((bits & low) + low)) & ~low
 

@@ -17,7 +17,7 @@ def _divided(a: Staged, b: Staged, *, signed: bool) -> tuple[Staged, Staged]:
 
 
 def _rounded_up(rest: Staged, b: Staged) -> Staged:
-    """Whether the truncated quotient of signed integers is above the true one."""
+    """Whether the truncated quotient of signed integers is above the exact quotient."""
     return (rest != 0) & ((rest ^ b) < 0)
 
 

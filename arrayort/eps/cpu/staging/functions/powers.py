@@ -14,7 +14,7 @@ _HUGE = 2.0**70  # An exponent that acts as infinity does, without overflowing a
 
 
 def _exact_sum(a: Staged, b: Staged) -> tuple[Staged, Staged]:
-    """The rounded sum and what it lacks, where a is 0 or larger in size than b."""
+    """The rounded sum and its rounding error. `a` must be 0 or larger in magnitude than `b`."""
     total = a + b
     return total, b - (total - a)
 
@@ -27,7 +27,7 @@ def _halves(x: Staged) -> tuple[Staged, Staged]:
 
 
 def _exact_product(a: Staged, b: Staged) -> tuple[Staged, Staged]:
-    """The rounded product and what it lacks."""
+    """The rounded product and its rounding error."""
     product = a * b
     if has_instructions(a, "fma"):
         return product, a.intrinsic("fma", b, -product)
@@ -36,7 +36,7 @@ def _exact_product(a: Staged, b: Staged) -> tuple[Staged, Staged]:
 
 
 def _precise_log(x: Staged) -> tuple[Staged, Staged]:
-    """As the sum of two doubles, from log(m) = 2 atanh((m - 1) / (m + 1))."""
+    """log(x) as the sum of two doubles, from log(m) = 2 atanh((m - 1) / (m + 1))."""
     mantissa, exponent = split_exponent(x)
     top = mantissa - 1
     bottom, bottom_error = _exact_sum(x.like(2), top)
@@ -47,7 +47,7 @@ def _precise_log(x: Staged) -> tuple[Staged, Staged]:
     cube, cube_error = _exact_product(square, ratio)
     third, third_error = _exact_product(cube, x.like(1 / 3))
     third_error += cube.fma(_THIRD_ERROR, square_error.fma(ratio, cube_error) * (1 / 3))
-    slope = square.fma(square, square) + 1  # Of atanh at the ratio.
+    slope = square.fma(square, square) + 1  # The derivative of atanh at the ratio.
     tail = (cube * square).fma(polynomial(square, ATANH_TAIL["double"]), ratio_error.fma(slope, third_error))
     atanh, atanh_error = _exact_sum(ratio, third)
     ln2_high, ln2_low = LN2["double"]
@@ -56,7 +56,7 @@ def _precise_log(x: Staged) -> tuple[Staged, Staged]:
 
 
 def _precise_exp(x: Staged, error: Staged) -> Staged:
-    """Of x + error. So little is lost before the last sum that a power such as 10^2 is exact."""
+    """exp(x + error). So little is lost before the last sum that a power such as 10^2 is exact."""
     (lowest, highest), (ln2_high, ln2_low) = EXP_BOUNDS["double"], LN2["double"]
     bounded = x.at_least(lowest).at_most(highest)
     whole, n = nearest_integer(bounded, 1 / math.log(2))
@@ -68,7 +68,7 @@ def _precise_exp(x: Staged, error: Staged) -> Staged:
 
 
 def _of_positive(x: Staged, y: Staged) -> Staged:
-    """For finite x > 0 and finite y."""
+    """x^y for finite x > 0 and finite y."""
     if x.element == "float":
         wide_x, wide_y = x.convert("fpext", "double"), y.convert("fpext", "double")
         return exp(log_of_positive(wide_x) * wide_y).convert("fptrunc", "float")

@@ -61,7 +61,7 @@ def loaded(x: Staged, dtype: DType) -> Staged:
 
 
 def stored(x: Staged, dtype: DType) -> Staged:
-    """The inverse of `loaded`. It does not round: an arbitrary float32 goes through `cast` first."""
+    """The inverse of `loaded`. Does not round, so an arbitrary float32 must go through `cast` first."""
     if dtype == BOOL:
         return x.convert("zext", "i8")
     if dtype == BFLOAT16:

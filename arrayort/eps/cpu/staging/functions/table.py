@@ -72,7 +72,7 @@ _NEVER_NEGATIVE: Functions = {
     **_ordered_by(Staged.unsigned_less, Staged.unsigned_less_equal),
     "abs": _unchanged,
 }
-# Their results on 16-bit floats need no rounding.
+# Functions whose results on 16-bit floats need no rounding.
 _EXACT_ON_FLOATS: Functions = {
     **_EQUALITY,
     "less": operator.lt,
