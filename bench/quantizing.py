@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
+import onnx
 
 from bench.models import MODELS, Feeds
 from bench.race import Contestant, race, speed
@@ -51,7 +52,8 @@ def _by_onnxruntime(case: Case, source: Path, feeds: Sequence[Feeds], path: Path
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     from onnxruntime import quantization
 
-    quantization.quant_pre_process(source, path, skip_symbolic_shape=True)
+    onnx.save(onnx.load(source), path)  # In one file, as the next step loses external data.
+    quantization.quant_pre_process(path, path, skip_symbolic_shape=True)
     if not case.is_convolutional:
         quantization.quantize_dynamic(path, path, ["MatMul", "Gather"], per_channel=True)
         return

@@ -64,10 +64,8 @@ def write_within_budget(
         harms = _harms(trials, methods, calibration, feeds)
         order = retreats(methods, harms, partial(cost, calibration=calibration))
         found = fewest_retreats(len(order), lambda count: trials.error(plan_after(methods, order[:count])), max_error)
-        if not found.error <= max_error:
-            raise Fail(
-                f"nothing was written: the least error reached is {found.error:.3g}, but max_error is {max_error:g}"
-            )
+        if not (error := found.error.value) <= max_error:
+            raise Fail(f"nothing was written: the least error reached is {error:.3g}, but max_error is {max_error:g}")
         plan = plan_after(methods, order[: found.retreats])
         with blaming(f"cannot write {path}"):
             write_model(trials.model(plan), path)
@@ -75,7 +73,8 @@ def write_within_budget(
             seconds, size = trials.seconds(quantized), engine_of(quantized).stored.size
         return QuantizationReport(
             path=path,
-            error=found.error,
+            error=error,
+            uncertainty=found.error.uncertainty,
             max_error=float(max_error),
             metric=None if metric is None else getattr(metric, "__name__", "metric"),
             calibration_feeds=len(feeds.calibrating),

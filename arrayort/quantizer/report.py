@@ -32,6 +32,7 @@ class QuantizationReport:
 
     path: Path
     error: float
+    uncertainty: float  # The standard error of `error` over the held-out feeds.
     max_error: float
     metric: str | None  # The name of the user's function.
     calibration_feeds: int
@@ -81,13 +82,14 @@ class QuantizationReport:
 
     def _title(self) -> str:
         return (
-            f"Wrote {self.path}, with an error of {self._amount(self.error)} of {self._amount(self.max_error)} allowed"
+            f"Wrote {self.path}: an error of {self._amount(self.error)} in a budget of {self._amount(self.max_error)}"
         )
 
     def _basis(self) -> str:
         error = "the outputs' relative root mean square" if self.metric is None else f"the mean of {self.metric}"
-        held_out, calibrating = counted(self.held_out_feeds, "feed"), f"{self.calibration_feeds:,}"
-        return f"The error is {error} on {held_out}, held out from the {calibrating} for calibration."
+        held_out, calibrating = counted(self.held_out_feeds, "feed"), counted(self.calibration_feeds, "feed")
+        scatter = f", give or take {self._amount(self.uncertainty)}" * (self.held_out_feeds > 1)
+        return f"The error is {error} on {held_out} held out{scatter}. Calibration had {calibrating}."
 
     def _amount(self, error: float) -> Figure:
         return Figure(f"{error:.3g}" if self.metric else f"{100 * error:.3g}%")

@@ -51,18 +51,18 @@ def plan_after(ladders: Mapping[Layer, Sequence[Method]], given_up: Sequence[Cho
 
 class Found(NamedTuple):
     retreats: int
-    error: float
+    error: Error
 
 
 def fewest_retreats(count: int, error_after: Callable[[int], Error], max_error: float) -> Found:
     """By bisection below `count`, after which no layer would be left. If all trials fail, the closest."""
-    errors: dict[int, float] = {}
+    errors: dict[int, Error] = {}
     failed, passed, trial = -1, count, 0
     while passed - failed > 1:
-        error = error_after(trial)
-        errors[trial], room = error.value, max(_STANDARD_ERRORS * error.uncertainty, _LEAST_ROOM * max_error)
+        error = errors[trial] = error_after(trial)
+        room = max(_STANDARD_ERRORS * error.uncertainty, _LEAST_ROOM * max_error)
         failed, passed = (failed, trial) if error.value + room <= max_error else (trial, passed)
         trial = (failed + passed) // 2
     if passed == count:
-        passed = min(errors, key=errors.__getitem__)
+        passed = min(errors, key=lambda tried: errors[tried].value)
     return Found(passed, errors[passed])

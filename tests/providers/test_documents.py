@@ -58,7 +58,7 @@ def test_the_notebook_that_shrinks_a_model(tmp_path):
     printed, (overview, before, report, after, comparison) = executed("shrink_and_ship.ipynb", tmp_path)
     assert "attention_mask" in overview
     assert ("integer product" in before, "integer product" in after) == (False, True)
-    assert "of 5% allowed" in report
+    assert "in a budget of 5%" in report
     assert "Passed" in comparison
     assert float(re.search(r"least cosine between embeddings: (\S+)", printed)[1]) > 0.99
     assert "a standard file of 2" in printed

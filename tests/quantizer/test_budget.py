@@ -68,6 +68,7 @@ def test_a_metric_replaces_the_error(path):
     assert methods(report) == {"quiet": "int8", "loud": "float16", "soft": "int8"}
     each = [widest(session(branches()).run(None, feeds), session(path).run(None, feeds)) for feeds in rows()[1::3]]
     assert report.error == pytest.approx(np.mean(each))
+    assert report.uncertainty == pytest.approx(abs(each[0] - each[1]) / 2, rel=1e-3)
     assert "the mean of widest" in str(report)
 
 
