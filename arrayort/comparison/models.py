@@ -86,8 +86,8 @@ class _Pair:
         self._reference, self._other = reference, other
         self.notes: list[str] = []
         inputs, outputs = (
-            [[port.name for port in getattr(session, side)] for session in (reference, other)]
-            for side in ("_inputs", "_outputs")
+            [[port.name for port in getattr(interface_of(session), side)] for session in (reference, other)]
+            for side in ("inputs", "outputs")
         )
         self._renamed = self._by_position("inputs", *inputs)
         self.outputs = self._by_position("outputs", *outputs) or {
