@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from arrayort.api import dlpack
-from arrayort.api.ort_value import OrtValue
+from arrayort.api.ort_value import OrtValue, held_by, memory_holding
 from arrayort.array.protocol import Array, DType, Map
 from arrayort.eps.devices import OrtEpDevice
 from arrayort.errors import Fail, InvalidArgument, blaming, did_you_mean
@@ -73,8 +73,9 @@ class FeedChecker:
     def resident(self, feed: object) -> Resident | None:
         if not isinstance(feed, OrtValue):
             return self._adopt(feed)
-        device = None if feed._memory is None else self._devices.get(feed._memory.device.memory)
-        return None if device is None else Resident(feed._value, device)
+        memory = memory_holding(feed)
+        device = None if memory is None else self._devices.get(memory.device.memory)
+        return None if device is None else Resident(held_by(feed), device)
 
 
 def _converted(feed: object, expected: ValueType, name: str, devices: FeedChecker | None = None) -> Any:

@@ -11,7 +11,7 @@ from arrayort.api.description import engine_of
 from arrayort.api.engine import Engine
 from arrayort.api.memories import Memory, memory_named
 from arrayort.api.options import RunOptions
-from arrayort.api.ort_value import OrtValue, element_dtype, result_value, value_at
+from arrayort.api.ort_value import OrtValue, element_dtype, held_by, memory_holding, result_value, value_at
 from arrayort.eps.devices import HOST_DEVICE, OrtEpDevice
 from arrayort.errors import ERRORS, did_you_mean, message_of
 from arrayort.graph.types import Container, content
@@ -73,7 +73,7 @@ class IOBinding:
         return [self._results[name] for name in self._outputs]
 
     def copy_outputs_to_cpu(self) -> list[Any]:
-        return [value.numpy() if value._memory else deepcopy(value.numpy()) for value in self.get_outputs()]
+        return [value.numpy() if memory_holding(value) else deepcopy(value.numpy()) for value in self.get_outputs()]
 
     def clear_binding_inputs(self) -> None:
         self._inputs = {}
@@ -93,33 +93,35 @@ class IOBinding:
         if isinstance(place, OrtValue):
             self._results[name] = place
 
-    def _run(self, engine: Engine, run_options: RunOptions | None) -> None:
-        """No buffer is written unless every result fits its buffer, except for a cache that is appended to in place."""
-        if not self._outputs:
-            raise RuntimeError("Error in execution: at least one output must be bound")
-        memories = [place._memory if isinstance(place, OrtValue) else place for place in self._outputs.values()]
-        buffers = {
-            name: Resident(place._value, place._memory.device) if place._memory else place._value
-            for name, place in self._outputs.items()
-            if isinstance(place, OrtValue) and (place._memory or isinstance(place._value, np.ndarray))
-        }
-        try:
-            results = _run_into(engine, list(self._outputs), self._inputs, run_options, memories, buffers)
-        except _FAILURES as error:
-            raise RuntimeError(f"Error in execution: {message_of(error)}") from error
-        bound = [
-            ((name, place), result)
-            for (name, place), result in zip(self._outputs.items(), results, strict=True)
-            if not (isinstance(place, OrtValue) and result._value is place._value)  # That has been filled in place.
-        ]
-        for (name, place), result in bound:
-            if isinstance(place, OrtValue) and not _fits(result, place):
-                raise RuntimeError(f"output '{name}' is {result!r}, but is bound to {place!r}")
-        for (name, place), result in bound:
-            if isinstance(place, OrtValue):
-                place.update_inplace(result)
-            else:
-                self._results[name] = result
+
+def run_with_binding(engine: Engine, binding: IOBinding, run_options: RunOptions | None) -> None:
+    """No buffer is written unless every result fits its buffer, except for a cache that is appended to in place."""
+    if not (outputs := binding._outputs):
+        raise RuntimeError("Error in execution: at least one output must be bound")
+    memories = [memory_holding(place) if isinstance(place, OrtValue) else place for place in outputs.values()]
+    buffers = {
+        name: Resident(held_by(place), memory.device) if memory else held_by(place)
+        for (name, place), memory in zip(outputs.items(), memories, strict=True)
+        if isinstance(place, OrtValue) and (memory or isinstance(held_by(place), np.ndarray))
+    }
+    try:
+        results = _run_into(engine, list(outputs), binding._inputs, run_options, memories, buffers)
+    except _FAILURES as error:
+        raise RuntimeError(f"Error in execution: {message_of(error)}") from error
+    # Leave out the buffers that the run has filled in place.
+    pending = [
+        (name, place, result)
+        for (name, place), result in zip(outputs.items(), results, strict=True)
+        if not (isinstance(place, OrtValue) and held_by(result) is held_by(place))
+    ]
+    for name, place, result in pending:
+        if isinstance(place, OrtValue) and not _fits(result, place):
+            raise RuntimeError(f"output '{name}' is {result!r}, but is bound to {place!r}")
+    for name, place, result in pending:
+        if isinstance(place, OrtValue):
+            place.update_inplace(result)
+        else:
+            binding._results[name] = result
 
 
 def run_with_values(
@@ -127,7 +129,7 @@ def run_with_values(
 ) -> list[OrtValue]:
     """A result stays on its device if a feed lies there too."""
     names, homes = names or engine.output_names, engine.executable.output_devices
-    fed = {value._memory.device.memory: value._memory for value in map(_checked, feeds.values()) if value._memory}
+    fed = {memory.device.memory: memory for value in feeds.values() if (memory := memory_holding(_checked(value)))}
     memories = [fed.get(homes[name].memory) if name in homes else None for name in names]
     return _run_into(engine, names, feeds, run_options, memories)
 

@@ -153,6 +153,16 @@ class OrtValue:
         return self._value
 
 
+def held_by(value: OrtValue) -> Any:
+    """The array, provider's tensor, list or dict in the value, without a copy."""
+    return value._value
+
+
+def memory_holding(value: OrtValue) -> Memory | None:
+    """None for a value on the host."""
+    return value._memory
+
+
 def copy_tensors(src: Sequence[OrtValue], dst: Sequence[OrtValue], stream: object = None) -> None:
     for source, target in zip(src, dst, strict=True):
         target.update_inplace(source)

@@ -13,7 +13,7 @@ from arrayort.api.batches import run_batched
 from arrayort.api.batches.runner import Run, Runner
 from arrayort.api.description import Description, Interface, interface_of
 from arrayort.api.engine import ClosedEngine, Engine, no_shortcut, refuse_closed
-from arrayort.api.io_binding import IOBinding, run_with_values
+from arrayort.api.io_binding import IOBinding, run_with_binding, run_with_values
 from arrayort.api.logs import Log
 from arrayort.api.optimizers import disabled_rewrites
 from arrayort.api.options import (
@@ -198,7 +198,7 @@ class InferenceSession(Description):
         return IOBinding(self)
 
     def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
-        iobinding._run(self._engine, run_options)
+        run_with_binding(self._engine, iobinding, run_options)
 
     def set_providers(
         self, providers: ProviderList | None = None, provider_options: Sequence[ProviderOptions] | None = None

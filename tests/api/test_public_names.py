@@ -85,3 +85,24 @@ def test_every_command_has_its_flags():
 )
 def test_which_changes_of_a_signature_break_a_program(new, fits):
     assert still_takes("(a, /, b, c=1, *, d=2)", new) == fits
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "api.assignment:OrtEpAssignedNode",
+        "api.assignment:OrtEpAssignedSubgraph",
+        "api.node_arg:NodeArg",
+        "api.options:GraphOptimizationLevel",
+        "api.options:RunOptions",
+        "api.options:SessionOptions",
+        "api.ort_value:OrtValue",
+        "api.providers:Request",
+        "api.selection:OrtExecutionProviderDevicePolicy",
+        "api.session:InferenceSession",
+        "graph.interface:DimensionOverrides",
+        "graph.load:ModelMetadata",
+    ],
+)
+def test_a_class_is_where_the_first_releases_pickles_look_for_it(path):
+    assert isinstance(found(f"arrayort.{path}"), type)

@@ -79,7 +79,7 @@ def _heads(x: Value, count: int) -> Operand:
 
 
 def _head_size(x: Value, count: int) -> int:
-    """For an input of rank 3. It is 0 unless known at load."""
+    """The head size of an input of rank 3, or 0 if it is not known at load."""
     return 0 if x.rank != 3 or _known(x, 2) % count else _known(x, 2) // count
 
 
