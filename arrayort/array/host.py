@@ -1,6 +1,5 @@
 """The array module over NumPy. It runs the CPU provider, constant folding and shape arithmetic."""
 
-import inspect
 from collections.abc import Sequence
 from math import prod
 from types import ModuleType
@@ -11,7 +10,7 @@ import numpy as np
 from arrayort.array.checks import check_divisor, check_index_range, check_position, matmul_shape
 from arrayort.array.dtypes import FLOAT32, accumulator
 from arrayort.array.error_function import erf
-from arrayort.array.protocol import Array, ArrayModule, DType
+from arrayort.array.protocol import MODULE_MEMBERS, Array, ArrayModule, DType
 from arrayort.array.sizes import size_checked
 from arrayort.array.sums import accurate_einsum, accurate_matmul, accurate_scatter_add
 from arrayort.interruption import stop_if_terminated
@@ -28,7 +27,7 @@ class NumPyModule:
     def __init__(self, library: ModuleType = np) -> None:
         self._library = library
         # Only the protocol's members, so that an operator that strays from it fails on the CPU too.
-        for name in inspect.get_annotations(ArrayModule):
+        for name in MODULE_MEMBERS:
             if not hasattr(self, name):
                 setattr(self, name, size_checked(name, getattr(library, name)))
 

@@ -1,17 +1,20 @@
 """Running nodes by their operators' one definition."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
+from arrayort.array.dtypes import FLOAT64
 from arrayort.array.host import NumPyModule
+from arrayort.array.overriding import REPLACEABLE
 from arrayort.array.protocol import ArrayModule
 from arrayort.compiler.slots import Step, in_turn
 from arrayort.eps.contract import Claim, ExecutionProvider, Offer
-from arrayort.eps.devices import HOST_DEVICE, OrtEpDevice
-from arrayort.errors import attributed, blaming
+from arrayort.eps.devices import HOST_DEVICE, HOST_MEMORY, OrtEpDevice
+from arrayort.errors import EPFail, attributed, blaming
 from arrayort.graph.ir import Node, Value
 from arrayort.graph.operators import refuse_undefined
 from arrayort.graph.types import tensor_within
@@ -61,10 +64,13 @@ def group_kernel(
 
 
 class ArrayProvider(ExecutionProvider):
-    """Inherits every operator from an array module. A library with NumPy's names is completed by `NumPyModule`."""
+    """Inherits every operator from an array module, or from a library with NumPy's names or the Array API's."""
 
     def __init__(self, xp: Any) -> None:
-        self.xp = cast(ArrayModule, xp if hasattr(xp, "to_host") else NumPyModule(xp))
+        self.xp = cast(ArrayModule, xp if hasattr(xp, "to_host") else _module_over(xp))
+        named = {key for key in getattr(self.xp, "overrides", ()) if isinstance(key, str)}
+        if unknown := sorted(named - REPLACEABLE.keys()):
+            raise EPFail(f"the module overrides {unknown}, but only these can be replaced: {', '.join(REPLACEABLE)}")
 
     def refusal(self, node: Node) -> str | None:
         """Why this provider leaves the node to others, if it does."""
@@ -75,16 +81,60 @@ class ArrayProvider(ExecutionProvider):
         dtypes = [tensor_within(value.type).dtype for value in (*node.present_inputs, *node.outputs)]
         if any(dtype is not None and dtype.hasobject for dtype in dtypes):
             return "strings stay on the host"
+        if missing := set(map(np.dtype, getattr(self.xp, "missing_dtypes", ()))):
+            if any(dtype is None for dtype in dtypes):
+                return "its element types are not known at load"
+            if lacking := [dtype for dtype in dtypes if dtype in missing]:
+                return f"the device has no arrays of {lacking[0]}"
+            if FLOAT64 in missing and node.definition.needs_float64(dtypes):
+                return f"{node.op_type} computes in float64 here, which the device lacks"
         return None
 
     def capability(self, offer: Offer) -> Iterator[Claim]:
+        # In host memory tensors are NumPy's, so another library's arrays last only as long as a node runs.
+        converts = getattr(self.xp, "has_own_arrays", False) and offer.devices[0].memory == HOST_MEMORY
         for node in offer.nodes:
             if reason := self.refusal(node):
                 offer.decline(node, reason)
-            else:
+            elif not converts:
                 yield claim_definition(node, self.xp)
+            elif node.bodies:
+                offer.decline(node, "its bodies take NumPy's arrays")
+            else:
+                yield replace(claim_definition(node, self.xp), compile=partial(self._converting_kernel, node))
 
     def copy(self, tensor: Any, source: OrtEpDevice, target: OrtEpDevice) -> Any:
         """For arrays that lie in a memory of their own. A module knows one device, so all go through the host."""
         on_host = np.array(tensor if source == HOST_DEVICE else self.xp.to_host(tensor))
         return on_host if target == HOST_DEVICE else self.xp.asarray(on_host)
+
+    def _converting_kernel(self, node: Node) -> Kernel:
+        run, host_inputs, xp = definition_kernel(node, self.xp), node.host_inputs, self.xp
+        weights = {
+            position: xp.asarray(value.constant)
+            for position, value in enumerate(node.inputs)
+            if value is not None and value.constant is not None and position not in host_inputs
+        }
+
+        def kernel(*inputs: Any) -> Sequence[Any]:
+            given = (
+                x if at in host_inputs else weights[at] if at in weights else _each_tensor(xp.asarray, x)
+                for at, x in enumerate(inputs)
+            )
+            return _each_tensor(lambda y: np.array(xp.to_host(y)), list(run(*given)))
+
+        return kernel
+
+
+def _each_tensor(convert: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, list):
+        return [_each_tensor(convert, item) for item in value]
+    return value if value is None or isinstance(value, dict) else convert(value)
+
+
+def _module_over(library: Any) -> Any:
+    if isinstance(library.asarray(0), np.ndarray):
+        return NumPyModule(library)
+    from arrayort.array.standard import ArrayApiModule
+
+    return ArrayApiModule(library)

@@ -1,5 +1,6 @@
 """The attention operator that the optimiser creates."""
 
+from dataclasses import dataclass
 from math import inf
 
 from arrayort.array.overriding import overridable
@@ -33,15 +34,27 @@ def dot_product_attention(
     masked wholly with -inf has NaN for probabilities, which `nan_to_zero` clears.
     """
     shape = attention_scores_shape(query.shape, key_t.shape, value.shape, shape_of(bias), shape_of(keep))
-
-    def scoring(scores: Array) -> Array:
-        if scale != 1:
-            scores *= scale
-        if keep is not None:
-            scores = xp.where(keep, fill, scores) if invert_keep else xp.where(keep, scores, fill)
-        return scores if bias is None else scores + widen(bias)
-
+    scoring = Scoring(xp, scale, bias, keep, fill, bool(invert_keep))
     return attended(xp, query, widen(key_t), widen(value), shape, scoring, bool(nan_to_zero))
+
+
+@dataclass(frozen=True, eq=False)
+class Scoring:
+    """From products to scores. An override may call it, or read its fields."""
+
+    xp: ArrayModule
+    scale: float
+    bias: Array | None
+    keep: Array | None
+    fill: float
+    invert_keep: bool
+
+    def __call__(self, scores: Array) -> Array:
+        if self.scale != 1:
+            scores *= self.scale
+        if self.keep is not None:
+            scores = self.xp.where(self.keep, *((self.fill, scores) if self.invert_keep else (scores, self.fill)))
+        return scores if self.bias is None else scores + widen(self.bias)
 
 
 @overridable

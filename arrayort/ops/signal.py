@@ -67,7 +67,7 @@ def stft(
 
 def _numbers(parts: Array) -> Array:
     if parts.shape[-1] == 2:
-        parts = parts.astype(parts.dtype, order="C", copy=False).view(f"c{2 * parts.itemsize}")
+        return parts.ravel().view(f"c{2 * parts.dtype.itemsize}").reshape(parts.shape[:-1])
     return parts[..., 0]
 
 

@@ -103,11 +103,12 @@ class Forest:
 
     def aggregated(self, xp: ArrayModule, tables: ForestTables, rows: Array) -> Array:
         leaves, (reduction, neutral) = self._leaves(xp, tables, rows), AGGREGATES[self.aggregate]
-        scores = xp.full((len(rows), self.targets + 1), neutral, rows.dtype)
-        places = tables.vote_targets.take(leaves, 0) + xp.arange(0, scores.size, scores.shape[1])[:, None, None]
+        width = self.targets + 1
+        scores = xp.full(len(rows) * width, neutral, rows.dtype)
+        places = tables.vote_targets.take(leaves, 0) + xp.arange(0, scores.size, width)[:, None, None]
         weights = tables.vote_weights.take(leaves, 0).astype(rows.dtype, copy=False)
-        xp.scatter_reduce(scores.reshape(-1), (places.ravel(),), weights.ravel(), reduction)
-        scores = scores[:, :-1]
+        xp.scatter_reduce(scores, (places.ravel(),), weights.ravel(), reduction)
+        scores = scores.reshape(len(rows), width)[:, :-1]
         if self.aggregate == "AVERAGE":
             return scores / max(len(tables.roots), 1)
         return xp.where(scores == neutral, 0, scores)  # A target without votes scores 0.
@@ -116,7 +117,7 @@ class Forest:
         """[rows, trees]"""
         shape, values = (len(rows), len(tables.roots)), rows.ravel()
         has_missing = bool(xp.isnan(values).any())
-        leaves = xp.broadcast_to(tables.roots, shape).flatten()
+        leaves = xp.broadcast_to(tables.roots, shape).copy().ravel()
         # For each walk that goes on: its place in `leaves`, its node, and the start of its row in `values`.
         walks, nodes, starts = xp.arange(leaves.size), leaves, (xp.arange(len(rows)) * rows.shape[1]).repeat(shape[1])
         for level in range(self._depth):
