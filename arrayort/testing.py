@@ -12,14 +12,18 @@ from arrayort.comparison.model_report import ModelComparison
 from arrayort.comparison.models import compare_models
 from arrayort.comparison.report import Comparison
 from arrayort.comparison.subject import Inputs, Subject
+from arrayort.conformance.report import Conformance
+from arrayort.conformance.running import check_conformance
 from arrayort.errors import Fail
 from arrayort.graph.source import ModelSource
 from arrayort.samples.made_up import Sizes
 
 __all__ = [
     "Comparison",
+    "Conformance",
     "ModelComparison",
     "assert_providers_agree",
+    "check_conformance",
     "compare_models",
     "compare_providers",
     "save_reference",

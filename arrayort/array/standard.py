@@ -6,7 +6,7 @@ computed on the host, until a subclass supplies the library's own function.
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, partial
-from math import ceil
+from math import ceil, inf
 from types import SimpleNamespace
 from typing import Any
 
@@ -97,7 +97,9 @@ class ArrayApiModule:
     def __init__(self, library: Any, device: Any = None, missing_dtypes: Collection[Any] = ()) -> None:
         self.library, self.device = namespace_of(library), device
         listed = self.library.__array_namespace_info__().dtypes(device=device)
-        listed |= {d.name: getattr(library, d.name) for d in (FLOAT16, BFLOAT16, *FLOAT8_TYPES) if hasattr(library, d.name)}
+        listed |= {
+            d.name: getattr(library, d.name) for d in (FLOAT16, BFLOAT16, *FLOAT8_TYPES) if hasattr(library, d.name)
+        }
         usable = _ALL_TYPES - set(map(np.dtype, missing_dtypes))
         self._own = {dtype: listed[dtype.name] for dtype in usable if dtype.name in listed}
         self._numpy_types = {own: dtype for dtype, own in self._own.items()}
@@ -160,7 +162,10 @@ class ArrayApiModule:
         own = self.own_type(values.dtype)
         # Libraries cannot read ml_dtypes' types. The copy is writable and in C order, as some need.
         plain = values.dtype if values.dtype.isbuiltin == 1 else FLOAT32
-        native = self.library.asarray(np.array(values, self._numpy_types[own] if is_integer(values.dtype) else plain, order="C"), device=self.device)
+        native = self.library.asarray(
+            np.array(values, self._numpy_types[own] if is_integer(values.dtype) else plain, order="C"),
+            device=self.device,
+        )
         return StandardArray(self, self.library.astype(native, own, copy=False), values.dtype)
 
     def to_host(self, x: StandardArray) -> Array:
@@ -308,8 +313,11 @@ class ArrayApiModule:
         return self.holding(self.library.argsort(numbers, axis=axis, stable=True), INT64)
 
     def searchsorted(self, table: StandardArray, values: StandardArray) -> StandardArray:
-        dtype = np.result_type(table.dtype, values.dtype)
-        return self.holding(self.library.searchsorted(self.operand(table, dtype), self.operand(values, dtype)), INT64)
+        """NaN comes last, as in NumPy. The standard leaves its place open."""
+        dtype, is_number = np.result_type(table.dtype, values.dtype), table == table
+        ordered = self.where(is_number, table, inf) if table.dtype.kind == "f" else table
+        found = self.library.searchsorted(self.operand(ordered, dtype), self.operand(values, dtype))
+        return self.where(values == values, self.holding(found, INT64), is_number.sum())
 
     def _transformed(self, name: str, x: StandardArray, length: int | None = None, axis: int = -1) -> StandardArray:
         numbers = x.native if name == "rfft" else self.operand(x, np.result_type(x.dtype, np.complex64))

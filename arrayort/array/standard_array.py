@@ -30,7 +30,7 @@ def _operators(ufunc: np.ufunc, update: Any = None) -> tuple[Any, Any, Any]:
 
     def in_place(self: StandardArray, other: Any) -> StandardArray:
         xp = self.xp
-        is_plain = isinstance(other, StandardArray) and other.dtype == self.dtype or type(other) in (int, float)
+        is_plain = (isinstance(other, StandardArray) and other.dtype == self.dtype) or type(other) in (int, float)
         if update and is_plain and self.dtype.kind == "f" and self.shape and xp.writes_in_place:
             self.native = update(self.native, xp.operand(other, self.dtype))
             return self
@@ -182,7 +182,9 @@ class StandardArray:
         return self.xp.holding(total, dtype)
 
     def _total_type(self, dtype: Any) -> DType:
-        return {"b": INT64, "i": INT64, "u": UINT64}.get(self.dtype.kind, self.dtype) if dtype is None else np.dtype(dtype)
+        return (
+            {"b": INT64, "i": INT64, "u": UINT64}.get(self.dtype.kind, self.dtype) if dtype is None else np.dtype(dtype)
+        )
 
     def sum(self, axis: int | Axes | None = None, dtype: Any = None, *, keepdims: bool = False) -> StandardArray:
         return self._reduced("sum", axis, keepdims, self._total_type(dtype))

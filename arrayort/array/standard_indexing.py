@@ -82,7 +82,9 @@ def taken(x: StandardArray, index: Any) -> StandardArray:
     axes, others = list(parsed.arrays), [axis for axis in range(part.ndim) if axis not in parsed.arrays]
     at = 0 if parsed.are_apart else axes[0]
     before, after = ([part.shape[axis] for axis in side] for side in (others[:at], others[at:]))
-    joined = part.transpose(*others[:at], *axes, *others[at:]).reshape(*before, prod(part.shape[a] for a in axes), *after)
+    joined = part.transpose(*others[:at], *axes, *others[at:]).reshape(
+        *before, prod(part.shape[a] for a in axes), *after
+    )
     broadcast_shapes(*[array.shape for array in parsed.arrays.values()])
     positions: Any = None
     for axis, array in parsed.arrays.items():

@@ -13,10 +13,10 @@ class Case(NamedTuple):
     message: str
 
 
-def junit(model: str, cases: Sequence[Case], report: str) -> str:
+def junit(model: str, cases: Sequence[Case], report: str, command: str = "compare") -> str:
     """XML cannot hold control characters, so they are escapes."""
     model = printable(model)
-    suite = ElementTree.Element("testsuite", name=f"arrayort compare {model}", tests=str(len(cases)))
+    suite = ElementTree.Element("testsuite", name=f"arrayort {command} {model}", tests=str(len(cases)))
     for name, tag, message in cases:
         case = ElementTree.SubElement(suite, "testcase", classname=model, name=printable(name))
         if tag:

@@ -91,7 +91,7 @@ class ExecutionProvider(ABC):
         """Claims any of the offered nodes. It is asked again if their layout or their fusions then change."""
 
     def should_convert_data_layout_for_op(self, domain: str, op_type: str, target_layout: DataLayout) -> bool | None:
-        """None leaves it to the runtime's list of layout-sensitive operators."""
+        """None leaves it to the runtime, which converts the layout-sensitive operators."""
         return None
 
     def copy(self, tensor: Any, source: OrtEpDevice, target: OrtEpDevice) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from arrayort.array.dtypes import FLOAT64
+from arrayort.array.dtypes import FLOAT64, is_integer
 from arrayort.array.host import NumPyModule
 from arrayort.array.overriding import REPLACEABLE
 from arrayort.array.protocol import ArrayModule
@@ -19,6 +19,7 @@ from arrayort.graph.ir import Node, Value
 from arrayort.graph.operators import refuse_undefined
 from arrayort.graph.types import tensor_within
 from arrayort.ops.registry import Kernel
+from arrayort.ops.traits import Trait
 
 
 def definition_kernel(node: Node, xp: ArrayModule) -> Kernel:
@@ -86,7 +87,7 @@ class ArrayProvider(ExecutionProvider):
                 return "its element types are not known at load"
             if lacking := [dtype for dtype in dtypes if dtype in missing]:
                 return f"the device has no arrays of {lacking[0]}"
-            if FLOAT64 in missing and node.definition.needs_float64(dtypes):
+            if FLOAT64 in missing and _uses_float64(node):
                 return f"{node.op_type} computes in float64 here, which the device lacks"
         return None
 
@@ -124,6 +125,12 @@ class ArrayProvider(ExecutionProvider):
             return _each_tensor(lambda y: np.array(xp.to_host(y)), list(run(*given)))
 
         return kernel
+
+
+def _uses_float64(node: Node) -> bool:
+    first = node.input(0)
+    takes_integers = first is not None and first.dtype is not None and is_integer(first.dtype)
+    return node.has(Trait.USES_FLOAT64) or (takes_integers and node.has(Trait.USES_FLOAT64_FOR_INTEGERS))
 
 
 def _each_tensor(convert: Callable[[Any], Any], value: Any) -> Any:

@@ -2,25 +2,7 @@
 
 from arrayort.graph.ir import Graph, Node, Value
 from arrayort.ops.registry import Kind
-
-# These give floats, yet jump where their input moves a little. Operators that give other types need no entry.
-_JUMPING = frozenset(
-    (
-        *("Floor", "Ceil", "Round", "Sign", "Mod", "Cast", "CastLike", "BitCast", "Hardmax", "Unique"),
-        *("Shrink", "ThresholdedRelu", "Binarizer", "Imputer", "LabelEncoder", "OneHot", "OneHotEncoder"),
-        *("TreeEnsemble", "TreeEnsembleRegressor", "Range", "MaxRoiPool"),
-        *("QuantizeLinear", "DynamicQuantizeMatMul", "DynamicQuantizeLSTM"),
-        *("MoE", "QMoE", "MoEGroupRouter"),
-    )
-)
-# These add rounding errors of their own, so no model can rely on what went into them being exact.
-_PRODUCTS = frozenset(
-    (
-        *("Conv", "ConvTranspose", "DeformConv", "FusedConv", "MatMul", "Gemm", "FusedMatMul", "FusedGemm"),
-        *("MatMulNBits", "MatMulBnb4", "RNN", "GRU", "LSTM"),
-        *("Attention", "DotProductAttention", "MultiHeadAttention", "GroupQueryAttention"),
-    )
-)
+from arrayort.ops.traits import Trait
 
 
 def mark_exact_results(graph: Graph, *, is_body: bool = False) -> None:
@@ -36,13 +18,13 @@ def mark_exact_results(graph: Graph, *, is_body: bool = False) -> None:
         producer = pending.pop().producer
         if producer is not None and not producer.needs_exact_result:
             producer.needs_exact_result = True
-            if producer.op_type not in _PRODUCTS and producer.definition.kind is not Kind.SHAPE:
+            if not producer.has(Trait.MULTIPLIES) and producer.definition.kind is not Kind.SHAPE:
                 pending += producer.present_inputs
 
 
 def _decides(node: Node) -> bool:
     """Whether a tiny change in an input might change one of the node's results a lot."""
-    if node.bodies or node.definition.is_custom or node.op_type in _JUMPING:
+    if node.bodies or node.definition.is_custom or node.has(Trait.JUMPS):
         return True
     gives_others = any(value.dtype is not None and value.dtype.kind in "biuO" for value in node.outputs)
     return gives_others and node.definition.kind is not Kind.SHAPE

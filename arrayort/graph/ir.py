@@ -14,6 +14,7 @@ from arrayort.graph.types import Container, ValueType
 from arrayort.ops import registry
 from arrayort.ops.custom import UNDEFINED, checking_results
 from arrayort.ops.registry import PartialShape, Type
+from arrayort.ops.traits import Trait
 
 T = TypeVar("T", bound=Hashable)
 _MOST_NAMED = 32
@@ -103,6 +104,9 @@ class Node:
     def is_defined(self) -> bool:
         """Whether arrayort has the operator. If not, only a plugin with a kernel of its own can run the node."""
         return self.definition is not UNDEFINED
+
+    def has(self, trait: Trait) -> bool:
+        return self.is_defined and trait in registry.traits_of(self.domain, self.op_type)
 
     @property
     def host_inputs(self) -> list[int]:

@@ -14,6 +14,7 @@ from arrayort.ops.elementwise import elementwise
 from arrayort.ops.operands import along
 from arrayort.ops.precision import in_accumulator
 from arrayort.ops.registry import op
+from arrayort.ops.traits import Trait
 
 
 @elementwise("Relu", since=6)
@@ -34,7 +35,7 @@ def leaky_relu(xp: ArrayModule, x: Array, *, alpha: float = 0.01) -> Array:
     return prelu(xp, x, alpha)
 
 
-@elementwise("ThresholdedRelu", since=10)
+@elementwise("ThresholdedRelu", since=10, traits=Trait.JUMPS)
 @in_accumulator
 def thresholded_relu(xp: ArrayModule, x: Array, *, alpha: float = 1.0) -> Array:
     return xp.where(x > alpha, x, 0.0)
@@ -111,7 +112,7 @@ def gelu(xp: ArrayModule, x: Array, *, approximate: str = "none") -> Array:
     return 0.5 * x * (1.0 + xp.erf(x * sqrt(0.5)))
 
 
-@elementwise("Shrink", since=9)
+@elementwise("Shrink", since=9, traits=Trait.JUMPS)
 @in_accumulator
 def shrink(xp: ArrayModule, x: Array, *, bias: float = 0.0, lambd: float = 0.5) -> Array:
     # The specification casts both attributes to the input's type, which keeps integers out of floating point.
@@ -150,7 +151,7 @@ def log_softmax(xp: ArrayModule, x: Array, *, axis: int = -1) -> Array:
     return shifted
 
 
-@op("Hardmax", since=13)
+@op("Hardmax", since=13, traits=Trait.JUMPS)
 def hardmax(xp: ArrayModule, x: Array, *, axis: int = -1) -> Array:
     axis = checked_axis(axis, x.ndim)
     if x.size == 0:

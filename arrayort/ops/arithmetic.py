@@ -7,16 +7,17 @@ from arrayort.array.dtypes import FLOAT64, accumulator, is_integer, limits
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.elementwise import define_binary, define_unary, elementwise
 from arrayort.ops.precision import in_accumulator, widen
+from arrayort.ops.traits import Trait
 
 define_binary("Add", operator.add, since=7)
 define_binary("Sub", operator.sub, since=7)
 define_binary("Mul", operator.mul, since=7)
 
 define_unary("Abs", "abs", since=6)
-define_unary("Sign", "sign", since=9)
-define_unary("Ceil", "ceil", since=6)
-define_unary("Floor", "floor", since=6)
-define_unary("Round", "rint", since=11)
+define_unary("Sign", "sign", since=9, traits=Trait.JUMPS)
+define_unary("Ceil", "ceil", since=6, traits=Trait.JUMPS)
+define_unary("Floor", "floor", since=6, traits=Trait.JUMPS)
+define_unary("Round", "rint", since=11, traits=Trait.JUMPS)
 define_unary("Sqrt", "sqrt", since=6)
 define_unary("Exp", "exp", since=6)
 define_unary("Expm1", "expm1", since=29)
@@ -57,7 +58,7 @@ def div(xp: ArrayModule, a: Array, b: Array) -> Array:
     return (a - xp.fmod(a, b)) // b
 
 
-@elementwise("Mod", since=10)
+@elementwise("Mod", since=10, traits=Trait.JUMPS)
 def mod(xp: ArrayModule, a: Array, b: Array, *, fmod: int = 0) -> Array:
     if is_integer(a.dtype):
         xp.check_divisor(b)
@@ -71,7 +72,7 @@ def _integer_power(xp: ArrayModule, base: Array, exponent: Array) -> Array:
     return xp.where(is_negative & (xp.abs(base) != 1), 0, power)
 
 
-@elementwise("Pow", since=7)
+@elementwise("Pow", since=7, traits=Trait.USES_FLOAT64_FOR_INTEGERS)
 def power(xp: ArrayModule, base: Array, exponent: Array) -> Array:
     if is_integer(base.dtype) and is_integer(exponent.dtype):
         return _integer_power(xp, base, exponent)
@@ -79,12 +80,12 @@ def power(xp: ArrayModule, base: Array, exponent: Array) -> Array:
     return xp.power(base.astype(wide, copy=False), exponent.astype(wide, copy=False)).astype(base.dtype, copy=False)
 
 
-@elementwise("Min", since=6)
+@elementwise("Min", since=6, traits=Trait.SELECTS)
 def minimum(xp: ArrayModule, *inputs: Array) -> Array:
     return reduce(xp.minimum, inputs)
 
 
-@elementwise("Max", since=6)
+@elementwise("Max", since=6, traits=Trait.SELECTS)
 def maximum(xp: ArrayModule, *inputs: Array) -> Array:
     return reduce(xp.maximum, inputs)
 

@@ -22,6 +22,7 @@ from arrayort.ops.checks.arguments import check_choice
 from arrayort.ops.elementwise import elementwise
 from arrayort.ops.number_text import formatted, parsed
 from arrayort.ops.registry import op
+from arrayort.ops.traits import Trait
 
 # These convert to and from the ordinary types, but not to each other.
 _STORAGE_TYPES = {*FLOAT8_TYPES, FLOAT8E8M0, *PACKED_BITS}
@@ -57,12 +58,12 @@ def _powers_of_two(xp: ArrayModule, x: Array, saturate: int, round_mode: str) ->
     return xp.where(xp.isnan(x) if saturate else bounded != x, nan, powers).astype(FLOAT8E8M0)
 
 
-@elementwise("Cast", since=24)
+@elementwise("Cast", since=24, traits=Trait.STAYS_SMALL | Trait.JUMPS | Trait.TYPE_BOUND)
 def cast(xp: ArrayModule, x: Array, *, to: int, saturate: int = 1, round_mode: str = "up") -> Array:
     return convert(xp, x, from_onnx(to), saturate, round_mode)
 
 
-@op("CastLike", since=24, light=True)
+@op("CastLike", since=24, light=True, traits=Trait.STAYS_SMALL | Trait.JUMPS | Trait.TYPE_BOUND)
 def cast_like(xp: ArrayModule, x: Array, target: Array, *, saturate: int = 1, round_mode: str = "up") -> Array:
     return convert(xp, x, target.dtype, saturate, round_mode)
 
@@ -85,7 +86,7 @@ def cast_like_before_24(xp: ArrayModule, x: Array, target: Array, *, saturate: i
     return _convert_before_24(xp, x, target.dtype, saturate)
 
 
-@op("BitCast", since=26)
+@op("BitCast", since=26, traits=Trait.JUMPS | Trait.TYPE_BOUND)
 def bit_cast(xp: ArrayModule, x: Array, *, to: int) -> Array:
     dtype = from_onnx(to)
     have, want = (PACKED_BITS.get(t, 8 * t.itemsize) for t in (x.dtype, dtype))

@@ -14,12 +14,13 @@ from arrayort.ops.operands import along, shape_of
 from arrayort.ops.padding import padded_for_windows
 from arrayort.ops.precision import widen
 from arrayort.ops.registry import op
+from arrayort.ops.traits import Trait
 
 # Unfolding repeats each value once per tap, so a large input is unfolded in bands of about this many elements.
 _BAND_ELEMENTS = 2**22
 
 
-@op("Conv", since=1, weights=(1,))
+@op("Conv", since=1, weights=(1,), traits=Trait.LAYOUT_SENSITIVE | Trait.MULTIPLIES | Trait.HAS_WEIGHTS)
 def conv(
     xp: ArrayModule,
     x: Array,
@@ -70,7 +71,7 @@ def convolved(xp: ArrayModule, x: Array, w: Array, windows: Windows, group: int)
     return (bands[0] if len(bands) == 1 else xp.concatenate(bands, -1)).reshape(batch, w.shape[0], *windows.output)
 
 
-@op("ConvTranspose", since=1, weights=(1,))
+@op("ConvTranspose", since=1, weights=(1,), traits=Trait.LAYOUT_SENSITIVE | Trait.MULTIPLIES | Trait.HAS_WEIGHTS)
 def conv_transpose(
     xp: ArrayModule,
     x: Array,

@@ -12,6 +12,7 @@ from arrayort.ops.checks.arguments import scalar, sizes, whole
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.operands import along
 from arrayort.ops.registry import op
+from arrayort.ops.traits import Trait
 
 
 @op("ConstantOfShape", since=9, host=("shape",), light=True)
@@ -20,7 +21,7 @@ def constant_of_shape(xp: ArrayModule, shape: Sequence[int], *, value: Array | N
     return xp.broadcast_to(xp.full((), fill, dtype=dtype), sizes("shape", shape))
 
 
-@op("Range", since=11, host=("limit", "delta"), reads=("start",), varies=True)
+@op("Range", since=11, host=("limit", "delta"), reads=("start",), varies=True, traits=Trait.JUMPS)
 def range_(xp: ArrayModule, start: Array, limit: float, delta: float, *, stash_type: int = 1) -> Array:
     """`start` stays an array, to give the result its type."""
     first, limit, delta = (
@@ -45,7 +46,7 @@ def eye_like(xp: ArrayModule, x: Array, *, dtype: int | None = None, k: int = 0)
     return (diagonal_numbers(xp, *x.shape) == k).astype(x.dtype if dtype is None else from_onnx(dtype))
 
 
-@op("OneHot", since=9, host=("depth",))
+@op("OneHot", since=9, host=("depth",), traits=Trait.JUMPS)
 def one_hot(xp: ArrayModule, indices: Array, depth: float, values: Array, *, axis: int = -1) -> Array:
     classes = whole("depth", scalar("depth", depth))
     if classes < 1:

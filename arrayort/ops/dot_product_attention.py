@@ -11,9 +11,16 @@ from arrayort.ops.checks.attention import attention_scores_shape
 from arrayort.ops.operands import shape_of
 from arrayort.ops.precision import in_accumulator, widen
 from arrayort.ops.registry import FUSED_DOMAIN, Type, op
+from arrayort.ops.traits import Trait
 
 
-@op("DotProductAttention", since=1, domain=FUSED_DOMAIN, infer=lambda inputs, attributes: [Type(inputs[0].dtype)])
+@op(
+    "DotProductAttention",
+    since=1,
+    domain=FUSED_DOMAIN,
+    infer=lambda inputs, attributes: [Type(inputs[0].dtype)],
+    traits=Trait.MULTIPLIES,
+)
 @in_accumulator
 def dot_product_attention(
     xp: ArrayModule,

@@ -5,14 +5,15 @@ from functools import partial
 
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.registry import Kind, op
+from arrayort.ops.traits import Trait
 
 elementwise = partial(op, kind=Kind.ELEMENTWISE)
 
 
-def define_unary(op_type: str, member: str, *, since: int) -> None:
+def define_unary(op_type: str, member: str, *, since: int, traits: Trait = Trait.NONE) -> None:
     """`member` names a function of the array module."""
 
-    @elementwise(op_type, since=since)
+    @elementwise(op_type, since=since, traits=traits)
     def unary(xp: ArrayModule, x: Array) -> Array:
         return getattr(xp, member)(x)
 

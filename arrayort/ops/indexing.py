@@ -10,9 +10,10 @@ from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.indices import addressed_shape, check_updates, elements_axis, gather_shape
 from arrayort.ops.operands import along
 from arrayort.ops.registry import op
+from arrayort.ops.traits import Trait
 
 
-@op("Gather", since=1, light=True)
+@op("Gather", since=1, light=True, traits=Trait.STAYS_SMALL | Trait.SELECTS)
 def gather(xp: ArrayModule, data: Array, indices: Array, *, axis: int = 0) -> Array:
     axis, shape = gather_shape(data.shape, indices.shape, axis)
     check_size(shape, data.dtype.itemsize)
@@ -21,14 +22,14 @@ def gather(xp: ArrayModule, data: Array, indices: Array, *, axis: int = 0) -> Ar
     return data[(slice(None),) * axis + (indices, ...)]
 
 
-@op("GatherElements", since=11, light=True)
+@op("GatherElements", since=11, light=True, traits=Trait.SELECTS)
 def gather_elements(xp: ArrayModule, data: Array, indices: Array, *, axis: int = 0) -> Array:
     elements_axis(data.shape, indices.shape, axis)
     with refusing_as(Fail):  # Only an index out of range is left to refuse.
         return data[_element_index(xp, data.shape, indices, axis)]
 
 
-@op("GatherND", since=11)
+@op("GatherND", since=11, traits=Trait.SELECTS)
 def gather_nd(xp: ArrayModule, data: Array, indices: Array, *, batch_dims: int = 0) -> Array:
     shape = addressed_shape(data.shape, indices.shape, batch_dims)
     check_size(shape, data.dtype.itemsize)
@@ -65,7 +66,7 @@ def non_zero(xp: ArrayModule, x: Array) -> Array:
     return positions
 
 
-@op("Compress", since=9)
+@op("Compress", since=9, traits=Trait.SELECTS)
 def compress(xp: ArrayModule, x: Array, condition: Array, *, axis: int | None = None) -> Array:
     if condition.ndim != 1:
         raise InvalidArgument(f"condition must have rank 1, but has shape {list(condition.shape)}")

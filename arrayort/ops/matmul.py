@@ -9,9 +9,10 @@ from arrayort.ops.checks.matmul import check_square, gemm_shape, grouped_product
 from arrayort.ops.operands import check_positions, shape_of
 from arrayort.ops.precision import in_accumulator, widen
 from arrayort.ops.registry import op
+from arrayort.ops.traits import Trait
 
 
-@op("MatMul", since=1, weights=(1,))
+@op("MatMul", since=1, weights=(1,), traits=Trait.MULTIPLIES | Trait.HAS_WEIGHTS)
 def matmul(xp: ArrayModule, a: Array, b: Array) -> Array:
     shape = matmul_shape(a.shape, b.shape)
     if a.ndim > 2 and b.ndim == 2:  # One tall product is quicker than a stack of short ones.
@@ -19,7 +20,7 @@ def matmul(xp: ArrayModule, a: Array, b: Array) -> Array:
     return xp.matmul(a, b)
 
 
-@op("Gemm", since=29, weights=(1,))
+@op("Gemm", since=29, weights=(1,), traits=Trait.MULTIPLIES | Trait.HAS_WEIGHTS)
 def stacked_gemm(
     xp: ArrayModule,
     a: Array,

@@ -11,21 +11,22 @@ from arrayort.ops.checks.rearrangement import depth_to_space_shape, space_to_dep
 from arrayort.ops.checks.recurrent import check_sequence_lengths
 from arrayort.ops.creation import diagonal_numbers
 from arrayort.ops.registry import op
+from arrayort.ops.traits import Trait
 
 
-@op("Concat", since=4)
+@op("Concat", since=4, traits=Trait.STAYS_SMALL | Trait.SELECTS)
 def concat(xp: ArrayModule, *parts: Array, axis: int) -> Array:
     axis, _ = concat_shape([part.shape for part in parts], axis)
     return xp.concatenate([part for part in parts if part.shape[axis]] or parts[:1], axis)
 
 
-@op("Tile", since=6, host=("repeats",))
+@op("Tile", since=6, host=("repeats",), traits=Trait.SELECTS)
 def tile(xp: ArrayModule, x: Array, repeats: Sequence[int]) -> Array:
     plan = tile_plan(x.shape, repeats)
     return xp.broadcast_to(x.reshape(plan.source), plan.stretched).reshape(plan.shape)
 
 
-@op("DepthToSpace", since=1)
+@op("DepthToSpace", since=1, traits=Trait.LAYOUT_SENSITIVE)
 def depth_to_space(xp: ArrayModule, x: Array, *, blocksize: int, mode: str = "DCR") -> Array:
     shape = depth_to_space_shape(x.shape, blocksize, mode)
     batch, channels = shape[:2]
@@ -36,7 +37,7 @@ def depth_to_space(xp: ArrayModule, x: Array, *, blocksize: int, mode: str = "DC
     return blocks.reshape(shape)
 
 
-@op("SpaceToDepth", since=1)
+@op("SpaceToDepth", since=1, traits=Trait.LAYOUT_SENSITIVE)
 def space_to_depth(xp: ArrayModule, x: Array, *, blocksize: int, mode: str = "DCR") -> Array:
     shape = space_to_depth_shape(x.shape, blocksize, mode)
     blocks = x.reshape(*x.shape[:2], shape[2], blocksize, shape[3], blocksize)

@@ -19,6 +19,7 @@ from arrayort.ops.operands import shape_of
 from arrayort.ops.precision import in_accumulator, widen
 from arrayort.ops.reduction import l1_norm_over, l2_norm_over, mean_over
 from arrayort.ops.registry import op
+from arrayort.ops.traits import Trait
 
 
 def _moments(xp: ArrayModule, x: Array, axes: Axes) -> tuple[Array, Array, Array]:
@@ -119,7 +120,7 @@ def _batch_norm(
     return y, *(statistic.astype(mean.dtype, copy=False) for statistic in statistics)
 
 
-@op("BatchNormalization", since=14, light=True)
+@op("BatchNormalization", since=14, light=True, traits=Trait.LAYOUT_SENSITIVE)
 def batch_norm(
     xp: ArrayModule,
     x: Array,
@@ -147,7 +148,7 @@ def batch_norm_by_outputs(
     return _batch_norm(xp, x, parameters, epsilon, momentum if output_count > 1 else None, spatial)[:output_count]
 
 
-@op("GroupNormalization", since=21)
+@op("GroupNormalization", since=21, traits=Trait.LAYOUT_SENSITIVE)
 @in_accumulator
 def group_norm(
     xp: ArrayModule,
@@ -180,7 +181,7 @@ def group_norm_with_shared_parameters(
     return group_norm(xp, x, scale.repeat(group_size), bias.repeat(group_size), num_groups=num_groups, epsilon=epsilon)
 
 
-@op("InstanceNormalization", since=6)
+@op("InstanceNormalization", since=6, traits=Trait.LAYOUT_SENSITIVE)
 def instance_norm(xp: ArrayModule, x: Array, scale: Array, bias: Array, *, epsilon: float = 1e-5) -> Array:
     return group_norm(xp, x, scale, bias, num_groups=max(checked_channels(x.shape), 1), epsilon=epsilon)
 
@@ -212,7 +213,7 @@ def lp_norm(xp: ArrayModule, x: Array, *, axis: int = -1, p: int = 2) -> Array:
     return x / xp.where(norm == 0, 1.0, norm)
 
 
-@op("LRN", since=1)
+@op("LRN", since=1, traits=Trait.LAYOUT_SENSITIVE)
 @in_accumulator
 def local_response_norm(
     xp: ArrayModule, x: Array, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0

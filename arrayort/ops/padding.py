@@ -10,9 +10,10 @@ from arrayort.ops.checks.arguments import scalar
 from arrayort.ops.checks.pads import pad_widths
 from arrayort.ops.checks.windows import Windows
 from arrayort.ops.registry import op
+from arrayort.ops.traits import Trait
 
 
-@op("Pad", since=11, host=("pads", "constant_value", "axes"))
+@op("Pad", since=11, host=("pads", "constant_value", "axes"), traits=Trait.SELECTS)
 def pad(
     xp: ArrayModule,
     x: Array,

@@ -18,11 +18,12 @@ from arrayort.ops.operands import along
 from arrayort.ops.padding import padded_for_windows
 from arrayort.ops.precision import combined_in_pairs, in_accumulator
 from arrayort.ops.registry import op
+from arrayort.ops.traits import Trait
 
 Pooling: TypeAlias = Literal["max", "sum"]
 
 
-@op("MaxPool", since=1)
+@op("MaxPool", since=1, traits=Trait.LAYOUT_SENSITIVE)
 def max_pool(
     xp: ArrayModule,
     x: Array,
@@ -49,7 +50,7 @@ def max_pool(
     return y if output_count == 1 else (y, _positions_of(xp, y, x, windows, column_major=bool(storage_order)))
 
 
-@op("AveragePool", since=1)
+@op("AveragePool", since=1, traits=Trait.LAYOUT_SENSITIVE)
 def average_pool(
     xp: ArrayModule,
     x: Array,
@@ -79,7 +80,7 @@ def average_pool(
     return (sums / divisor).astype(x.dtype, copy=False)
 
 
-@op("LpPool", since=1)
+@op("LpPool", since=1, traits=Trait.LAYOUT_SENSITIVE)
 @in_accumulator
 def lp_pool(
     xp: ArrayModule,
@@ -105,20 +106,20 @@ def lp_pool(
     return pooled(xp, xp.abs(x) ** p, windows, "sum") ** _root(p)
 
 
-@op("GlobalAveragePool", since=1)
+@op("GlobalAveragePool", since=1, traits=Trait.LAYOUT_SENSITIVE)
 def global_average_pool(xp: ArrayModule, x: Array) -> Array:
     count = prod(global_pool_windows(x.shape).kernel)
     sums = summed(x, tuple(range(2, x.ndim)), accumulator(x.dtype), keepdims=True)
     return (sums / count).astype(x.dtype, copy=False)
 
 
-@op("GlobalMaxPool", since=1)
+@op("GlobalMaxPool", since=1, traits=Trait.LAYOUT_SENSITIVE)
 def global_max_pool(xp: ArrayModule, x: Array) -> Array:
     global_pool_windows(x.shape)
     return x.max(tuple(range(2, x.ndim)), keepdims=True)
 
 
-@op("GlobalLpPool", since=1)
+@op("GlobalLpPool", since=1, traits=Trait.LAYOUT_SENSITIVE)
 @in_accumulator
 def global_lp_pool(xp: ArrayModule, x: Array, *, p: float = 2) -> Array:
     global_pool_windows(x.shape)

@@ -9,6 +9,7 @@ from arrayort.ops.cast import convert
 from arrayort.ops.checks.quantization import checked_quantization_axis
 from arrayort.ops.operands import along, shape_of
 from arrayort.ops.registry import op
+from arrayort.ops.traits import Trait
 
 
 def _aligner(
@@ -37,7 +38,7 @@ def quantized(xp: ArrayModule, steps: Array, zero_point: Array | float, dtype: D
     return convert(xp, steps + zero_point, dtype, saturate)
 
 
-@op("QuantizeLinear", since=23, light=True)
+@op("QuantizeLinear", since=23, light=True, traits=Trait.JUMPS | Trait.TYPE_BOUND)
 def quantize(
     xp: ArrayModule,
     x: Array,
@@ -77,7 +78,7 @@ def quantize_in_float32(
     )
 
 
-@op("DequantizeLinear", since=10, light=True)
+@op("DequantizeLinear", since=10, light=True, traits=Trait.TYPE_BOUND)
 def dequantize(
     xp: ArrayModule,
     x: Array,

@@ -20,6 +20,7 @@ from arrayort.ops.operands import along, shape_of
 from arrayort.ops.precision import widen
 from arrayort.ops.quantization import quantized
 from arrayort.ops.registry import op
+from arrayort.ops.traits import Trait
 
 # float32 holds every integer up to 2**24, so it sums this many products of values within ±255 exactly.
 EXACT_DEPTH = 2**24 // 255**2
@@ -88,7 +89,7 @@ def qlinear_matmul(
     return requantized(xp, sums, _by_row(widen(a_scale), a) * widen(b_scale), y_scale, y_zero_point).reshape(shape)
 
 
-@op("ConvInteger", since=10, weights=(1, 3))
+@op("ConvInteger", since=10, weights=(1, 3), traits=Trait.LAYOUT_SENSITIVE | Trait.USES_FLOAT64)
 def conv_integer(
     xp: ArrayModule,
     x: Array,
@@ -124,7 +125,7 @@ def integer_convolution(
     return sums.astype(INT64).astype(INT32)  # Only a conversion between integers is sure to wrap.
 
 
-@op("QLinearConv", since=10)
+@op("QLinearConv", since=10, traits=Trait.LAYOUT_SENSITIVE | Trait.USES_FLOAT64)
 def qlinear_conv(
     xp: ArrayModule,
     x: Array,

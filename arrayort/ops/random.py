@@ -15,6 +15,7 @@ from arrayort.ops.checks.arguments import scalar
 from arrayort.ops.checks.random import checked_dropout_ratio
 from arrayort.ops.precision import widen
 from arrayort.ops.registry import Kind, op
+from arrayort.ops.traits import Trait
 
 Seeds: TypeAlias = Iterator[int | None]
 
@@ -102,7 +103,7 @@ def bernoulli(xp: ArrayModule, x: Array, *, dtype: int = 0, seeds: Seeds) -> Arr
     return (xp.random_uniform(x.shape, chances.dtype, next(seeds)) < chances).astype(_dtype_like(x, dtype))
 
 
-@_random_op("Multinomial", since=7)
+@_random_op("Multinomial", since=7, traits=Trait.USES_FLOAT64)
 def multinomial(
     xp: ArrayModule, x: Array, *, dtype: int = TensorProto.INT32, sample_size: int = 1, seeds: Seeds
 ) -> Array:

@@ -20,6 +20,7 @@ from arrayort.ops.checks.recurrent import (
 from arrayort.ops.operands import shapes
 from arrayort.ops.precision import widen
 from arrayort.ops.registry import Preparation, op
+from arrayort.ops.traits import Trait
 
 # From one time step's projected input and the states, the hidden one first, to the next states.
 Step: TypeAlias = Callable[..., tuple[Array, ...]]
@@ -79,7 +80,9 @@ def lstm_attributes(*, input_forget: int = 0, **attributes: Any) -> dict[str, An
 
 
 def _define(op_type: str, gates: int, prepare: Preparation) -> None:
-    @op(op_type, since=7, host=("sequence_lens",), prepare=prepare, weights=(1, 2, 3, 7))
+    traits = Trait.MULTIPLIES | Trait.HAS_WEIGHTS
+
+    @op(op_type, since=7, host=("sequence_lens",), prepare=prepare, weights=(1, 2, 3, 7), traits=traits)
     def recurrent(
         xp: ArrayModule,
         x: Array,

@@ -11,15 +11,16 @@ from arrayort.ops.arithmetic import div
 from arrayort.ops.checks.reduction import reduced_axes, reduced_shape
 from arrayort.ops.precision import widen
 from arrayort.ops.registry import op
+from arrayort.ops.traits import Trait
 
 Reducer: TypeAlias = Callable[[ArrayModule, Array, Axes], Array]
 
 
-def _reduction(op_type: str, *, axes_input_since: int = 18) -> Callable[[Reducer], Reducer]:
+def _reduction(op_type: str, *, axes_input_since: int = 18, traits: Trait = Trait.NONE) -> Callable[[Reducer], Reducer]:
     """Register a function that gets its input widened and its axes checked, and keeps the reduced axes."""
 
     def register(reducer: Reducer) -> Reducer:
-        @op(op_type, since=axes_input_since, host=("axes",))
+        @op(op_type, since=axes_input_since, host=("axes",), traits=traits | Trait.REDUCES)
         def by_input(
             xp: ArrayModule,
             x: Array,
@@ -59,7 +60,7 @@ def sum_over(xp: ArrayModule, x: Array, axes: Axes) -> Array:
     return summed(x, axes, x.dtype, keepdims=True)
 
 
-@_reduction("ReduceProd")
+@_reduction("ReduceProd", traits=Trait.STAYS_SMALL)
 def product_over(xp: ArrayModule, x: Array, axes: Axes) -> Array:
     if x.size == 0:
         return xp.full(reduced_shape(x.shape, axes, keepdims=1), 1, x.dtype)
@@ -99,17 +100,17 @@ def l1_norm_over(xp: ArrayModule, x: Array, axes: Axes) -> Array:
     return sum_over(xp, xp.abs(x), axes)
 
 
-@_reduction("ReduceL2")
+@_reduction("ReduceL2", traits=Trait.USES_FLOAT64_FOR_INTEGERS)
 def l2_norm_over(xp: ArrayModule, x: Array, axes: Axes) -> Array:
     return xp.sqrt(sum_of_squares_over(xp, _real(x), axes))
 
 
-@_reduction("ReduceLogSum")
+@_reduction("ReduceLogSum", traits=Trait.USES_FLOAT64_FOR_INTEGERS)
 def log_sum_over(xp: ArrayModule, x: Array, axes: Axes) -> Array:
     return xp.log(sum_over(xp, _real(x), axes))
 
 
-@_reduction("ReduceLogSumExp")
+@_reduction("ReduceLogSumExp", traits=Trait.USES_FLOAT64_FOR_INTEGERS)
 def log_sum_exp_over(xp: ArrayModule, x: Array, axes: Axes) -> Array:
     x = _real(x)
     peak = max_over(xp, x, axes)

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from arrayort.array.protocol import ArrayModule, DType
 from arrayort.limits import check_size
 from arrayort.ops.checks.broadcast import broadcast_shapes
+from arrayort.ops.traits import Trait
 
 Kernel: TypeAlias = Callable[..., Sequence[Any]]
 Dimension: TypeAlias = int | str | None
@@ -117,6 +118,7 @@ class Definition:
 
 
 _DEFINITIONS: dict[tuple[str, str], dict[int, Definition]] = {}
+_TRAITS: dict[tuple[str, str], Trait] = {}
 
 
 def op(
@@ -134,6 +136,7 @@ def op(
     light: bool = False,
     varies: bool = False,
     appends: Sequence[tuple[int, int]] = (),
+    traits: Trait = Trait.NONE,
 ) -> Callable[[F], F]:
     """Register a definition from opset `since` until the next one.
 
@@ -150,6 +153,8 @@ def op(
     elementwise ones do. The host inputs of one that `varies` often change between runs, as a Loop's counter does.
 
     `appends` pairs the positions of an input and of the output that extends it. See `arrayort.array.overwriting`.
+
+    `traits` are facts about every version of the operator. See `arrayort.ops.traits`.
     """
 
     def register(function: F) -> F:
@@ -160,6 +165,7 @@ def op(
         advice = frozenset(map(inputs.index, reads)), tuple(weights), light, varies, tuple(appends)
         definition = Definition(function, since, kind, host_inputs, keywords, host_only, prepare, infer, False, *advice)
         define(domain, op_type, definition)
+        _TRAITS[domain, op_type] = traits_of(domain, op_type) | traits
         return function
 
     return register
@@ -168,6 +174,11 @@ def op(
 def define(domain: str, op_type: str, definition: Definition) -> None:
     """Replaces any that starts at the same opset."""
     _DEFINITIONS[domain, op_type] = {**_DEFINITIONS.get((domain, op_type), {}), definition.since: definition}
+
+
+def traits_of(domain: str, op_type: str) -> Trait:
+    """Of an operator that has been registered."""
+    return _TRAITS.get((domain, op_type), Trait.NONE)
 
 
 def versions_of(domain: str, op_type: str) -> Mapping[int, Definition]:

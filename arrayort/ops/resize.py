@@ -17,6 +17,7 @@ from arrayort.ops.checks.resize import ResizedAxis, check_enlarging, resized_axe
 from arrayort.ops.operands import along
 from arrayort.ops.precision import combined_in_pairs
 from arrayort.ops.registry import op
+from arrayort.ops.traits import Trait
 
 
 def _half_pixel(i: Array, r: ResizedAxis) -> Array:
@@ -104,7 +105,9 @@ class Sampling(NamedTuple):
         return _clamped(taps, r), weights
 
 
-@op("Resize", since=11, host=("roi", "scales", "sizes"))
+@op(
+    "Resize", since=11, host=("roi", "scales", "sizes"), traits=Trait.LAYOUT_SENSITIVE | Trait.USES_FLOAT64_FOR_INTEGERS
+)
 def resize(
     xp: ArrayModule,
     x: Array,
@@ -166,7 +169,7 @@ def resize_from_origin(xp: ArrayModule, x: Array, scales: Sequence[float], *, mo
     return sample(shrunk, scales=[max(scale, 1) for scale in scales], nearest_mode="floor")
 
 
-@op("Upsample", since=9, host=("scales",))
+@op("Upsample", since=9, host=("scales",), traits=Trait.LAYOUT_SENSITIVE | Trait.USES_FLOAT64_FOR_INTEGERS)
 def upsample(xp: ArrayModule, x: Array, scales: Sequence[float], *, mode: str = "nearest") -> Array:
     check_enlarging(scales)
     return resize_from_origin(xp, x, scales, mode=mode)

@@ -19,6 +19,7 @@ from arrayort.ops.operands import check_positions
 from arrayort.ops.precision import in_accumulator, widen
 from arrayort.ops.registry import op
 from arrayort.ops.sampling import Tap, channels_last, weighted_corners
+from arrayort.ops.traits import Trait
 
 # Regions are sampled in batches of about this many elements, which stay in the cache.
 _BATCH_ELEMENTS = 2**18
@@ -32,7 +33,7 @@ class Alignment(NamedTuple):
     spatial_scale: float
 
 
-@op("RoiAlign", since=16)
+@op("RoiAlign", since=16, traits=Trait.LAYOUT_SENSITIVE)
 @in_accumulator
 def roi_align(
     xp: ArrayModule,
@@ -133,7 +134,7 @@ def _bin_taps(
     return [Tap(index, (1 - rest) * inside), Tap(xp.minimum(index + 1, size - 1), rest)]
 
 
-@op("MaxRoiPool", since=1, host_only=True)
+@op("MaxRoiPool", since=1, host_only=True, traits=Trait.LAYOUT_SENSITIVE | Trait.JUMPS)
 @in_accumulator
 def max_roi_pool(xp: ArrayModule, x: Array, rois: Array, *, pooled_shape: Shape, spatial_scale: float = 1.0) -> Array:
     check_regions(x.shape, rois.shape, 5, pooled_shape)

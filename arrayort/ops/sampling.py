@@ -20,6 +20,7 @@ from arrayort.ops.padding import pad
 from arrayort.ops.precision import in_accumulator, widen
 from arrayort.ops.registry import op
 from arrayort.ops.resize import cubic_weight
+from arrayort.ops.traits import Trait
 
 # The slope of the cubic kernel at a distance of one pixel.
 _CUBIC_SLOPE = -0.75
@@ -87,7 +88,7 @@ def _taps(xp: ArrayModule, positions: Array, size: int, mode: str, padding_mode:
     return [Tap(index(below + step), cubic_weight(xp, _CUBIC_SLOPE, xp.abs(rest - step))) for step in range(-1, 3)]
 
 
-@op("GridSample", since=16)
+@op("GridSample", since=16, traits=Trait.LAYOUT_SENSITIVE)
 def grid_sample(
     xp: ArrayModule, x: Array, grid: Array, *, align_corners: int = 0, mode: str = "linear", padding_mode: str = "zeros"
 ) -> Array:
@@ -118,7 +119,7 @@ def affine_grid(xp: ArrayModule, theta: Array, size: Sequence[int], *, align_cor
     return grid
 
 
-@op("DeformConv", since=19)
+@op("DeformConv", since=19, traits=Trait.LAYOUT_SENSITIVE | Trait.MULTIPLIES)
 @in_accumulator
 def deform_conv(
     xp: ArrayModule,

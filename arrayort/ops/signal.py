@@ -13,6 +13,7 @@ from arrayort.ops.checks.signal import checked_frame_length, checked_transform, 
 from arrayort.ops.operands import shape_of
 from arrayort.ops.precision import in_accumulator, widen
 from arrayort.ops.registry import op
+from arrayort.ops.traits import Trait
 
 
 @op("DFT", since=20, host=("dft_length", "axis"))
@@ -84,7 +85,7 @@ def _cosine_window(xp: ArrayModule, size: int, terms: Sequence[float], periodic:
 
 
 def _define_window(op_type: str, terms: Sequence[float]) -> None:
-    @op(op_type, since=17, host=("size",))
+    @op(op_type, since=17, host=("size",), traits=Trait.USES_FLOAT64)
     def window(xp: ArrayModule, size: int, *, output_datatype: int = TensorProto.FLOAT, periodic: int = 1) -> Array:
         return _cosine_window(xp, size, terms, periodic, output_datatype)
 
@@ -94,7 +95,7 @@ _define_window("HammingWindow", (25 / 46, -21 / 46))
 _define_window("HannWindow", (0.5, -0.5))
 
 
-@op("HammingWindow", since=29, host=("size",))
+@op("HammingWindow", since=29, host=("size",), traits=Trait.USES_FLOAT64)
 def hamming_window(
     xp: ArrayModule,
     size: int,
@@ -107,7 +108,12 @@ def hamming_window(
     return _cosine_window(xp, size, (alpha, -beta), periodic, output_datatype)
 
 
-@op("MelWeightMatrix", since=17, host=("bands", "dft_length", "sample_rate", "lower", "upper"))
+@op(
+    "MelWeightMatrix",
+    since=17,
+    host=("bands", "dft_length", "sample_rate", "lower", "upper"),
+    traits=Trait.USES_FLOAT64,
+)
 def mel_weight_matrix(
     xp: ArrayModule,
     bands: int,

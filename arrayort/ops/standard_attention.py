@@ -21,6 +21,7 @@ from arrayort.ops.checks.standard_attention import (
 from arrayort.ops.operands import shapes
 from arrayort.ops.padding import pad
 from arrayort.ops.registry import FUSED_DOMAIN, Type, op
+from arrayort.ops.traits import Trait
 
 
 def _attention_types(inputs: Sequence[Type], attributes: Mapping[str, Any]) -> list[Type]:
@@ -30,7 +31,7 @@ def _attention_types(inputs: Sequence[Type], attributes: Mapping[str, Any]) -> l
     return [result, *(Type(x.dtype, (None,) * 4) for x in (k, v, q))]
 
 
-@op("Attention", since=23, infer=_attention_types)
+@op("Attention", since=23, infer=_attention_types, traits=Trait.MULTIPLIES)
 def attention(
     xp: ArrayModule,
     q: Array,

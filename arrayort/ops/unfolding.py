@@ -11,6 +11,7 @@ from arrayort.ops.checks.unfolding import column_windows, unpooled_shape
 from arrayort.ops.pooling import tap_slices
 from arrayort.ops.precision import in_accumulator
 from arrayort.ops.registry import op
+from arrayort.ops.traits import Trait
 
 
 @op("Col2Im", since=18, host=("image_shape", "block_shape"))
@@ -36,7 +37,7 @@ def columns_to_image(
     ]
 
 
-@op("MaxUnpool", since=9, host=("output_shape",))
+@op("MaxUnpool", since=9, host=("output_shape",), traits=Trait.LAYOUT_SENSITIVE)
 def max_unpool(
     xp: ArrayModule,
     x: Array,

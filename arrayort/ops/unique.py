@@ -10,11 +10,12 @@ from arrayort.limits import check_size
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.precision import widen
 from arrayort.ops.registry import op
+from arrayort.ops.traits import Trait
 
 _SPAN_PER_ELEMENT = 8  # Integers that lie closer together than this are ranked by a table, without sorting.
 
 
-@op("Unique", since=11, host_only=True)
+@op("Unique", since=11, host_only=True, traits=Trait.JUMPS)
 def unique(
     xp: ArrayModule, x: Array, *, axis: int | None = None, sorted: int = 1, output_count: int
 ) -> tuple[Array, ...]:

@@ -9,6 +9,7 @@ from arrayort.ops.checks.concat import split_sizes
 from arrayort.ops.checks.slices import slice_index
 from arrayort.ops.checks.views import expanded, flattened, permutation, reshaped, squeezed, unsqueezed
 from arrayort.ops.registry import Kind, op
+from arrayort.ops.traits import Trait
 
 
 @op("Identity", since=1, kind=Kind.VIEW)
@@ -94,6 +95,6 @@ def split_by_attribute(
     return split_(xp, x, split, axis=axis, output_count=output_count)
 
 
-@op("Expand", since=8, kind=Kind.VIEW, host=("shape",))
+@op("Expand", since=8, kind=Kind.VIEW, host=("shape",), traits=Trait.STRETCHES)
 def expand(xp: ArrayModule, x: Array, shape: Sequence[int]) -> Array:
     return xp.broadcast_to(x, expanded(x.shape, shape))

@@ -8,16 +8,10 @@ from arrayort.graph.inference import infer_node
 from arrayort.graph.ir import Graph, Node, Value
 from arrayort.graph.provenance import Fate, Rewrite, note
 from arrayort.ops.registry import Kind
+from arrayort.ops.traits import Trait
 from arrayort.optimize.editor import Editor
 
 WIDENING = "Float16Widening"
-_LAYERS = frozenset(("Conv", "ConvTranspose", "GRU", "Gemm", "LSTM", "MatMul", "MatMulNBits", "RNN"))
-# The type is part of what these compute.
-_TYPE_BOUND = frozenset(("BitCast", "Cast", "CastLike", "DequantizeLinear", "IsInf", "QuantizeLinear"))
-# These only pick among their inputs' values, as views do, so they are exact in float16.
-_SELECTIONS = frozenset(
-    ("Compress", "Concat", "Gather", "GatherElements", "GatherND", "Max", "Min", "Pad", "Tile", "Where")
-)
 _CAST_OPSET = 21
 
 
@@ -39,11 +33,11 @@ def _gains(graph: Graph, reader: Node, value: Value) -> bool:
     A lone operator rounds only its result, so only its weights are worth widening.
     """
     is_weight = value.constant is not None or value.name in graph.defaults
-    return value.dtype == FLOAT16 and (value.producer is not None or (is_weight and reader.op_type in _LAYERS))
+    return value.dtype == FLOAT16 and (value.producer is not None or (is_weight and reader.has(Trait.HAS_WEIGHTS)))
 
 
 def _only_selects(node: Node) -> bool:
-    return node.op_type in _SELECTIONS or node.definition.kind is Kind.VIEW
+    return node.has(Trait.SELECTS) or node.definition.kind is Kind.VIEW
 
 
 def _is_half_weight(value: Value) -> bool:
@@ -56,7 +50,7 @@ def _wide_type(value: Value) -> Value:
 
 def _can_widen(node: Node) -> bool:
     """Whether float32 inputs would turn the node's float16 outputs into float32, and change no other output."""
-    if node.bodies or node.op_type in _TYPE_BOUND or node.definition.is_custom or node.definition.kind is Kind.RANDOM:
+    if node.bodies or node.has(Trait.TYPE_BOUND) or node.definition.is_custom or node.definition.kind is Kind.RANDOM:
         return False
     if any(value.dtype is None for value in (*node.present_inputs, *node.outputs)):
         return False

@@ -14,7 +14,8 @@ from arrayort.graph.ir import DataLayout, Graph, Node, Value
 from arrayort.graph.operators import NEWEST_OPSET
 from arrayort.graph.provenance import Fate, Rewrite, note
 from arrayort.ops.registry import Kind
-from arrayort.partition.layout_rules import LAYOUT_SENSITIVE, Restatement, channels_first, channels_last, restated
+from arrayort.ops.traits import Trait
+from arrayort.partition.layout_rules import Restatement, channels_first, channels_last, restated
 
 
 def wants_channels_last(provider: ExecutionProvider, node: Node) -> bool:
@@ -26,7 +27,7 @@ def wants_channels_last(provider: ExecutionProvider, node: Node) -> bool:
     if node.definition.kind is Kind.ELEMENTWISE and restated(node) is None:  # All its inputs would have to change.
         return False
     answer = provider.should_convert_data_layout_for_op(node.domain, node.op_type, DataLayout.NHWC)
-    return (node.domain, node.op_type) in LAYOUT_SENSITIVE if answer is None else bool(answer)
+    return node.has(Trait.LAYOUT_SENSITIVE) if answer is None else bool(answer)
 
 
 def convert_to_channels_last(graph: Graph, chosen: Collection[Node], taken: Collection[Node], tag: str) -> set[Node]:

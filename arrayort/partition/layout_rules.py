@@ -7,22 +7,8 @@ import numpy as np
 
 from arrayort.array.dtypes import INT64
 from arrayort.graph.ir import Node, Value
-from arrayort.ops.contrib.domain import CONTRIB_DOMAIN
 from arrayort.ops.registry import MODERN_OPSET, Kind
-
-LAYOUT_SENSITIVE = frozenset(
-    (domain, op_type)
-    for domain, op_types in {
-        "": (
-            *("Conv", "ConvInteger", "ConvTranspose", "DeformConv", "QLinearConv"),
-            *("AveragePool", "LpPool", "MaxPool", "MaxUnpool", "GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool"),
-            *("BatchNormalization", "GroupNormalization", "InstanceNormalization", "LRN"),
-            *("DepthToSpace", "SpaceToDepth", "GridSample", "Resize", "Upsample", "MaxRoiPool", "RoiAlign"),
-        ),
-        CONTRIB_DOMAIN: ("FusedConv", "GridSample", "QLinearAveragePool", "QLinearGlobalAveragePool"),
-    }.items()
-    for op_type in op_types
-)
+from arrayort.ops.traits import Trait
 
 
 def channels_last(rank: int) -> tuple[int, ...]:
@@ -55,7 +41,7 @@ def _rule(node: Node) -> Callable[[Node, int], Restatement | None] | None:
         return _elementwise
     if node.domain or node.definition.is_custom:
         return None
-    return _reduction if node.op_type.startswith("Reduce") else _RULES.get(node.op_type)
+    return _reduction if node.has(Trait.REDUCES) else _RULES.get(node.op_type)
 
 
 def _moved(axes: Sequence[int] | None, rank: int) -> list[int] | None:

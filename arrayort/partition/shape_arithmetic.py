@@ -4,10 +4,9 @@ from math import prod
 
 from arrayort.graph.ir import Graph, Node, Value
 from arrayort.ops.registry import Kind
+from arrayort.ops.traits import Trait
 
 _MOST_SIZES = 64
-# Their results are no larger than their inputs, whatever those hold.
-_REARRANGING = frozenset(("Cast", "CastLike", "Concat", "Gather", "ReduceProd"))
 
 
 def shape_arithmetic(graph: Graph) -> set[Node]:
@@ -51,8 +50,9 @@ def _stays_small(node: Node) -> bool:
         return False
     if all(map(_is_small, node.outputs)):
         return True
-    is_rearranging = not node.domain and node.op_type in _REARRANGING
-    return kind is Kind.ELEMENTWISE or is_rearranging or (kind is Kind.VIEW and node.op_type != "Expand")
+    return (
+        kind is Kind.ELEMENTWISE or node.has(Trait.STAYS_SMALL) or (kind is Kind.VIEW and not node.has(Trait.STRETCHES))
+    )
 
 
 def _is_small(value: Value) -> bool:

@@ -1,13 +1,14 @@
 """The array module over PyTorch: the standard's adapter, with PyTorch's own kernels for the heavy layers."""
 
 from collections.abc import Callable, Sequence
-from math import inf
+from math import inf, nan
 from typing import Any
 
 import numpy as np
 import torch
 from torch.nn import functional
 
+from arrayort.array.dtypes import FLOAT32, accumulator
 from arrayort.array.protocol import Array, DType
 from arrayort.array.standard import ArrayApiModule
 from arrayort.array.standard_array import StandardArray
@@ -20,6 +21,7 @@ _UNSIGNED = ("uint16", "uint32", "uint64")  # PyTorch stores these, but has litt
 _FLOAT8 = ("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz")
 _LACKING = {"mps": ("float64", "complex128", *_FLOAT8)}
 _REDUCTIONS = {"add": "sum", "mul": "prod", "max": "amax", "min": "amin"}
+_E4M3_OVERFLOW = 464  # Halfway from the greatest float8_e4m3fn to the next step.
 _ABSORBING = -1e30  # Added to any ordinary score, a number below this stays as it is.
 
 
@@ -113,7 +115,7 @@ def _attended(
     if (nan_to_zero or scoring.keep is not None) and y.sum().isnan():
         return NotImplemented
     if bias is not None and not nan_to_zero:  # PyTorch gives zeros for a query that sees no key.
-        y = y.masked_fill_(bias.native.isneginf().all(-1, keepdim=True), torch.nan)
+        y = y.masked_fill_(bias.native.isneginf().all(-1, keepdim=True), nan)
     return query.like(y)
 
 
@@ -137,6 +139,16 @@ class TorchModule(ArrayApiModule):
             reason = message_of(error).partition("\n")[0]
             raise InvalidArgument(f"PyTorch cannot use the device {device_name!r}: {reason}") from None
         super().__init__(torch, device, (*_UNSIGNED, *_LACKING.get(device.type, ())))
+
+    def converted(self, x: StandardArray, dtype: DType) -> Any:
+        if dtype.name == "float8_e4m3fn" and x.dtype != dtype:  # PyTorch saturates, where ONNX may want NaN.
+            x = x.astype(np.promote_types(accumulator(x.dtype), FLOAT32), copy=False)
+            x = self.where(abs(x) > _E4M3_OVERFLOW, nan, x)
+        return super().converted(x, dtype)
+
+    def updated(self, native: Any, slices: Any, values: Any) -> Any:
+        is_shared = native.untyped_storage().data_ptr() == values.untyped_storage().data_ptr()
+        return super().updated(native, slices, values.clone() if is_shared else values)
 
     def downloaded(self, native: Any) -> Array:
         return native.numpy(force=True)

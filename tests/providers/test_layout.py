@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from arrayort import DataLayout
-from arrayort.partition.layout_rules import LAYOUT_SENSITIVE
+from arrayort.ops.registry import registered, traits_of
+from arrayort.ops.traits import Trait
 from tests.providers.lab import CPU, Lab, added_transposes, by_name, open_session, taking
 from tests.support import assert_same, build, floats, node, session
 
@@ -70,7 +71,8 @@ SENSITIVE = [
 
 
 def test_every_sensitive_operator_has_a_case():
-    assert {(nodes[-1].domain, nodes[-1].op_type) for nodes, _ in SENSITIVE} == LAYOUT_SENSITIVE
+    marked = {operator for operator in registered() if Trait.LAYOUT_SENSITIVE in traits_of(*operator)}
+    assert {(nodes[-1].domain, nodes[-1].op_type) for nodes, _ in SENSITIVE} == marked
 
 
 @pytest.mark.parametrize("case", SENSITIVE, ids=lambda case: case[0][-1].op_type)

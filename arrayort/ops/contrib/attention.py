@@ -18,6 +18,7 @@ from arrayort.ops.operands import shapes
 from arrayort.ops.precision import widen
 from arrayort.ops.registry import Type
 from arrayort.ops.rotary import rotated
+from arrayort.ops.traits import Trait
 
 _ROTARY_BASE = 10000.0
 
@@ -33,6 +34,7 @@ def _self_attention_types(dtype: DType | None, inputs: Types, attributes: Attrib
     "Attention",
     host=("past_length",),
     infer=lambda inputs, attributes: _self_attention_types(inputs[0].dtype, inputs, attributes),
+    traits=Trait.MULTIPLIES,
 )
 def attention(
     xp: ArrayModule,
@@ -143,7 +145,7 @@ def _infer_multi_head(inputs: Types, attributes: Attributes) -> list[Type]:
     return [Type(dtype, (batch, length, hidden)), present, present, Type(dtype, (batch, heads, length, None))]
 
 
-@contrib("MultiHeadAttention", host=("past_length",), infer=_infer_multi_head)
+@contrib("MultiHeadAttention", host=("past_length",), infer=_infer_multi_head, traits=Trait.MULTIPLIES)
 def multi_head_attention(
     xp: ArrayModule,
     query: Array,

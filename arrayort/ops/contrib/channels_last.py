@@ -9,6 +9,7 @@ from arrayort.ops.convolution import conv
 from arrayort.ops.pooling import max_pool
 from arrayort.ops.quantized_products import qlinear_conv
 from arrayort.ops.registry import Type
+from arrayort.ops.traits import Trait
 
 
 @contrib("NhwcConv", infer=same_rank_as_input)
@@ -30,7 +31,7 @@ def _infer_quantized(inputs: Types, attributes: Attributes) -> list[Type]:
     return [Type(inputs[7].dtype, same_rank_as_input(inputs, attributes)[0].shape)]
 
 
-@contrib("QLinearConv", infer=_infer_quantized)
+@contrib("QLinearConv", infer=_infer_quantized, traits=Trait.USES_FLOAT64)
 @passing_attributes_to(qlinear_conv)
 def qlinear_conv_in_either_layout(
     xp: ArrayModule,

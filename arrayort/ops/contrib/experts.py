@@ -27,6 +27,7 @@ from arrayort.ops.operands import shape_of
 from arrayort.ops.precision import widen
 from arrayort.ops.ranking import best_positions
 from arrayort.ops.registry import Type
+from arrayort.ops.traits import Trait
 
 _ACTIVATIONS: dict[str, Callable[[ArrayModule, Array], Array]] = {
     "relu": relu,
@@ -160,7 +161,7 @@ def _mixed(
     return summed(results * shares[..., None], 1).reshape(x.shape).astype(x.dtype, copy=False)
 
 
-@contrib("MoE", prepare=_mixture, infer=same_as_input)
+@contrib("MoE", prepare=_mixture, infer=same_as_input, traits=Trait.JUMPS)
 def mixture_of_experts(
     xp: ArrayModule,
     x: Array,
@@ -209,7 +210,7 @@ def _quantized_layer(
     return packed_layer(weights, scales, zero_points, bias, bits)
 
 
-@contrib("QMoE", prepare=_quantized_mixture, infer=same_as_input)
+@contrib("QMoE", prepare=_quantized_mixture, infer=same_as_input, traits=Trait.JUMPS)
 def quantized_mixture_of_experts(
     xp: ArrayModule,
     x: Array,
@@ -270,7 +271,7 @@ def _is_among_best(xp: ArrayModule, scores: Array, count: int) -> Array:
     return (best_positions(xp, scores, count, 1, True)[..., None] == xp.arange(scores.shape[1])).any(1)
 
 
-@contrib("MoEGroupRouter", infer=_infer_router)
+@contrib("MoEGroupRouter", infer=_infer_router, traits=Trait.JUMPS)
 def group_router(
     xp: ArrayModule,
     logits: Array,

@@ -18,6 +18,7 @@ from arrayort.ops.convolution import conv
 from arrayort.ops.matmul import gemm, matmul
 from arrayort.ops.precision import in_accumulator, widen
 from arrayort.ops.registry import PartialShape, Type, find
+from arrayort.ops.traits import Trait
 
 
 def _activated(xp: ArrayModule, y: Array, activation: Activation | None) -> Array:
@@ -42,7 +43,7 @@ def _infer_matmul(inputs: Types, attributes: Attributes) -> list[Type]:
 
 
 @contrib("TransposeMatMul", infer=_infer_matmul)  # Its first name.
-@contrib("FusedMatMul", infer=_infer_matmul)
+@contrib("FusedMatMul", infer=_infer_matmul, traits=Trait.MULTIPLIES)
 @in_accumulator
 def fused_matmul(
     xp: ArrayModule,
@@ -61,7 +62,11 @@ def fused_matmul(
     return y if alpha == 1 else y * alpha
 
 
-@contrib("FusedGemm", infer=lambda inputs, attributes: gemm_result(inputs[0].dtype, inputs[0], inputs[1], attributes))
+@contrib(
+    "FusedGemm",
+    infer=lambda inputs, attributes: gemm_result(inputs[0].dtype, inputs[0], inputs[1], attributes),
+    traits=Trait.MULTIPLIES,
+)
 @in_accumulator
 def fused_gemm(
     xp: ArrayModule,
@@ -88,7 +93,7 @@ def _infer_conv(inputs: Types, attributes: Attributes) -> list[Type]:
     return [Type(x.dtype, known and (size(x, 0), size(w, 0), *[None] * (len(known) - 2)))]
 
 
-@contrib("FusedConv", infer=_infer_conv)
+@contrib("FusedConv", infer=_infer_conv, traits=Trait.LAYOUT_SENSITIVE | Trait.MULTIPLIES)
 @in_accumulator
 def fused_conv(
     xp: ArrayModule,

@@ -21,6 +21,7 @@ from arrayort.ops.normalization import rms_norm
 from arrayort.ops.operands import shape_of, shapes
 from arrayort.ops.registry import Type
 from arrayort.ops.rotary import rotated
+from arrayort.ops.traits import Trait
 
 
 def infer_grouped(inputs: Types, attributes: Attributes) -> list[Type]:
@@ -43,6 +44,7 @@ def infer_grouped(inputs: Types, attributes: Attributes) -> list[Type]:
     reads=("last_positions", "query_lengths"),
     appends=PASTS_AND_PRESENTS,
     infer=infer_grouped,
+    traits=Trait.MULTIPLIES,
 )
 @overridable
 def group_query_attention(

@@ -26,6 +26,7 @@ from arrayort.ops.quantization import dequantize, dynamic_quantize, quantized
 from arrayort.ops.quantized_products import centred, matmul_integer, requantized
 from arrayort.ops.recurrent import Weights, lstm, lstm_attributes
 from arrayort.ops.registry import Type
+from arrayort.ops.traits import Trait
 
 
 def _infer_product(inputs: Types, attributes: Attributes) -> list[Type]:
@@ -54,7 +55,7 @@ def matmul_integer_to_float(
     return y.astype(a_scale.dtype, copy=False)
 
 
-@contrib("DynamicQuantizeMatMul", infer=_infer_product)
+@contrib("DynamicQuantizeMatMul", infer=_infer_product, traits=Trait.JUMPS)
 def dynamic_quantize_matmul(
     xp: ArrayModule, a: Array, b: Array, b_scale: Array, b_zero_point: Array | None = None, bias: Array | None = None
 ) -> Array:
@@ -139,7 +140,7 @@ def _infer_lstm(inputs: Types, attributes: Attributes) -> list[Type]:
     return [Type(x.dtype, (size(x, 0), *state)), Type(x.dtype, state), Type(x.dtype, state)]
 
 
-@contrib("DynamicQuantizeLSTM", host=("sequence_lens",), prepare=lstm_attributes, infer=_infer_lstm)
+@contrib("DynamicQuantizeLSTM", host=("sequence_lens",), prepare=lstm_attributes, infer=_infer_lstm, traits=Trait.JUMPS)
 def dynamic_quantize_lstm(
     xp: ArrayModule,
     x: Array,

@@ -21,6 +21,7 @@ from arrayort.ops.matmul import matmul
 from arrayort.ops.operands import along, shapes
 from arrayort.ops.precision import in_accumulator, widen
 from arrayort.ops.registry import Type
+from arrayort.ops.traits import Trait
 
 
 def unpacked(xp: ArrayModule, packed: Array, bits: int) -> Array:
@@ -71,7 +72,7 @@ def _infer_product(inputs: Types, attributes: Attributes) -> list[Type]:
     return [Type(a.dtype, a.shape and (*a.shape[:-1], attributes.get("N")))]
 
 
-@contrib("MatMulNBits", weights=(1, 2, 3), infer=_infer_product)
+@contrib("MatMulNBits", weights=(1, 2, 3), infer=_infer_product, traits=Trait.MULTIPLIES | Trait.HAS_WEIGHTS)
 @in_accumulator
 def matmul_n_bits(
     xp: ArrayModule,
@@ -131,7 +132,7 @@ def _infer_coded_product(inputs: Types, attributes: Attributes) -> list[Type]:
     return [Type(a.dtype, a.shape and (*a.shape[:-1], attributes.get("N" if attributes.get("transB", 1) else "K")))]
 
 
-@contrib("MatMulBnb4", infer=_infer_coded_product)
+@contrib("MatMulBnb4", infer=_infer_coded_product, traits=Trait.MULTIPLIES)
 @in_accumulator
 def matmul_bnb4(
     xp: ArrayModule,

@@ -17,6 +17,7 @@ from arrayort.ops.movement import concat
 from arrayort.ops.pooling import average_pool, global_average_pool
 from arrayort.ops.quantization import dequantize, quantize_in_float32
 from arrayort.ops.registry import Inference, Type
+from arrayort.ops.traits import Trait
 
 
 def _asked_dtype(attributes: Attributes, default: DType | None) -> DType | None:
@@ -33,8 +34,8 @@ def _infer_dequantized(inputs: Types, attributes: Attributes) -> list[Type]:
 
 
 # These had 16-bit and 4-bit types before opset 21 did.
-contrib("QuantizeLinear", infer=_infer_quantized)(quantize_in_float32)
-contrib("DequantizeLinear", infer=_infer_dequantized)(dequantize)
+contrib("QuantizeLinear", infer=_infer_quantized, traits=Trait.JUMPS | Trait.TYPE_BOUND)(quantize_in_float32)
+contrib("DequantizeLinear", infer=_infer_dequantized, traits=Trait.TYPE_BOUND)(dequantize)
 
 
 def _real(xp: ArrayModule, x: Array, scale: Array, zero_point: Array | None) -> Array:
@@ -42,8 +43,8 @@ def _real(xp: ArrayModule, x: Array, scale: Array, zero_point: Array | None) -> 
     return dequantize(xp, x, scale, zero_point)
 
 
-def _define_unary(op_type: str, function: Callable[..., Array], infer: Inference) -> None:
-    @contrib(op_type, infer=infer)
+def _define_unary(op_type: str, function: Callable[..., Array], infer: Inference, traits: Trait = Trait.NONE) -> None:
+    @contrib(op_type, infer=infer, traits=traits)
     @passing_attributes_to(function)
     def unary(
         xp: ArrayModule,
@@ -83,8 +84,13 @@ def _infer_same(inputs: Types, attributes: Attributes) -> list[Type]:
 _define_unary("QLinearSigmoid", sigmoid, _infer_same)
 _define_unary("QLinearLeakyRelu", leaky_relu, _infer_same)
 _define_unary("QLinearSoftmax", _softmax, _infer_same)
-_define_unary("QLinearAveragePool", _in_either_layout(average_pool), same_rank_as_input)
-_define_unary("QLinearGlobalAveragePool", _in_either_layout(global_average_pool), same_rank_as_input)
+_define_unary("QLinearAveragePool", _in_either_layout(average_pool), same_rank_as_input, traits=Trait.LAYOUT_SENSITIVE)
+_define_unary(
+    "QLinearGlobalAveragePool",
+    _in_either_layout(global_average_pool),
+    same_rank_as_input,
+    traits=Trait.LAYOUT_SENSITIVE,
+)
 
 
 def _infer_concat(inputs: Types, attributes: Attributes) -> list[Type]:

@@ -3,6 +3,7 @@
 from arrayort.ops.contrib.domain import Attributes, Types, contrib
 from arrayort.ops.registry import Type
 from arrayort.ops.sampling import grid_sample
+from arrayort.ops.traits import Trait
 
 
 def _grid_sample_type(inputs: Types, attributes: Attributes) -> list[Type]:
@@ -10,4 +11,4 @@ def _grid_sample_type(inputs: Types, attributes: Attributes) -> list[Type]:
     return [Type(x.dtype, (*x.shape[:2], *grid.shape[1:-1]) if x.shape and grid.shape else None)]
 
 
-contrib("GridSample", infer=_grid_sample_type)(grid_sample)
+contrib("GridSample", infer=_grid_sample_type, traits=Trait.LAYOUT_SENSITIVE)(grid_sample)

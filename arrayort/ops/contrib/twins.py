@@ -15,6 +15,7 @@ from arrayort.ops.matmul import matmul
 from arrayort.ops.movement import trilu
 from arrayort.ops.padding import pad
 from arrayort.ops.registry import Kind, Type
+from arrayort.ops.traits import Trait
 from arrayort.ops.unique import unique
 from arrayort.ops.views import unsqueeze
 
@@ -26,7 +27,7 @@ def _infer_gathered(inputs: Types, attributes: Attributes) -> list[Type]:
     return [Type(data.dtype, (*indices.shape[:-1], *data.shape[depth:]))]
 
 
-@contrib("GatherND", infer=_infer_gathered)
+@contrib("GatherND", infer=_infer_gathered, traits=Trait.SELECTS)
 def gather_nd_without_batches(xp: ArrayModule, data: Array, indices: Array) -> Array:
     return gather_nd(xp, data, indices.astype(INT64, copy=False))
 
@@ -44,7 +45,7 @@ def expand_dims(xp: ArrayModule, x: Array, axis: int) -> Array:
     return unsqueeze(xp, x, [scalar("axis", axis)])
 
 
-@contrib("Pad", host=("pads", "value"), infer=same_rank_as_input)
+@contrib("Pad", host=("pads", "value"), infer=same_rank_as_input, traits=Trait.SELECTS)
 def pad_by_row(xp: ArrayModule, x: Array, pads: Any, value: Any = None, *, mode: str = "constant") -> Array:
     """`pads` is a vector, or a matrix of one row."""
     is_row = isinstance(pads, list) and len(pads) == 1 and isinstance(pads[0], list)
@@ -57,6 +58,7 @@ def pad_by_row(xp: ArrayModule, x: Array, pads: Any, value: Any = None, *, mode:
     reads=("start",),
     infer=lambda inputs, attributes: [Type(inputs[0].dtype, (None,))],
     varies=True,
+    traits=Trait.JUMPS,
 )
 def range_with_default_step(xp: ArrayModule, start: Array, limit: float, delta: float | None = None) -> Array:
     return range_(xp, start, limit, 1 if delta is None else delta)
@@ -66,7 +68,7 @@ def _infer_unique(inputs: Types, attributes: Attributes) -> list[Type]:
     return [Type(dtype, (None,)) for dtype in (inputs[0].dtype, INT64, INT64)]
 
 
-@contrib("Unique", host_only=True, infer=_infer_unique)
+@contrib("Unique", host_only=True, infer=_infer_unique, traits=Trait.JUMPS)
 def unique_in_order_of_appearance(xp: ArrayModule, x: Array) -> tuple[Array, ...]:
     values, _, inverse, counts = unique(xp, x, sorted=0, output_count=4)
     return values, inverse, counts

@@ -14,6 +14,7 @@ from arrayort.ops.checks.features import check_length, common_length
 from arrayort.ops.ml.rows import ml_op
 from arrayort.ops.ml.tables import Lookup, table
 from arrayort.ops.registry import Type
+from arrayort.ops.traits import Trait
 
 _DEFAULT_STRING = "_Unused"
 
@@ -78,7 +79,7 @@ def _prepare_encoder(
 
 
 # Which of two equal keys counts is specified from version 4. Before that, ONNX Runtime takes the first.
-@ml_op("LabelEncoder", since=4, host_only=True, prepare=partial(_prepare_encoder, True))
+@ml_op("LabelEncoder", since=4, host_only=True, prepare=partial(_prepare_encoder, True), traits=Trait.JUMPS)
 @ml_op("LabelEncoder", since=2, host_only=True, prepare=partial(_prepare_encoder, False))
 def label_encoder(xp: ArrayModule, x: Array, *, translate: _Translation) -> Array:
     return translate(x)
@@ -90,7 +91,7 @@ def _prepare_one_hot(
     return {"categories": Lookup(table(cats_int64s=cats_int64s, cats_strings=cats_strings)), "zeros": zeros}
 
 
-@ml_op("OneHotEncoder", host_only=True, prepare=_prepare_one_hot)
+@ml_op("OneHotEncoder", host_only=True, prepare=_prepare_one_hot, traits=Trait.JUMPS)
 def one_hot_encoder(xp: ArrayModule, x: Array, *, categories: Lookup, zeros: int) -> Array:
     positions = categories.find(np.trunc(x) if x.dtype.kind == "f" else x)
     if not zeros and (unknown := x[positions == categories.missing]).size:

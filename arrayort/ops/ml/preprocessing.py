@@ -14,6 +14,7 @@ from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.features import check_features, check_length, check_per_feature, common_length
 from arrayort.ops.ml.rows import ml_op, row_count
 from arrayort.ops.registry import Type
+from arrayort.ops.traits import Trait
 
 
 def _real(x: Array) -> Array:
@@ -24,12 +25,12 @@ def _float_of_same_shape(inputs: list[Type], attributes: Mapping[str, Any]) -> l
     return [Type(FLOAT32, inputs[0].shape)]
 
 
-@ml_op("Binarizer")
+@ml_op("Binarizer", traits=Trait.JUMPS)
 def binarizer(xp: ArrayModule, x: Array, *, threshold: float = 0.0) -> Array:
     return (x > threshold).astype(x.dtype)
 
 
-@ml_op("Imputer", infer=lambda inputs, attributes: inputs)
+@ml_op("Imputer", infer=lambda inputs, attributes: inputs, traits=Trait.JUMPS)
 def imputer(
     xp: ArrayModule,
     x: Array,

@@ -26,6 +26,7 @@ from arrayort.ops.ml.scores import (
 )
 from arrayort.ops.ml.tables import table
 from arrayort.ops.registry import Type
+from arrayort.ops.traits import Trait
 
 _NAMED_MODES = {name: mode for mode, name in enumerate([*COMPARISONS, "LEAF"])}
 
@@ -107,7 +108,7 @@ def _regressor_types(inputs: list[Type], attributes: Mapping[str, Any]) -> list[
     return [Type(FLOAT32, (row_count(inputs[0]), _target_count(attributes)))]
 
 
-@ml_op("TreeEnsembleRegressor", prepare=_prepare_regressor, infer=_regressor_types)
+@ml_op("TreeEnsembleRegressor", prepare=_prepare_regressor, infer=_regressor_types, traits=Trait.JUMPS)
 def tree_regressor(xp: ArrayModule, x: Array, *, forest: Forest, base: Array, transform: Transform) -> Array:
     return transform(xp, _scores_from(xp, forest, x, base)).astype(FLOAT32, copy=False)
 
@@ -187,6 +188,6 @@ def _prepare_ensemble(aggregate_function: int = 1, post_transform: int = 0, **at
     return {"forest": forest, "transform": list(TRANSFORMS.values())[post_transform]}
 
 
-@ml_op("TreeEnsemble", since=5, prepare=_prepare_ensemble)
+@ml_op("TreeEnsemble", since=5, prepare=_prepare_ensemble, traits=Trait.JUMPS)
 def tree_ensemble(xp: ArrayModule, x: Array, *, forest: Forest, transform: Transform) -> Array:
     return transform(xp, forest.scores(xp, x)).astype(x.dtype, copy=False)
