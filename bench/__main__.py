@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from bench import duels, machine, many_cores, quantizing, start, threads
+from bench import duels, machine, many_cores, pytorch, quantizing, start, threads
 from bench.chart import bar_chart
 from bench.models import CORE_MODELS, FAMILY_MODELS, FURTHER_MODELS, MODELS
 from bench.operators import race as operators
@@ -30,7 +30,18 @@ _DUELS = {
     "trees": ("Tree ensembles", duels.TREES),
     "call": ("The cost of a call", duels.CALL),
 }
-_PARTS = [*_SUITES, *_DUELS, "quantize", "operators", "start", "scaling", "crowding", "many-cores", "bfloat16"]
+_PARTS = [
+    *_SUITES,
+    *_DUELS,
+    "quantize",
+    "operators",
+    "start",
+    "scaling",
+    "crowding",
+    "many-cores",
+    "bfloat16",
+    "pytorch",
+]
 _ROWS = [*MODELS, *quantizing.CASES, *(name for _, cases in _DUELS.values() for name in cases)]
 _IN_BFLOAT16 = ("minilm", "minilm-short", "resnet50", "distilgpt2")
 
@@ -60,6 +71,8 @@ def measure(wanted: list[str], runtime: str, rounds: int, match: str, thread_cou
         yield from many_cores.predicted(CORE_MODELS | FURTHER_MODELS, min(fewer, 3))
     if "bfloat16" in wanted:
         yield from in_bfloat16({name: MODELS[name] for name in _IN_BFLOAT16}, fewer)
+    if "pytorch" in wanted:
+        yield from pytorch.against_eager(rounds)
 
 
 def save(folder: Path, tables: list[Table]) -> None:

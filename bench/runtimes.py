@@ -10,6 +10,7 @@ from bench.models import Feeds
 # The CPU provider's options for each way to run arrayort.
 VARIANTS = {"arrayort": {}, "numpy": {"native": "0"}, "bfloat16": {"precision": "bfloat16"}}
 PEERS = ("onnxruntime", "openvino")
+TORCH_PROVIDER, EAGER = "torch", "torch eager"
 
 
 class OpenVinoSession:
@@ -25,10 +26,28 @@ class OpenVinoSession:
         return list(self._request.infer(feeds, share_inputs=True).values())
 
 
+class EagerSession:
+    """A model of transformers, by its name on the hub."""
+
+    def __init__(self, repository: str) -> None:
+        import torch
+        import transformers
+
+        (architecture,) = transformers.AutoConfig.from_pretrained(repository).architectures
+        self._torch, self._model = torch, getattr(transformers, architecture).from_pretrained(repository).eval()
+
+    def run(self, names: None, feeds: Feeds) -> list[Any]:
+        with self._torch.inference_mode():
+            return [self._model(**{name: self._torch.from_numpy(x) for name, x in feeds.items()})[0].numpy()]
+
+
 def open_session(runtime: str, model: Path | bytes, threads: int = 0) -> Any:
     """0 threads leaves their number to the runtime."""
     if runtime == "openvino":
         return OpenVinoSession(model, threads)
+    if runtime == EAGER:
+        assert isinstance(model, Path)
+        return EagerSession(model.as_posix())
     if runtime == "onnxruntime":
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime as library
@@ -36,4 +55,5 @@ def open_session(runtime: str, model: Path | bytes, threads: int = 0) -> Any:
         import arrayort as library
     options = library.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3  # Warnings would be timed.
-    return library.InferenceSession(model, options, [("CPUExecutionProvider", VARIANTS.get(runtime, {}))])
+    provider = "TorchExecutionProvider" if runtime == TORCH_PROVIDER else "CPUExecutionProvider"
+    return library.InferenceSession(model, options, [(provider, VARIANTS.get(runtime, {}))])

@@ -12,6 +12,7 @@ REPLACEABLE = {
     "attended_heads": "attention_steps",
     "best_positions": "ranking",
     "convolved": "convolution",
+    "gaussian_gated": "activation",
     "integer_convolution": "quantized_products",
     "integer_product": "quantized_products",
     "pooled": "pooling",

@@ -97,9 +97,8 @@ class ArrayApiModule:
     def __init__(self, library: Any, device: Any = None, missing_dtypes: Collection[Any] = ()) -> None:
         self.library, self.device = namespace_of(library), device
         listed = self.library.__array_namespace_info__().dtypes(device=device)
-        listed |= {
-            d.name: getattr(library, d.name) for d in (FLOAT16, BFLOAT16, *FLOAT8_TYPES) if hasattr(library, d.name)
-        }
+        beyond_standard = [dtype.name for dtype in (FLOAT16, BFLOAT16, *FLOAT8_TYPES)]
+        listed = {**listed, **{name: getattr(library, name) for name in beyond_standard if hasattr(library, name)}}
         usable = _ALL_TYPES - set(map(np.dtype, missing_dtypes))
         self._own = {dtype: listed[dtype.name] for dtype in usable if dtype.name in listed}
         self._numpy_types = {own: dtype for dtype, own in self._own.items()}
@@ -162,10 +161,8 @@ class ArrayApiModule:
         own = self.own_type(values.dtype)
         # Libraries cannot read ml_dtypes' types. The copy is writable and in C order, as some need.
         plain = values.dtype if values.dtype.isbuiltin == 1 else FLOAT32
-        native = self.library.asarray(
-            np.array(values, self._numpy_types[own] if is_integer(values.dtype) else plain, order="C"),
-            device=self.device,
-        )
+        passed = self._numpy_types[own] if is_integer(values.dtype) else plain
+        native = self.library.asarray(np.array(values, passed, order="C"), device=self.device)
         return StandardArray(self, self.library.astype(native, own, copy=False), values.dtype)
 
     def to_host(self, x: StandardArray) -> Array:

@@ -15,7 +15,7 @@ from arrayort.api.session import InferenceSession
 from arrayort.comparison.peer import PeerSession, peer_unavailable_reason
 from arrayort.eps.cpu.options import CpuOptions
 from arrayort.eps.devices import CPU
-from arrayort.eps.registry import as_strings, find_registered
+from arrayort.eps.registry import OPTIONAL, as_strings, find_registered
 from arrayort.errors import InvalidArgument, did_you_mean, message_of
 from arrayort.graph.source import ModelSource
 from arrayort.samples import UsageError
@@ -60,7 +60,7 @@ class Contestant:
         if self.is_peer:
             return peer_unavailable_reason()
         if (registered := find_registered(self.request.name)) is None:
-            known = ["cpu", "numpy", "cuda", PEER, *get_all_providers()]
+            known = ["cpu", "numpy", "cuda", PEER, *get_all_providers(), *OPTIONAL]
             return f"there is no such provider.{did_you_mean(self.request.name, known)} There are {', '.join(known)}"
         if registered.unavailable_reason or registered.can_run or not to_run:
             return registered.unavailable_reason

@@ -107,6 +107,12 @@ def mish(xp: ArrayModule, x: Array) -> Array:
 def gelu(xp: ArrayModule, x: Array, *, approximate: str = "none") -> Array:
     with refusing_as(InvalidArgument):
         check_choice("approximate", approximate, ("none", "tanh"))
+    return gaussian_gated(xp, x, approximate)
+
+
+@overridable
+def gaussian_gated(xp: ArrayModule, x: Array, approximate: str) -> Array:
+    """Gelu. `approximate` is "none" or "tanh"."""
     if approximate == "tanh":
         return 0.5 * x * (1.0 + xp.tanh(sqrt(2 / pi) * x * (1.0 + 0.044715 * x * x)))
     return 0.5 * x * (1.0 + xp.erf(x * sqrt(0.5)))
@@ -132,6 +138,7 @@ def softmax(xp: ArrayModule, x: Array, *, axis: int = -1) -> Array:
 
 @overridable
 def softmax_along(xp: ArrayModule, x: Array, axis: int) -> Array:
+    """Softmax. `x` is not empty."""
     weights = xp.exp(x - x.max(axis, keepdims=True))
     weights /= summed(weights, axis, keepdims=True)
     return weights

@@ -37,7 +37,10 @@ def weighted_values(xp: ArrayModule, weights: Array, value: Array) -> Array:
 
 @overridable
 def attended_heads(xp: ArrayModule, query: Array, key: Array, value: Array, scale: float, scoring: Unary) -> Array:
-    """`scoring` is elementwise, and may write to the scaled scores."""
+    """Attention over [batch, heads, length, size], where several query heads may share a head of `key` and `value`.
+
+    `scoring` is elementwise, and may write to the scaled scores.
+    """
     return weighted_values(xp, softmax(xp, scoring(head_scores(xp, query, key, scale))), value)
 
 

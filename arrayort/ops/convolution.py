@@ -53,7 +53,7 @@ def conv(
 
 @overridable
 def convolved(xp: ArrayModule, x: Array, w: Array, windows: Windows, group: int) -> Array:
-    """A fresh array."""
+    """The convolution without a bias, as a new array. Channels come first."""
     wide, rank, batch, depth = x.dtype, x.ndim - 2, x.shape[0], prod(w.shape[1:])
     check_size((batch, w.shape[0], *windows.output), wide.itemsize)
     padded = padded_for_windows(xp, x, windows, 0)
@@ -108,6 +108,7 @@ def conv_transpose(
 def transposed_convolution(
     xp: ArrayModule, x: Array, w: Array, bias: Array | None, windows: Windows, group: int
 ) -> Array:
+    """ConvTranspose. Here `windows.pads_begin` is cropped from the result."""
     batch, sizes = x.shape[0], x.shape[2:]
     depth, channels = x.shape[1] // group, w.shape[1] * group
     filters = w.reshape(group, depth, prod(w.shape[1:])).transpose(0, 2, 1)

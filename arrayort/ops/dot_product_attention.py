@@ -68,7 +68,11 @@ class Scoring:
 def attended(
     xp: ArrayModule, query: Array, key_t: Array, value: Array, shape: Shape, scoring: Unary, nan_to_zero: bool
 ) -> Array:
-    """`scoring` is elementwise. It may write to the products, and broadcast them to `shape`."""
+    """`softmax(scoring(query @ key_t)) @ value`. The scores have `shape`.
+
+    `scoring` is elementwise, and may write to its argument. Its fields say what it does: it multiplies by `scale`, puts
+    `fill` where `keep` is false (true with `invert_keep`), and adds `bias`. With `nan_to_zero`, NaN weights become 0.
+    """
     probabilities = softmax(xp, scoring(xp.matmul(query, key_t)))
     if nan_to_zero:
         probabilities = xp.where(xp.isnan(probabilities), 0.0, probabilities)

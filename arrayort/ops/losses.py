@@ -1,5 +1,6 @@
 """The classification losses."""
 
+from arrayort.array.dtypes import BOOL
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.array.sums import summed
 from arrayort.ops.activation import log_softmax
@@ -21,7 +22,7 @@ def negative_log_likelihood(
     reduction: str = "mean",
 ) -> Array:
     classes = checked_classes(x.shape, labels.shape, shape_of(weights), reduction)
-    counted = xp.full(labels.shape, True) if ignore_index is None else labels != ignore_index
+    counted = xp.full(labels.shape, True, BOOL) if ignore_index is None else labels != ignore_index
     labels = xp.where(counted, labels, 0)
     xp.check_indices(labels, classes)
     shares = counted.astype(x.dtype) if weights is None else xp.where(counted, widen(weights)[labels], 0)

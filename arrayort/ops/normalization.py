@@ -42,7 +42,10 @@ def statistics_of(xp: ArrayModule, x: Array, axis: int, epsilon: float, centred:
 def standardized(
     xp: ArrayModule, x: Array, axis: int, epsilon: float, centred: bool
 ) -> tuple[Array, Callable[[], tuple[Array, Array]]]:
-    """A fresh array, and what gives the mean and the inverse deviation to those who need them."""
+    """`x` normalised over the axes from `axis` on, as a new array. Unless `centred`, the mean counts as 0.
+
+    The second result is a function that gives the mean and the inverse deviation.
+    """
     deviations, mean, inverse_deviation = statistics_of(xp, x, axis, epsilon, centred)
     return deviations * inverse_deviation, lambda: (mean, inverse_deviation)
 

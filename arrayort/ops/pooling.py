@@ -142,7 +142,8 @@ def tap_slices(windows: Windows, axis: int) -> Iterator[slice]:
 
 @overridable
 def pooled(xp: ArrayModule, x: Array, windows: Windows, pooling: Pooling) -> Array:
-    """One axis at a time, which takes the sum of the kernel's sizes in passes rather than their product."""
+    """The "max" or the "sum" of each window. Padding counts for neither."""
+    # One axis at a time, which takes the sum of the kernel's sizes in passes rather than their product.
     lowest = limits(x.dtype)[0] if is_integer(x.dtype) else -inf
     y, combine = (
         padded_for_windows(xp, x, windows, lowest if pooling == "max" else 0),

@@ -57,7 +57,7 @@ def matmul_integer(
 
 @overridable
 def integer_product(xp: ArrayModule, a: Array, b: Array, a_zero: Array | None, b_zero: Array | None) -> Array:
-    """Of stacks of matrices, against each of which its zero point broadcasts."""
+    """The exact int32 product of `a - a_zero` and `b - b_zero`, which are stacks of matrices."""
     y = xp.zeros(matmul_shape(a.shape, b.shape), dtype=INT32)
     for start in range(0, a.shape[-1], EXACT_DEPTH):
         part = slice(start, start + EXACT_DEPTH)
@@ -120,6 +120,7 @@ def conv_integer(
 def integer_convolution(
     xp: ArrayModule, x: Array, w: Array, x_zero: Array | None, w_zero: Array | None, windows: Windows, group: int
 ) -> Array:
+    """The exact int32 convolution of `x - x_zero` with `w - w_zero`."""
     exact = FLOAT32 if prod(w.shape[1:]) <= EXACT_DEPTH else FLOAT64
     sums = convolved(xp, centred(x, x_zero, exact), centred(w, w_zero, exact), windows, group)
     return sums.astype(INT64).astype(INT32)  # Only a conversion between integers is sure to wrap.

@@ -36,6 +36,7 @@ def top_k(
 
 @overridable
 def best_positions(xp: ArrayModule, x: Array, count: int, axis: int, largest: bool) -> Array:
+    """The int64 positions of the `count` largest or smallest elements, best first. Among equals the first wins."""
     if largest:
         # Ascending over the reversed axis and read backwards: equals keep their order and NaN comes first.
         order = x.shape[axis] - 1 - xp.flip(xp.argsort(xp.flip(widen(x), axis), axis, kind="stable"), axis)

@@ -7,7 +7,7 @@ from operator import iadd
 from typing import NamedTuple
 
 from arrayort import errors
-from arrayort.array.dtypes import FLOAT32, FLOAT64, INT64, UINT64, is_integer, limits
+from arrayort.array.dtypes import FLOAT32, FLOAT64, FLOAT_TYPES, INT64, UINT64, is_integer, limits
 from arrayort.array.protocol import Array, ArrayModule, DType
 from arrayort.array.sums import summed
 from arrayort.limits import check_size
@@ -151,7 +151,7 @@ def resize(
         y = y.clip(*limits(x.dtype)) if middle is None else _moved(xp, middle, y)
     y = y.astype(x.dtype, copy=False)
     if crops:
-        fill = xp.asarray(extrapolation_value)
+        fill = xp.asarray(extrapolation_value, FLOAT32 if x.dtype in FLOAT_TYPES else FLOAT64)
         fill = convert(xp, fill.clip(*limits(x.dtype)) if is_integer(x.dtype) else fill, x.dtype)
         for r, position in positions.items():
             y = xp.where(along((position < 0) | (position > r.old_size - 1), r.axis, x.ndim), fill, y)

@@ -136,10 +136,10 @@ def tensor_scatter(
 ) -> Array:
     starts = [0] * sum(cache.shape[:1]) if write_indices is None else write_indices
     axis = checked_cache_axis(cache.shape, update.shape, starts, axis, mode)
-    y = cache.copy()
     positions = (xp.asarray(starts, INT64)[:, None] + xp.arange(update.shape[axis])) % max(cache.shape[axis], 1)
-    y.swapaxes(1, axis)[xp.arange(len(cache))[:, None], positions] = update.swapaxes(1, axis)
-    return y
+    y = cache.copy().swapaxes(1, axis)
+    y[xp.arange(len(cache))[:, None], positions] = update.swapaxes(1, axis)
+    return y.swapaxes(1, axis)
 
 
 def _heads(name: str, x: Array, count: int | None) -> Array:

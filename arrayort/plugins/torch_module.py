@@ -90,6 +90,10 @@ def _softmax_along(xp: Any, x: StandardArray, axis: int) -> Any:
     return x.like(torch.softmax(x.native, axis))
 
 
+def _gaussian_gated(xp: Any, x: StandardArray, approximate: str) -> Any:
+    return x.like(functional.gelu(x.native, approximate=approximate))
+
+
 def _attended(
     xp: Any,
     query: StandardArray,
@@ -122,6 +126,7 @@ def _attended(
 _OVERRIDES: dict[str, Callable[..., Any]] = {
     "attended": _attended,
     "convolved": _convolved,
+    "gaussian_gated": _gaussian_gated,
     "pooled": _pooled,
     "softmax_along": _softmax_along,
     "standardized": _standardized,

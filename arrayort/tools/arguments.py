@@ -23,7 +23,7 @@ _LEVELS = {
 
 
 def add_providers(parser: ArgumentParser, purpose: str) -> None:
-    names = "cpu, numpy, cuda or a plugin's name, each perhaps with :KEY=VALUE"
+    names = "cpu, numpy, cuda, torch, openvino, ort or a plugin's name, each perhaps with :KEY=VALUE"
     parser.add_argument("--providers", default="", metavar="A,B", help=f"{purpose}: {names}")
     parser.add_argument("--plugin", action="append", default=[], metavar="PATH", help="a provider library to load")
     parser.add_argument(

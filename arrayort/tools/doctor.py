@@ -11,7 +11,7 @@ from arrayort.comparison.contestants import contestants_named
 from arrayort.eps.cpu.threads import cpu_quota, usable_threads
 from arrayort.eps.hardware import processor
 from arrayort.eps.libraries import Registered
-from arrayort.eps.registry import all_registered
+from arrayort.eps.registry import OPTIONAL, all_registered, find_registered
 from arrayort.limits import largest_tensor, system_limits, usable_memory
 from arrayort.reports.text import byte_size, counted
 from arrayort.tools import Exit
@@ -41,6 +41,7 @@ def main(arguments: Namespace) -> int:
         "memory": _memory(),
         "kernel_cache": _kernel_cache(),
         "providers": list(map(_provider, all_registered())),
+        "optional_providers": [_provider(found) for found in map(find_registered, OPTIONAL) if found],
         "environment": {name: value for name, value in sorted(os.environ.items()) if name.startswith(_VARIABLES)},
     }
     if arguments.json:
@@ -104,6 +105,8 @@ def _print(cpu: dict[str, Any], threads: dict[str, Any], kernel_cache: dict[str,
     advice = "it cannot be written, so every process compiles its kernels again; set ARRAYORT_CACHE_DIR"
     print_row("cache", held, *[advice] * (not kernel_cache["writable"]))
     print_row("providers", *map(_availability, facts["providers"]))
+    print_row("optional", *map(_availability, facts["optional_providers"]))
+    print_row("check", "to test a provider on this machine, such as a GPU: arrayort conformance --providers cuda")
     print_row("variables", *map("=".join, facts["environment"].items()))
 
 

@@ -28,6 +28,7 @@ from arrayort.ops.ml.scores import (
 )
 from arrayort.ops.ml.tables import table
 from arrayort.ops.registry import Type
+from arrayort.ops.traits import Trait
 
 # With fewer rows at a time, a product would spend its time reading the support vectors.
 _LEAST_ROWS = 64
@@ -101,7 +102,7 @@ def _regressor_types(inputs: list[Type], attributes: Mapping[str, Any]) -> list[
     return [Type(FLOAT32, (row_count(inputs[0]), 1))]
 
 
-@ml_op("SVMRegressor", prepare=_prepare_regressor, infer=_regressor_types)
+@ml_op("SVMRegressor", prepare=_prepare_regressor, infer=_regressor_types, traits=Trait.USES_FLOAT64)
 def svm_regressor(
     xp: ArrayModule, x: Array, *, model: Affine | _Expansion, one_class: int, transform: Transform
 ) -> Array:

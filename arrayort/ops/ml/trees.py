@@ -108,7 +108,9 @@ def _regressor_types(inputs: list[Type], attributes: Mapping[str, Any]) -> list[
     return [Type(FLOAT32, (row_count(inputs[0]), _target_count(attributes)))]
 
 
-@ml_op("TreeEnsembleRegressor", prepare=_prepare_regressor, infer=_regressor_types, traits=Trait.JUMPS)
+@ml_op(
+    "TreeEnsembleRegressor", prepare=_prepare_regressor, infer=_regressor_types, traits=Trait.JUMPS | Trait.USES_FLOAT64
+)
 def tree_regressor(xp: ArrayModule, x: Array, *, forest: Forest, base: Array, transform: Transform) -> Array:
     return transform(xp, _scores_from(xp, forest, x, base)).astype(FLOAT32, copy=False)
 
@@ -188,6 +190,6 @@ def _prepare_ensemble(aggregate_function: int = 1, post_transform: int = 0, **at
     return {"forest": forest, "transform": list(TRANSFORMS.values())[post_transform]}
 
 
-@ml_op("TreeEnsemble", since=5, prepare=_prepare_ensemble, traits=Trait.JUMPS)
+@ml_op("TreeEnsemble", since=5, prepare=_prepare_ensemble, traits=Trait.JUMPS | Trait.USES_FLOAT64)
 def tree_ensemble(xp: ArrayModule, x: Array, *, forest: Forest, transform: Transform) -> Array:
     return transform(xp, forest.scores(xp, x)).astype(x.dtype, copy=False)
