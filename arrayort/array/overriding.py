@@ -32,7 +32,7 @@ def overridable(function: F) -> F:
 
     @wraps(function)
     def dispatch(xp: Any, *arguments: Any, **keywords: Any) -> Any:
-        overrides = getattr(xp, "overrides", {})
+        overrides = getattr(xp, "overrides", None) or {}
         override = overrides.get(dispatch) or overrides.get(name)
         if override is not None and (result := override(xp, *arguments, **keywords)) is not NotImplemented:
             return result

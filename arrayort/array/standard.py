@@ -43,7 +43,7 @@ from arrayort.limits import check_size
 
 _COMPLEX_TYPES = {np.dtype("complex64"), np.dtype("complex128")}
 _NUMBER_TYPES = {BOOL, FLOAT16, BFLOAT16, FLOAT32, FLOAT64, *INTEGER_TYPES, *_COMPLEX_TYPES}
-_ALL_TYPES = {*_NUMBER_TYPES, *FLOAT8_TYPES, *PACKED_BITS, np.dtype("float8_e8m0fnu")}
+_ALL_TYPES: set[DType] = {*_NUMBER_TYPES, *FLOAT8_TYPES, *PACKED_BITS, np.dtype("float8_e8m0fnu")}
 # Where the library lacks one of these types, a wider type holds the values, and each result is wrapped into range.
 _WIDER = {
     **{dtype: np.dtype("int8") for dtype in SUB_BYTE_INTEGER_TYPES},
@@ -100,7 +100,7 @@ class ArrayApiModule:
         beyond_standard = [dtype.name for dtype in (FLOAT16, BFLOAT16, *FLOAT8_TYPES)]
         listed = {**listed, **{name: getattr(library, name) for name in beyond_standard if hasattr(library, name)}}
         usable = _ALL_TYPES - set(map(np.dtype, missing_dtypes))
-        self._own = {dtype: listed[dtype.name] for dtype in usable if dtype.name in listed}
+        self._own: dict[DType, Any] = {dtype: listed[dtype.name] for dtype in usable if dtype.name in listed}
         self._numpy_types = {own: dtype for dtype, own in self._own.items()}
         self._widened = {dtype: wide for dtype, wide in _WIDER.items() if dtype not in self._own and wide in self._own}
         self.missing_dtypes = frozenset(_ALL_TYPES - self._own.keys() - self._widened.keys())
@@ -111,7 +111,7 @@ class ArrayApiModule:
         self.fft = SimpleNamespace(**{name: partial(self._transformed, name) for name in transforms})
         self.linalg = SimpleNamespace(det=lambda x: x.like(self.library.linalg.det(x.native)))
         for name in MODULE_MEMBERS:
-            member = getattr(self, name, None) or partial(self.apply, getattr(np, name))
+            member: Any = getattr(self, name, None) or partial(self.apply, getattr(np, name))
             setattr(self, name, size_checked(name, member))
 
     # Between the protocol's arrays and the library's.
@@ -225,7 +225,8 @@ class ArrayApiModule:
             number, (lowest, highest) = next(x for x in operands if type(x) is int), limits(types[0])
             if not lowest <= number <= highest:  # Every element compares as 0 does.
                 shape = next(x.shape for x in operands if type(x) is not int)
-                return self.full(shape, ufunc(*[x if type(x) is int else types[0].type(0) for x in operands]), BOOL)
+                stand_ins: list[Any] = [x if type(x) is int else types[0].type(0) for x in operands]
+                return self.full(shape, ufunc(*stand_ins), BOOL)
         if types[0] == BOOL:
             name, types = _OF_BOOLEANS.get(name, name), [UINT8, UINT8] if ufunc in _ORDERINGS else types
         function = getattr(self.library, _NAMES.get(name, name))
@@ -250,7 +251,7 @@ class ArrayApiModule:
     def arange(self, start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> StandardArray:
         start, stop = (0, start) if stop is None else (start, stop)
         if not all(isinstance(number, int) for number in (start, stop, step)):
-            return self.asarray(np.arange(start, stop, step, dtype))
+            return self.asarray(np.arange(start, stop, step, dtype=dtype))
         stop = start + step * max(ceil((stop - start) / step), 0)  # PyTorch refuses a stop before the start.
         counted = self.library.arange(start, stop, step, dtype=self.own_type(INT64), device=self.device)
         return StandardArray(self, counted, INT64).astype(INT64 if dtype is None else dtype, copy=False)

@@ -10,13 +10,14 @@ from onnx import ModelProto, TensorProto, helper
 from arrayort.api.options import SessionOptions
 from arrayort.api.session import InferenceSession
 from arrayort.array.dtypes import FLOAT16, FLOAT32, FLOAT64, to_onnx
+from arrayort.array.protocol import DType
 from arrayort.comparison.contestants import Contestant, Named
 from arrayort.conformance.cases import Case, Example, backend_cases
 from arrayort.conformance.report import Conformance, Outcome, Verdict
-from arrayort.errors import ERRORS, Fail, InvalidArgument, message_of
+from arrayort.errors import Fail, InvalidArgument, message_of
 
 _REFERENCE = Contestant.named("numpy")
-_WIDER = {FLOAT16: FLOAT32, FLOAT32: FLOAT64}
+_WIDER: dict[DType, DType] = {FLOAT16: FLOAT32, FLOAT32: FLOAT64}
 
 
 def check_conformance(
@@ -116,6 +117,6 @@ def _is_more_exact(case: Case, contestant: Contestant) -> bool:
                 widened = {name: x.astype(_WIDER[narrow]) if x.dtype == narrow else x for name, x in feeds.items()}
                 results = zip(session.run(None, widened), expected, strict=True)
                 examples.append(Example(feeds, [y.astype(like.dtype) for y, like in results]))
-    except (*ERRORS, AttributeError):  # The operator has no wider form, or a value is no tensor.
+    except Exception:  # The operator has no wider form, or a value is no tensor.
         return False
     return _tried(case._replace(examples=examples), contestant)[0] is Outcome.PASSED

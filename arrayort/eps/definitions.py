@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from arrayort.array.dtypes import FLOAT64, is_integer
+from arrayort.array.dtypes import FLOAT8_TYPES, FLOAT8E8M0, FLOAT64, PACKED_BITS, is_integer, to_onnx
 from arrayort.array.host import NumPyModule
 from arrayort.array.overriding import REPLACEABLE
 from arrayort.array.protocol import ArrayModule
@@ -20,6 +20,9 @@ from arrayort.graph.operators import refuse_undefined
 from arrayort.graph.types import tensor_within
 from arrayort.ops.registry import Kernel
 from arrayort.ops.traits import Trait
+
+_NARROWEST = {*FLOAT8_TYPES, FLOAT8E8M0, *PACKED_BITS}
+_PRECISION_ATTRIBUTES = ("softmax_precision", "stash_type")  # Each names the type in which an operator computes.
 
 
 def definition_kernel(node: Node, xp: ArrayModule) -> Kernel:
@@ -130,7 +133,11 @@ class ArrayProvider(ExecutionProvider):
 def _uses_float64(node: Node) -> bool:
     first = node.input(0)
     takes_integers = first is not None and first.dtype is not None and is_integer(first.dtype)
-    return node.has(Trait.USES_FLOAT64) or (takes_integers and node.has(Trait.USES_FLOAT64_FOR_INTEGERS))
+    if node.has(Trait.USES_FLOAT64) or (takes_integers and node.has(Trait.USES_FLOAT64_FOR_INTEGERS)):
+        return True
+    # Casts to the types of a byte or less are rounded from float64.
+    is_narrowing = node.has(Trait.TYPE_BOUND) and any(value.dtype in _NARROWEST for value in node.outputs)
+    return is_narrowing or any(node.attributes.get(name) == to_onnx(FLOAT64) for name in _PRECISION_ATTRIBUTES)
 
 
 def _each_tensor(convert: Callable[[Any], Any], value: Any) -> Any:

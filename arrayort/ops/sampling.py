@@ -88,7 +88,7 @@ def _taps(xp: ArrayModule, positions: Array, size: int, mode: str, padding_mode:
     return [Tap(index(below + step), cubic_weight(xp, _CUBIC_SLOPE, xp.abs(rest - step))) for step in range(-1, 3)]
 
 
-@op("GridSample", since=16, traits=Trait.LAYOUT_SENSITIVE)
+@op("GridSample", since=16, traits=Trait.LAYOUT_SENSITIVE | Trait.USES_FLOAT64_FOR_INTEGERS)
 def grid_sample(
     xp: ArrayModule, x: Array, grid: Array, *, align_corners: int = 0, mode: str = "linear", padding_mode: str = "zeros"
 ) -> Array:

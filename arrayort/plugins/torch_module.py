@@ -1,7 +1,7 @@
 """The array module over PyTorch: the standard's adapter, with PyTorch's own kernels for the heavy layers."""
 
 from collections.abc import Callable, Sequence
-from math import inf, nan
+from math import inf, nan, sqrt
 from typing import Any
 
 import numpy as np
@@ -91,7 +91,10 @@ def _softmax_along(xp: Any, x: StandardArray, axis: int) -> Any:
 
 
 def _gaussian_gated(xp: Any, x: StandardArray, approximate: str) -> Any:
-    return x.like(functional.gelu(x.native, approximate=approximate))
+    if approximate == "tanh":
+        return x.like(functional.gelu(x.native, approximate=approximate))
+    # PyTorch's own takes a rougher erf on the CPU, which is 0.2% off in the negative tail.
+    return x.like((x.native * sqrt(0.5)).erf_().add_(1).mul_(0.5).mul_(x.native))
 
 
 def _attended(

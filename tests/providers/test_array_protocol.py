@@ -56,19 +56,20 @@ def test_the_strict_module_has_the_protocol_and_no_more():
 
 
 def test_no_definition_names_a_member_beyond_the_protocol():
-    """Reads the source, so it also covers the branches that no case takes."""
+    """Reads the source, so it also covers branches that no case takes. Files with host-only operators use NumPy."""
     beyond = {name for name in dir(np.ndarray) if not name.startswith("_")} - ARRAY_MEMBERS
     beyond -= {"itemsize", "strides", "data"}  # Members of dtypes and of windows too.
     definitions = [d for operator in registry.registered() for d in registry.versions_of(*operator).values()]
-    files = {inspect.getsourcefile(inspect.unwrap(d.function)) for d in definitions if not d.host_only}
+    on_host = {inspect.getsourcefile(inspect.unwrap(d.function)) for d in definitions if d.host_only}
+    files = [file for file in Path(registry.__file__).parent.rglob("*.py") if str(file) not in on_host]
     found = []
-    for file in files - {inspect.getsourcefile(inspect.unwrap(d.function)) for d in definitions if d.host_only}:
-        functions = [f for f in ast.walk(ast.parse(Path(file).read_text())) if isinstance(f, ast.FunctionDef)]
+    for file in files:
+        functions = [f for f in ast.walk(ast.parse(file.read_text())) if isinstance(f, ast.FunctionDef)]
         for function in (f for f in functions if "xp" in [argument.arg for argument in f.args.args]):
             for use in (each for each in ast.walk(function) if isinstance(each, ast.Attribute)):
                 owner = ast.unparse(use.value)
                 if use.attr not in MODULE_MEMBERS if owner == "xp" else owner != "np" and use.attr in beyond:
-                    found.append(f"{Path(file).name}:{use.lineno}: {use.attr}")
+                    found.append(f"{file.name}:{use.lineno}: {use.attr}")
     assert len(files) > 50
     assert found == []
 

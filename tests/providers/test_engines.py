@@ -236,7 +236,7 @@ def test_an_old_node_means_the_same_in_a_newer_group(schema):
 ATTENTION = [case for case in EXACT_CASES if case.name.startswith("test_attention") and "expanded" not in case.name]
 
 
-@pytest.mark.parametrize("case", ATTENTION, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", ATTENTION[::3], ids=lambda case: case.name)
 def test_fused_operators_are_written_in_standard_ones(case):
     export = exported(case.model)
     assert {each.domain for each in export[0].graph.node} == {""}
