@@ -41,17 +41,17 @@ from arrayort.array.standard_array import StandardArray
 from arrayort.errors import Fail
 from arrayort.limits import check_size
 
-_COMPLEX_TYPES = {np.dtype("complex64"), np.dtype("complex128")}
-_NUMBER_TYPES = {BOOL, FLOAT16, BFLOAT16, FLOAT32, FLOAT64, *INTEGER_TYPES, *_COMPLEX_TYPES}
+_COMPLEX_TYPES: set[DType] = {np.dtype("complex64"), np.dtype("complex128")}
+_NUMBER_TYPES: set[DType] = {BOOL, FLOAT16, BFLOAT16, FLOAT32, FLOAT64, *INTEGER_TYPES, *_COMPLEX_TYPES}
 _ALL_TYPES: set[DType] = {*_NUMBER_TYPES, *FLOAT8_TYPES, *PACKED_BITS, np.dtype("float8_e8m0fnu")}
 # Where the library lacks one of these types, a wider type holds the values, and each result is wrapped into range.
-_WIDER = {
+_WIDER: dict[DType, DType] = {
     **{dtype: np.dtype("int8") for dtype in SUB_BYTE_INTEGER_TYPES},
     np.dtype("uint16"): INT32,
     UINT32: INT64,
 }
 # Definitions count positions in these types. Without them the narrower type serves, but no tensor may have them.
-_STAND_INS = {INT64: INT32, UINT64: INT64}
+_STAND_INS: dict[DType, DType] = {INT64: INT32, UINT64: INT64}
 
 # The standard's names, where they are not NumPy's.
 _NAMES = {"absolute": "abs", "invert": "bitwise_invert", "power": "pow", "rint": "round"}
