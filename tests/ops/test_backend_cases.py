@@ -3,6 +3,7 @@
 import re
 import warnings
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,11 @@ RANDOM = re.compile("test_bernoulli|test_training_dropout(?!_zero_ratio)")
 # The onnx runner's least tolerance for bfloat16, whose spacing is wider than the cases' own.
 BFLOAT16_RTOL = 2**-6
 DRAWS = 300
+WRONG_IN_ONNX_1_23 = (
+    "test_maxunpool_export_with_output_shape",
+    "test_resize_downsample_scales_cubic_align_corners",
+    "test_resize_downsample_scales_linear_align_corners",
+)
 
 
 def read_values(folder, stem, infos):
@@ -83,7 +89,11 @@ def assert_close(actual, expected, case):
 
 
 def cases_but(differences):
-    return [case for case in EXACT_CASES if case.name not in differences]
+    """A machine that is borrowed for its GPU may have less than arrayort requires, and loses a few more cases."""
+    left_out = {*differences, *(WRONG_IN_ONNX_1_23 if onnx.__version__.startswith("1.23.") else ())}
+    if not find_spec("re2"):
+        left_out |= {case.name for case in EXACT_CASES if case.name.startswith("test_regex_full_match")}
+    return [case for case in EXACT_CASES if case.name not in left_out]
 
 
 def assert_differs_only_as_known(name, differences, run):
