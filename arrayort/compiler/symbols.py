@@ -75,7 +75,7 @@ def _comparison(sign: str, function: Callable[[Any, Any], bool]) -> Any:
         if (are_integers and self.name == right) or (self.is_pinned and type(_settled(other)) is not Symbol):
             return outcome
         self.listing.guard(f"{self.name}{sign}{right}" if outcome else f"not {self.name}{sign}{right}")
-        if are_integers and sign in ("==", "!=") and self.hint == y:  # They are equal, so merge the two.
+        if are_integers and sign in ("==", "!=") and self.hint == y:  # Equal operands share one name.
             if self.is_pinned:
                 other.name, other.is_pinned = self.name, True
             else:

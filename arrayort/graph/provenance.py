@@ -15,7 +15,7 @@ class Fate(StrEnum):
     MERGED = "merged"  # With a node that computes the same.
     FOLDED = "folded"  # Computed at load.
     INLINED = "inlined"  # Replaced by the nodes of its function or of one branch.
-    REMOVED = "removed"  # It has no effect.
+    REMOVED = "removed"  # The node has no effect.
     UNUSED = "unused"  # Nothing reads its results, or nothing does any more.
 
 

@@ -53,7 +53,7 @@ def unfused_multi_head_attention(query: Value, key: Value, value: Value, node: N
     if objection := _objection([query, key, value], bias, mask, attention_bias):
         return objection
     heads = node.attributes.get("num_heads", 0)
-    # One token of each. A size that is not known counts as 0, which the check refuses.
+    # Check the shapes for a single token. A size that is not known counts as 0, which the check refuses.
     tokens = [(1, 1, last_size(x) or 0) for x in (query, key, value)]
     try:
         plan = multi_head_plan(tokens[0], tokens[1], tokens[2], _constant_shape(bias), heads=heads)

@@ -8,7 +8,7 @@ from arrayort.eps.cpu.staging.values import Staged
 
 class Format(NamedTuple):
     fraction_bits: int
-    bias: int  # Of the exponent.
+    bias: int  # The exponent's bias.
 
 
 FORMATS = {"float": Format(23, 127), "double": Format(52, 1023)}

@@ -11,7 +11,7 @@ from arrayort.eps.cpu.staging.values import Staged
 ELEMENTS: dict[DType, str] = {dtype: f"i{8 * dtype.itemsize}" for dtype in (BOOL, *INTEGER_TYPES, FLOAT16, BFLOAT16)}
 ELEMENTS |= {FLOAT32: "float", FLOAT64: "double"}
 
-_EXPONENT = 0x7F800000  # Of a float32.
+_EXPONENT = 0x7F800000  # A float32's exponent bits.
 _EXTRA_BITS, _EXTRA_BIAS = 23 - 10, 127 - 15  # What a float32's fraction and exponent have beyond a float16's.
 
 
