@@ -128,6 +128,8 @@ class InferenceSession(Description):
                 return results
         except Strayed:  # The model's branches depend on the data, so drop the shortcut: it would often run in vain.
             engine.shortcut, engine.may_have_shortcut = no_shortcut, False
+        except MemoryError:  # The usual way names the node or the output.
+            pass
         feeds = engine.feeds.checked(input_feed)
         if output_names is None:
             execute, names = engine.execute, engine.output_names

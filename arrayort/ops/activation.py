@@ -150,6 +150,12 @@ def log_softmax(xp: ArrayModule, x: Array, *, axis: int = -1) -> Array:
     axis = checked_axis(axis, x.ndim)
     if x.size == 0:
         return x
+    return log_softmax_along(xp, x, axis)
+
+
+@overridable
+def log_softmax_along(xp: ArrayModule, x: Array, axis: int) -> Array:
+    """LogSoftmax. `x` is not empty."""
     shifted = x - x.max(axis, keepdims=True)
     # One peak's weight of 1 stays out of the sum, where it would swamp weights that are tiny.
     is_peak = shifted == 0

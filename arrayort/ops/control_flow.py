@@ -104,7 +104,7 @@ def loop(
     while (number := rows.count) < stop and (proceed or not heeds_condition):
         going, most, ended = xp.full(condition_shape, proceed, dtype=BOOL), min(stop - number, rows.room()), None
         if number and refusals < _MOST_REFUSALS and most >= _LEAST_REPEATED:
-            numbers = xp.arange(number, number + most, dtype=INT64).reshape(-1, *number_shape)
+            numbers = xp.arange(number, number + int(most), dtype=INT64).reshape(-1, *number_shape)
             handed_on = {1 + at: at for at in range(heeds_condition, first_row)}
             stacked = range(first_row, body.output_count)
             cycle = Cycle(int(most), handed_on, {0: INT64.itemsize}, stacked, 0 if heeds_condition else None)

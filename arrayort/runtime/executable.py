@@ -88,7 +88,7 @@ class Executable:
         assert self._plan is not None
         try:
             wanted = self._plan.lay_route(route := Route(list(feeds.values())), names, list(feeds))
-        except NoRoute:
+        except (NoRoute, MemoryError):
             return None
         are_new = len(set(wanted)) == len(wanted) and min(wanted, default=-1) >= len(feeds)
         return (route, wanted) if are_new else None

@@ -134,6 +134,7 @@ def rows(rng):
     width = 1 + size(rng, 150)
     nodes = [
         node("Softmax", ["x"], ["p"]),
+        node("LogSoftmax", ["x"], ["log_p"]),
         node("LayerNormalization", ["x", "scale"], ["normal"]),
         node("ReduceMean", ["x", "axes"], ["mean"]),
     ]

@@ -153,3 +153,16 @@ def test_integer_convolutions_are_exact(x, w, attributes, zero_points, each_targ
     weights = {"w": rng.integers(-128, -90, w, np.int8), "w_zero": rng.integers(100, 128, w[:1], np.int8)}
     conv = node("ConvInteger", ["x", "w", "x_zero", "w_zero"][: 2 + zero_points], ["y"], **attributes)
     assert_native_matches([conv], feeds, weights, kernel="integer convolution")
+
+
+@pytest.mark.parametrize(
+    ("x", "w", "attributes"),
+    [
+        ((2, 36, 9, 17), (36, 4, 3, 3), {"pads": [1] * 4}),
+        ((1, 24, 8, 9), (24, 8, 2, 3), {"strides": [2, 2], "pads": [0, 1, 1, 0]}),
+        ((1, 22, 19), (22, 2, 5), {"dilations": [2], "pads": [3, 1]}),
+    ],
+)
+def test_narrow_groups_share_a_vector_but_no_values(x, w, attributes):
+    conv = node("Conv", ["x", "w", "b"], ["y"], group=w[0] // w[1], **attributes)
+    assert_native_matches([conv], {"x": floats(*x)}, {"w": floats(*w), "b": floats(w[0])}, kernel="convolution")

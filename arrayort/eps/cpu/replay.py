@@ -3,7 +3,7 @@
 import ctypes
 import time
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 from operator import attrgetter
 from struct import Struct
@@ -24,7 +24,7 @@ from arrayort.eps.cpu.workspaces import Workspaces
 from arrayort.errors import blaming
 from arrayort.ops.control_flow import Cycle
 
-_MOST_DIRECT_BYTES = 64 << 10
+_MOST_UNALIGNED_BYTES = 64 << 10  # Results up to this size gain less from starting on a cache line than that costs.
 _address = attrgetter("address")
 
 
@@ -47,7 +47,7 @@ class CpuReplay:
     def __init__(
         self, recording: Recording, threads: int, policy: ThreadPolicy, workspaces: Workspaces, allows_direct: bool
     ) -> None:
-        self._allows_direct = allows_direct
+        self.has_direct = allows_direct
         self.recording, self._policy, self._workspaces = recording, policy, workspaces
         self._results, self._block_sizes = recording.results, recording.block_sizes
         self._first_block, self._threads = INPUTS + recording.input_count, threads if recording.is_parallel else 1
@@ -113,16 +113,13 @@ class CpuReplay:
         done = iterations_done(table, self.recording.table)
         return done, [y[:done] if at in cycle.stacked else y[(done - 1) % 2, ...] for at, y in enumerate(buffers)]
 
-    @cached_property
-    def has_direct(self) -> bool:
-        """True for small results only: a direct call does not align its results, which large results gain from."""
-        nbytes = sum([prod(y.shape) * y.dtype.itemsize for y in self._results])
-        return self._allows_direct and nbytes <= _MOST_DIRECT_BYTES
-
     def direct(self) -> Direct:
         shapes, dtypes = [y.shape for y in self._results], [y.dtype for y in self._results]
-        if not self._results_are_blocks:
-            return Direct(lambda inputs: [y.copy() for y in self(inputs)], shapes, dtypes)
+        if not self._results_are_blocks or sum(self._block_sizes) > _MOST_UNALIGNED_BYTES:
+            # A result is the caller's as it is only if it fills a block, and is the first to use that block.
+            bases = [y.base if isinstance(y, Result) and self._fills_a_block(y) else None for y in self._results]
+            own = [base is not None and bases.index(base) == at for at, base in enumerate(bases)]
+            return Direct(partial(self._with_copies, own), shapes, dtypes)
         run, table = self._run, self.recording.table
 
         def call(inputs: Sequence[Array]) -> list[Array]:
@@ -131,6 +128,9 @@ class CpuReplay:
             return outputs
 
         return Direct(call, shapes, dtypes)
+
+    def _with_copies(self, own: Sequence[bool], inputs: Sequence[Array]) -> list[Array]:
+        return [y if is_own else y.copy() for y, is_own in zip(self(inputs), own, strict=True)]
 
     def _fills_a_block(self, y: Result) -> bool:
         if y.base < self._first_block or y.offset:

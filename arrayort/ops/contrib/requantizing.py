@@ -102,7 +102,7 @@ def _infer_concat(inputs: Types, attributes: Attributes) -> list[Type]:
 def quantized_concat(xp: ArrayModule, y_scale: Array, y_zero_point: Array, *triples: Array, axis: int) -> Array:
     """Each part is followed by its scale and its zero point."""
     parts = [_real(xp, *triples[start : start + 3]) for start in range(0, len(triples), 3)]
-    return in_steps(xp, concat(xp, *parts, axis=axis), y_scale, y_zero_point, y_zero_point.dtype)
+    return concat(xp, *[in_steps(xp, part, y_scale, y_zero_point, y_zero_point.dtype) for part in parts], axis=axis)
 
 
 def _infer_where(inputs: Types, attributes: Attributes) -> list[Type]:

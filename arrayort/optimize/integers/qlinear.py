@@ -109,4 +109,6 @@ def qlinear_function(node: Node) -> Outcome:
     attributes = dict(node.attributes)
     if attributes.pop("channels_last", 0) or attributes.pop("opset", 13) < 13:
         return Declined("it takes its axes otherwise than the float operator")
+    if node.op_type == "QLinearConcat":  # Joining bytes moves a quarter as much.
+        return standard("Concat", *[standard("QuantizeLinear", x, *result) for x in operands], **attributes)
     return standard("QuantizeLinear", standard(node.op_type.removeprefix("QLinear"), *operands, **attributes), *result)

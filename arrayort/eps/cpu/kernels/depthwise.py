@@ -37,6 +37,7 @@ def _slide_rows(
     cut: tuple[Staged, Staged],
     *,
     window: tuple[int, int, int],
+    group: int,
     expression: Expression,
 ) -> None:
     """A piece is `_PIXELS` outputs of one line. `row_table` has each line's first source row, first weight and taps."""
@@ -52,19 +53,22 @@ def _slide_rows(
         corner: Pointer, down: Pointer, left: Staged, channel: Staged, mask: Staged | None, inside: bool
     ) -> None:
         sums = [Variable(k.vector(-math.inf if weights is None else 0)) for _ in range(_PIXELS)]
-        for row in k.range(down[2]):
+        for row, member in ((row, member) for row in k.range(down[2]) for member in range(group)):
             source, loaded = corner + (row * down_step + channel), {}
             for column in sorted(uses):
                 address = source + column * across_step
                 if not inside:
                     address = address.unless((left + column < 0) | (left + column >= source_width), border)
                 value = address.load(0, mask)
+                if group > 1:  # Each lane takes this member of its own group of channels.
+                    value = value.shuffle([lane - lane % group + member for lane in range(k.lanes)])
                 for pixel, tap in uses[column]:
                     if weights is None:
                         sums[pixel].set(maximum(sums[pixel].get(), value))
                         continue
                     if tap not in loaded:
-                        loaded[tap] = weights.load(down[1] + row * weight_row + channel + tap * channels, mask)
+                        first = down[1] + row * weight_row + (tap * group + member) * channels
+                        loaded[tap] = weights.load(first + channel, mask)
                     sums[pixel].set(value.fma(loaded[tap], sums[pixel].get()))
         for pixel, total in enumerate(sums):
             results.store(pixel * k.lanes, total.get())
@@ -88,8 +92,9 @@ def slide_rows(
 ) -> None:
     """A depthwise convolution, or a max pool if `weights` is None."""
     recorder, (batch, height, width, channels) = x.recorder, out.shape
+    group = 1 if weights is None else weights.size // (math.prod(windows.kernel) * channels)
     pieces = batch * height * ceil_div(width, _PIXELS)
-    per_task = ceil_div(pieces, recorder.task_count(out.size * (math.prod(windows.kernel) + 4) * _TAP_WORK))
+    per_task = ceil_div(pieces, recorder.task_count(out.size * (math.prod(windows.kernel) * group + 4) * _TAP_WORK))
     recorder.launch(
         _slide_rows,
         ceil_div(pieces, per_task),
@@ -100,8 +105,9 @@ def slide_rows(
         Operands.of(epilogue),
         row_table,
         (height, width, channels, x.shape[2], windows.pads_begin[1]),
-        (x.strides[0], x.strides[1] * windows.dilations[0], x.strides[2], windows.kernel[1] * channels),
+        (x.strides[0], x.strides[1] * windows.dilations[0], x.strides[2], windows.kernel[1] * group * channels),
         (pieces, per_task),
         window=(windows.kernel[1], windows.strides[1], windows.dilations[1]),
+        group=group,
         expression=epilogue.expression,
     )

@@ -11,14 +11,13 @@ from arrayort.eps.cpu.kernels import ceil_div
 from arrayort.eps.cpu.kernels.epilogue import Operands, finish
 from arrayort.eps.cpu.staging.builder import Builder
 from arrayort.eps.cpu.staging.kernel import Stage, TaskBuilder
-from arrayort.eps.cpu.staging.math import across, exp, exp_of_negative, folded, masked, total
+from arrayort.eps.cpu.staging.math import across, exp_of_negative, exp_with_subnormals, folded, log1p, masked, total
 from arrayort.eps.cpu.staging.pointers import Pointer
 from arrayort.eps.cpu.staging.values import Staged, Variable
 
 _ELEMENT_WORK = 24
 _SUM_BLOCK = 4096
 _ABREAST = 4
-_LEAST_EXPONENT = -104  # Below this, exp rounds to 0 in float32.
 
 Reader: TypeAlias = Callable[[Staged, Staged | None], Staged]  # From (index, mask) to a vector of a row.
 Power: TypeAlias = Callable[[Staged], Staged]
@@ -33,12 +32,6 @@ def _row_sum(k: Builder, read: Reader, size: Staged) -> Staged:
             block.add(folded(masked(read(index, mask), mask, 0), operator.add))
         sums.add(total(block.get()).first().convert("fpext", "double"))
     return sums.get().convert("fptrunc", "float").splat()
-
-
-def _exp_with_subnormals(x: Staged) -> Staged:
-    """exp(x) for x <= 0. Masked scores skip the arithmetic, as a CPU is slow to find that a product underflows."""
-    vanishes = x < _LEAST_EXPONENT
-    return vanishes.select(0, exp(vanishes.select(0, x)))
 
 
 def exponentiate(k: Builder, read: Reader, out: Pointer, size: Staged, power: Power = exp_of_negative) -> Staged:
@@ -92,10 +85,47 @@ def _softmax(
     k: TaskBuilder, x: Pointer, stride: Staged, out: Pointer, rows: Staged, size: Staged, per_task: Staged
 ) -> None:
     for row in _task_rows(k, rows, per_task):
-        line = out + row * size
-        factor = 1 / exponentiate(k, (x + row * stride).load, line, size, _exp_with_subnormals)
-        for index, mask in k.vectors(size):
+        scores, line = x + row * stride, out + row * size
+        peak = _row_peak(k, scores, size)
+
+        def stored_power(index: Staged, mask: Staged | None) -> Staged:
+            line.store(index, power := exp_with_subnormals(scores.load(index, mask) - peak), mask)  # noqa: B023
+            return power
+
+        factor = (1 / _row_sum(k, stored_power, size)).first()
+        for index, mask in k.vectors(size, abreast=_ABREAST):
             line.store(index, line.load(index, mask) * factor, mask)
+
+
+def _row_peak(k: Builder, line: Pointer, size: Staged) -> Staged:
+    largest = Variable(k.vector(-math.inf))
+    for index, mask in k.vectors(size, abreast=_ABREAST):
+        largest.set(largest.get().at_least(folded(masked(line.load(index, mask), mask, -math.inf), Staged.at_least)))
+    return across(largest.get(), Staged.at_least).first()
+
+
+def _log_of_row_sum(k: Builder, scores: Pointer, size: Staged, peak: Staged) -> Staged:
+    """log(sum(exp(x - peak))). The peaks' weights of 1 are counted apart, as they would swamp tiny weights."""
+    peaks = Variable(k.vector(0))
+
+    def lesser_power(index: Staged, mask: Staged | None) -> Staged:
+        shifted = scores.load(index, mask) - peak
+        peaks.add(folded(masked((shifted == 0).select(shifted.like(1), 0), mask, 0), operator.add))
+        return (shifted == 0).select(0, exp_of_negative(shifted))
+
+    others = _row_sum(k, lesser_power, size)
+    return log1p(others + (total(peaks.get()) - 1)).first()
+
+
+def _log_softmax(
+    k: TaskBuilder, x: Pointer, stride: Staged, out: Pointer, rows: Staged, size: Staged, per_task: Staged
+) -> None:
+    for row in _task_rows(k, rows, per_task):
+        scores = x + row * stride
+        peak = _row_peak(k, scores, size)
+        log_of_sum = _log_of_row_sum(k, scores, size, peak)
+        for index, mask in k.vectors(size, abreast=_ABREAST):
+            out.store(row * size + index, scores.load(index, mask) - peak - log_of_sum, mask)
 
 
 def _layer_norm(
@@ -134,6 +164,10 @@ def _launch(stage: Stage, x: Tensor, out: Tensor, *arguments: Any, **fixed: Any)
 def softmax(x: Tensor) -> Tensor:
     """The softmax of each row of a matrix."""
     return _launch(_softmax, x, x.recorder.empty(x.shape))
+
+
+def log_softmax(x: Tensor) -> Tensor:
+    return _launch(_log_softmax, x, x.recorder.empty(x.shape))
 
 
 def layer_norm(x: Tensor, epsilon: float, epilogue: Formula, *, centred: bool = True) -> Tensor:

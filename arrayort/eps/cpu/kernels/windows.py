@@ -113,7 +113,7 @@ def _launch(
     out = recorder.empty((x.shape[0], *windows.output, channels), epilogue.dtype)
     if not out.size:
         return out
-    pixels, weight_row = out.size // channels, windows.kernel[1] * channels
+    pixels, weight_row = out.size // channels, 0 if weights is None else weights.size // windows.kernel[0]
     rows = _axis_table(x, windows, 0, weight_row)
     # A global pool adds up a whole image, which is too many terms for a float. So does a very long filter.
     in_doubles = reduction == "sum" or (reduction == "weighted" and math.prod(windows.kernel) > LONGEST_FLOAT_SUM)

@@ -26,6 +26,8 @@ from arrayort.ops.checks import Shape
 from arrayort.ops.checks.windows import Windows
 from arrayort.ops.convolution import convolved
 
+_WIDEST_GROUPED_WINDOW = 7  # Its taps are unrolled for each channel of a group.
+
 
 def by_group(x: Tensor, groups: int) -> Tensor:
     """[..., C] as [groups, ..., C / groups]."""
@@ -64,8 +66,16 @@ def is_depthwise(w: LazyArray, groups: int) -> bool:
     return w.shape[:2] == (groups, 1) and groups > 1 and w.ndim <= 4
 
 
+def _has_narrow_groups(xp: LazyModule, w: LazyArray, groups: int) -> bool:
+    """Whether several groups fit in one vector, of which a product would fill only one group's lanes."""
+    size, is_small = w.shape[1], w.ndim <= 4 and max(w.shape[2:]) <= _WIDEST_GROUPED_WINDOW
+    fits = groups > 1 and len(w) == groups * size and size in (2, 4, 8) and size < xp.recorder.target.lanes
+    return fits and is_small and xp.is_weight(w)
+
+
 def depthwise_filters(xp: LazyModule, w: LazyArray) -> Tensor:
-    return xp.moveaxis(w, 0, -1).tensor(in_c_order=True)
+    """[*window, the channels of a group, C]."""
+    return w.transpose([*range(2, w.ndim), 1, 0]).tensor(in_c_order=True)
 
 
 def _direct_panels(xp: LazyModule, w: LazyArray, *, groups: int, narrow: bool) -> Tensor:
@@ -102,7 +112,7 @@ def _convolved(xp: LazyModule, image: LazyArray, w: LazyArray, windows: Windows,
         return NotImplemented
     x, recorder, is_weight = image.tensor(), xp.recorder, xp.is_weight(w)
     shape, side = (image.shape[0], len(w), *windows.output), 0
-    if is_depthwise(w, groups):
+    if is_depthwise(w, groups) or _has_narrow_groups(xp, w, groups):
         return _depthwise(xp, x, w, windows, shape)
     if (
         is_weight

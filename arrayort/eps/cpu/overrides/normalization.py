@@ -1,5 +1,6 @@
 """Softmax and the layer normalisations of float32. Each kernel makes all its passes over a row while it is cached."""
 
+from collections.abc import Callable
 from math import prod
 from typing import Any
 
@@ -11,7 +12,7 @@ from arrayort.compiler.tensor import Tensor
 from arrayort.eps.cpu.kernels import rows
 from arrayort.eps.cpu.kernels.epilogue import reshaped
 from arrayort.eps.cpu.overrides.table import overrides
-from arrayort.ops.activation import softmax_along
+from arrayort.ops.activation import log_softmax_along, softmax_along
 from arrayort.ops.normalization import standardized, statistics_of
 
 # Many short rows are left to the generated kernels, which are quicker as they take such rows side by side.
@@ -22,8 +23,13 @@ def _are_many_and_short(x: LazyArray, length: int) -> bool:
     return length < _SHORTEST_ROW and x.size >= _MANY_ROWS * length
 
 
+@overrides(log_softmax_along)
+def _log_softmax_along(xp: LazyModule, x: LazyArray, axis: int) -> Any:
+    return _softmax_along(xp, x, axis, rows.log_softmax)
+
+
 @overrides(softmax_along)
-def _softmax_along(xp: LazyModule, x: LazyArray, axis: int) -> Any:
+def _softmax_along(xp: LazyModule, x: LazyArray, axis: int, of_rows: Callable[[Tensor], Tensor] = rows.softmax) -> Any:
     if x.dtype != FLOAT32 or _are_many_and_short(x, length := x.shape[axis]):
         return NotImplemented
     if (scores := x.tensor()).strides[axis] != 1 and length > 1 and x.size > length:
@@ -31,7 +37,7 @@ def _softmax_along(xp: LazyModule, x: LazyArray, axis: int) -> Any:
     xp.used("softmax")
     order = [*[other for other in scores.memory_order if other != axis], axis]
     moved = scores.transpose(order)
-    y = rows.softmax(moved.reshape((x.size // length, length))).reshape(moved.shape)
+    y = of_rows(moved.reshape((x.size // length, length))).reshape(moved.shape)
     return xp.from_tensor(y.transpose([order.index(at) for at in range(x.ndim)]))
 
 

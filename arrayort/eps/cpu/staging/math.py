@@ -122,6 +122,13 @@ def exp_of_negative(x: Staged) -> Staged:
     return (x < -87).select(0, mantissa * power_of_two(n))
 
 
+def exp_with_subnormals(x: Staged) -> Staged:
+    """For a float32 x <= 0. Masked scores skip the arithmetic, as a CPU is slow to find that a product underflows."""
+    vanishes = x < -104  # Below this, exp rounds to 0.
+    mantissa, n = _exp_parts(vanishes.select(0, x))
+    return vanishes.select(0, mantissa * power_of_two(n + 32) * 2.0**-32)
+
+
 def quarter_of_expm1(x: Staged) -> Staged:
     """expm1(x) / 4, which stays finite for as long as sinh and cosh do."""
     rest, n = _less_multiples_of_ln2(x.at_least(-40).at_most(EXP_BOUNDS[x.element][1]))
