@@ -35,8 +35,8 @@ class Resident(NamedTuple):
 
 
 def _held_in(device: OrtEpDevice, values: Mapping[str, Any]) -> dict[str, Any]:
-    memory = device.memory
-    return {name: x.tensor for name, x in values.items() if isinstance(x, Resident) and x.device.memory == memory}
+    residents = {name: x for name, x in values.items() if isinstance(x, Resident)}
+    return {name: x.tensor for name, x in residents.items() if x.device is device or x.device.memory == device.memory}
 
 
 def within(scopes: Sequence[Scope], work: Callable[..., Any], *arguments: Any) -> Any:

@@ -10,7 +10,6 @@ import os
 import pickle
 import sys
 import warnings
-from functools import partial
 from itertools import count
 from pathlib import Path
 from unittest.mock import MagicMock
@@ -100,7 +99,7 @@ class Driver:
             self._replace(driver, name, lambda *_: 1)
         self._replace(driver, "launchKernel", self.launchKernel)
         # From Python too a launch goes through C, so that it costs no less than one that CuPy makes.
-        driver.launchKernel = partial(_through_c, self._callbacks[-1])
+        driver.launchKernel = ctypes.PYFUNCTYPE(None, *[ctypes.c_ssize_t] * 11)(self.launchKernel)
 
     def _replace(self, module, name, function):
         capsule = module.__pyx_capi__[name]
@@ -109,10 +108,6 @@ class Driver:
         self._callbacks.append(ctypes.PYFUNCTYPE(*types)(function))
         _repoint(capsule, ctypes.cast(self._callbacks[-1], ctypes.c_void_p))
         setattr(module, name, function)
-
-
-def _through_c(callback, *arguments):
-    callback(*arguments, 0)  # Cython's functions have one more parameter.
 
 
 def _c_type(declared):

@@ -9,7 +9,7 @@ from bench.gpu.host import CASES as HOST_CASES
 from bench.gpu.networks import NETWORKS, TINY
 from bench.gpu.onnx_layers import INPUT, written
 from bench.models import MODELS, phonemes, tokens
-from tests.cuda.sessions import left_to_cpu, on_gpu, steady_counts
+from tests.cuda.sessions import RUNS, assert_matches_cpu, left_to_cpu, on_gpu, steady_counts
 from tests.cuda.stand_in.kernels import in_mode
 from tests.support import build, floats, node, session
 
@@ -43,6 +43,32 @@ def test_launches_at_batch_1(name, stand_in):
         for length in (4, 5, 31, 32, 33, 200) if case.has_cache else ():
             runner(length)()
             assert not stand_in.counts["compiles"]
+
+
+@pytest.mark.parametrize("name", ["gpt2", "resnet50"])
+def test_new_sizes_are_right_once_templates_record_them(name, cupy):
+    network, scale = NETWORKS[name], TINY._replace(layers=1, blocks=(1,))
+    model = written(network, scale, np.float32).model
+    for axis, size in enumerate(model.graph.input[0].type.tensor_type.shape.dim):
+        size.dim_param = f"axis{axis}"
+    ours, plain = on_gpu(model), session(model, native=False)
+    for batch, size in ((2, 9), (3, 10), (2, 11), (3, 13), (2, 16), (1, 12), (2, 35)):
+        feeds = {INPUT: network.example(scale._replace(tokens=size, pixels=size), batch, np.float32)}
+        assert difference(ours.run(None, feeds)[0], plain.run(None, feeds)[0]) < 1e-5
+
+
+def test_a_table_of_positions_is_uploaded_once_for_all_lengths(stand_in):
+    nodes = [
+        node("Shape", ["x"], ["n"], end=1),
+        node("Slice", ["table", "one", "n"], ["rows"]),
+        node("Mul", ["rows", "y"], ["z"]),
+    ]
+    model = build(nodes, {"x": floats(3), "y": floats(32)}, {"table": floats(50, 32), "one": np.int64([1])})
+    ours = on_gpu(model)
+    for length in (9, 20, 50):
+        stand_in.counts.clear()
+        assert_matches_cpu(ours, model, {"x": floats(length), "y": floats(32)})
+    assert stand_in.counts["uploaded bytes"] == RUNS * floats(32).nbytes
 
 
 def test_sizes_that_pass_through_a_tensor_of_unknown_shape_cost_no_wait(stand_in):

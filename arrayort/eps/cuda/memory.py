@@ -48,10 +48,11 @@ class Memory:
 
     def upload(self, values: Array) -> Any:
         """In C order."""
-        values = np.asarray(values)
-        tensor = self._cupy.empty(values.shape, values.dtype)
-        tensor.set(values, self.stream)
-        return tensor
+        values = np.asarray(values, order="C")
+        memory = self.allocate(values.nbytes)
+        if values.nbytes:
+            memory.copy_from_host_async(values.ctypes.data, values.nbytes, self.stream)
+        return self._cupy.ndarray(values.shape, values.dtype, memory)
 
     def upload_strided(self, array: Array, *, is_weight: bool = False) -> Any:
         """A pointer to the first element of a copy that has the same strides."""

@@ -51,7 +51,7 @@ class CudaProvider(ExecutionProvider):
         return claims(offer, self._compiler, self._device, self._options)
 
     def byte_bounds(self, tensor: Any) -> tuple[int, int] | None:
-        before, size = extent_of(tensor)
+        before, size = (0, tensor.nbytes) if tensor.flags.c_contiguous else extent_of(tensor)
         start = tensor.data.ptr - before
         return start, start + size
 

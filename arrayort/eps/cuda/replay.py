@@ -18,6 +18,7 @@ from arrayort.eps.cuda.memory import extent_of, handle_of
 from arrayort.errors import blaming
 
 _BYTES_PER_LAUNCH = 400  # Of Python objects.
+_LEAST_SHARED_BYTES = 256
 
 
 class CudaReplay:
@@ -27,7 +28,7 @@ class CudaReplay:
         self.held_bytes = recording.table.nbytes + _BYTES_PER_LAUNCH * len(recording.starts)
         self._constants: dict[int, Any] = {}  # Where each lies on the GPU, by its handle.
         self._read_bases = {result.base for result in recording.results if isinstance(result, Result)}
-        self._read_bases.update(recording.table[recording.pointers].tolist())
+        self._read_bases.update(np.bincount(recording.table[recording.pointers]).nonzero()[0].tolist())
         self._launches = Launches(recording, self._offsets(), gpu)
         self._graph = Graph(self._launches, gpu) if uses_graph and len(recording.starts) else None
         self._has_run = False
@@ -48,9 +49,23 @@ class CudaReplay:
             return found
         for array in self.recording.constants:
             if handle_of(array) == handle:
-                self.held_bytes += extent_of(array)[1]
-                return self._constants.setdefault(handle, memory.upload_strided(array))
+                return self._constants.setdefault(handle, self._within_a_weight(array) or self._uploaded(array))
         return memory.weight(next(array for array in self.recording.weights if handle_of(array) == handle)).data
+
+    def _within_a_weight(self, array: Array) -> Any:
+        """A table of positions is sliced to each length. The slices share one copy of the table."""
+        if array.base is None or array.nbytes < _LEAST_SHARED_BYTES:
+            return None
+        for weight in self.recording.weights:
+            if isinstance(weight, np.ndarray) and weight.base is array.base and weight.flags.c_contiguous:
+                offset, (before, size) = array.ctypes.data - weight.ctypes.data, extent_of(array)
+                if before <= offset <= weight.nbytes - size + before:
+                    return self._gpu.memory.weight(weight).data + offset
+        return None
+
+    def _uploaded(self, array: Array) -> Any:
+        self.held_bytes += extent_of(array)[1]
+        return self._gpu.memory.upload_strided(array)
 
     def __call__(self, inputs: Sequence[Any], clock: list[int] | None = None) -> list[Any]:
         recording, allocate = self.recording, self._gpu.memory.allocate

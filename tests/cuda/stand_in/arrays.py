@@ -158,7 +158,7 @@ class ndarray:
     __array_ufunc__ = None
     __hash__ = None
 
-    def __init__(self, shape, dtype, memptr, strides):
+    def __init__(self, shape, dtype, memptr, strides=None):
         """NumPy refuses a view that leaves the block."""
         self._memory, offset = memptr, memptr.ptr - memptr.block.ctypes.data if memptr.ptr else 0
         self._values = np.ndarray(shape, _supported(dtype), memptr.block, offset, strides if memptr.ptr else None)
