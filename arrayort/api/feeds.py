@@ -44,7 +44,8 @@ class FeedChecker:
             self.require(feeds)
         values = {}
         for name, feed in feeds.items():
-            if type(feed) is np.ndarray and self._accepted.get(name) == _form(feed):
+            # A Resident comes only from a binding, which has had it checked.
+            if (type(feed) is np.ndarray and self._accepted.get(name) == _form(feed)) or type(feed) is Resident:
                 values[name] = feed
                 continue
             if feed is None and name not in self._required:

@@ -14,11 +14,40 @@ from arrayort.api.options import RunOptions
 from arrayort.api.ort_value import OrtValue, element_dtype, held_by, memory_holding, result_value, value_at
 from arrayort.eps.devices import HOST_DEVICE, OrtEpDevice
 from arrayort.errors import ERRORS, did_you_mean, message_of
-from arrayort.graph.types import Container, content
+from arrayort.graph.types import Container, ValueType, content
+from arrayort.runtime.appending import Buffers
 from arrayort.runtime.executable import Resident
 
 # ONNX Runtime reports all these errors as RuntimeError in a run with a binding.
 _FAILURES: tuple[type[Exception], ...] = (ValueError, *ERRORS)
+
+
+class _Arrangement:
+    """What runs on one engine reuse until a binding changes. A decoder binds dozens of caches once for all tokens."""
+
+    def __init__(
+        self, engine: Engine, inputs: Mapping[str, Any], outputs: Mapping[str, OrtValue | Memory | None]
+    ) -> None:
+        self._engine = weakref.ref(engine)
+        memories = [memory_holding(place) if isinstance(place, OrtValue) else place for place in outputs.values()]
+        self.types, self.memories, self.targets = _destinations(engine, list(outputs), memories)
+        self.buffers = Buffers(
+            (name, Resident(held_by(place), memory.device) if memory else held_by(place))
+            for (name, place), memory in zip(outputs.items(), memories, strict=True)
+            if isinstance(place, OrtValue) and (memory or isinstance(held_by(place), np.ndarray))
+        )
+        checked = engine.feeds.checked(inputs).items()
+        # A bare array on a device is adopted anew in each run, as that orders the run after the array's stream.
+        self.residents = {
+            name: x for name, x in checked if isinstance(x, Resident) and isinstance(inputs[name], OrtValue)
+        }
+        self._tensors = [(x, held_by(x)) for x in (*inputs.values(), *outputs.values()) if isinstance(x, OrtValue)]
+        self._has_bare_residents = any(isinstance(x, Resident) and name not in self.residents for name, x in checked)
+
+    def holds_for(self, engine: Engine) -> bool:
+        """An update gives a value a new tensor, if its provider's tensors cannot be assigned to."""
+        is_same = self._engine() is engine and not self._has_bare_residents
+        return is_same and all(held_by(value) is tensor for value, tensor in self._tensors)
 
 
 class IOBinding:
@@ -31,9 +60,12 @@ class IOBinding:
         # For each output: its buffer, or the memory to make it in.
         self._outputs: dict[str, OrtValue | Memory | None] = {}
         self._results: dict[str, OrtValue] = {}
+        self._arrangement: _Arrangement | None = None
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
-        self._inputs[_known(name, self._input_names, "input")] = arr_on_cpu
+        if not type(self._inputs.get(_known(name, self._input_names, "input"))) is type(arr_on_cpu) is np.ndarray:
+            self._arrangement = None
+        self._inputs[name] = arr_on_cpu
 
     def bind_input(
         self, name: str, device_type: str, device_id: int, element_type: Any, shape: Sequence[int], buffer_ptr: int
@@ -76,10 +108,10 @@ class IOBinding:
         return [value.numpy() if memory_holding(value) else deepcopy(value.numpy()) for value in self.get_outputs()]
 
     def clear_binding_inputs(self) -> None:
-        self._inputs = {}
+        self._inputs, self._arrangement = {}, None
 
     def clear_binding_outputs(self) -> None:
-        self._outputs, self._results = {}, {}
+        self._outputs, self._results, self._arrangement = {}, {}, None
 
     def synchronize_inputs(self) -> None:
         """Waits for all work on the session's devices, such as a kernel on another stream that fills a buffer."""
@@ -89,35 +121,34 @@ class IOBinding:
     synchronize_outputs = synchronize_inputs
 
     def _bind_output(self, name: str, place: OrtValue | Memory | None) -> None:
-        self._outputs[_known(name, self._value_names, "output")] = place
+        self._outputs[_known(name, self._value_names, "output")], self._arrangement = place, None
         if isinstance(place, OrtValue):
             self._results[name] = place
 
 
 def run_with_binding(engine: Engine, binding: IOBinding, run_options: RunOptions | None) -> None:
     """No buffer is written unless every result fits its buffer, except for a cache that is appended to in place."""
-    if not (outputs := binding._outputs):
+    if not binding._outputs:
         raise RuntimeError("Error in execution: at least one output must be bound")
-    memories = [memory_holding(place) if isinstance(place, OrtValue) else place for place in outputs.values()]
-    buffers = {
-        name: Resident(held_by(place), memory.device) if memory else held_by(place)
-        for (name, place), memory in zip(outputs.items(), memories, strict=True)
-        if isinstance(place, OrtValue) and (memory or isinstance(held_by(place), np.ndarray))
-    }
     try:
-        results = _run_into(engine, list(outputs), binding._inputs, run_options, memories, buffers)
+        execute, names = engine.select(list(binding._outputs), run_options)
+        if (known := binding._arrangement) is None or not known.holds_for(engine):
+            known = binding._arrangement = _Arrangement(engine, binding._inputs, binding._outputs)
+        feeds = engine.feeds.checked(binding._inputs | known.residents)
+        results = engine.execute_with(run_options, execute, names, feeds, known.targets, known.buffers)
+        bound = [
+            (output, result_value(result, value_type, memory))
+            for output, result, value_type, memory in zip(
+                binding._outputs.items(), results, known.types, known.memories, strict=True
+            )
+            if result is None or result is not known.buffers.get(output[0])  # A buffer was filled in place.
+        ]
     except _FAILURES as error:
         raise RuntimeError(f"Error in execution: {message_of(error)}") from error
-    # Leave out the buffers that the run has filled in place.
-    pending = [
-        (name, place, result)
-        for (name, place), result in zip(outputs.items(), results, strict=True)
-        if not (isinstance(place, OrtValue) and held_by(result) is held_by(place))
-    ]
-    for name, place, result in pending:
+    for (name, place), result in bound:
         if isinstance(place, OrtValue) and not _fits(result, place):
             raise RuntimeError(f"output '{name}' is {result!r}, but is bound to {place!r}")
-    for name, place, result in pending:
+    for (name, place), result in bound:
         if isinstance(place, OrtValue):
             place.update_inplace(result)
         else:
@@ -131,24 +162,18 @@ def run_with_values(
     names, homes = names or engine.output_names, engine.executable.output_devices
     fed = {memory.device.memory: memory for value in feeds.values() if (memory := memory_holding(_checked(value)))}
     memories = [fed.get(homes[name].memory) if name in homes else None for name in names]
-    return _run_into(engine, names, feeds, run_options, memories)
-
-
-def _run_into(
-    engine: Engine,
-    names: Sequence[str],
-    feeds: Mapping[str, Any],
-    run_options: RunOptions | None,
-    memories: Sequence[Memory | None],
-    buffers: Mapping[str, Any] | None = None,
-) -> list[OrtValue]:
     checked, (execute, names) = engine.feeds.checked(feeds), engine.select(names, run_options)
+    types, memories, targets = _destinations(engine, names, memories)
+    return list(map(result_value, engine.execute_with(run_options, execute, names, checked, targets), types, memories))
+
+
+def _destinations(
+    engine: Engine, names: Sequence[str], wanted: Sequence[Memory | None]
+) -> tuple[list[ValueType], list[Memory | None], list[OrtEpDevice]]:
+    """The type, the memory and the device of each result. Sequences and maps are handed over on the host."""
     types = [engine.value_types[name] for name in names]
-    # Sequences and maps are handed over on the host.
-    memories = [None if isinstance(content(t), Container) else m for t, m in zip(types, memories, strict=True)]
-    targets = [_device_for(memory, engine.devices) for memory in memories]
-    results = engine.execute_with(run_options, execute, names, checked, targets, buffers)
-    return list(map(result_value, results, types, memories))
+    memories = [None if isinstance(content(t), Container) else m for t, m in zip(types, wanted, strict=True)]
+    return types, memories, [_device_for(memory, engine.devices) for memory in memories]
 
 
 def _device_for(memory: Memory | None, devices: Sequence[OrtEpDevice]) -> OrtEpDevice:

@@ -6,10 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from arrayort.array.overwriting import OverwritableTensor
 from arrayort.array.protocol import Array
 from arrayort.eps.contract import ExecutionProvider
 from arrayort.graph.ir import Graph
 from arrayort.ops.registry import Kind
+
+
+class Buffers(dict[str, Any]):
+    """The arrays or `Resident`s to which outputs are bound, for as long as the feeds on devices stay the same too."""
+
+    judged_by: object = None  # The table of appendable inputs for which the next two hold.
+    device_caches: Mapping[str, OverwritableTensor] = {}  # By input.
+    extended: Mapping[str, Any] = {}  # Their tensors, by output.
 
 
 def appendable_inputs(graph: Graph, excluded_nodes: Container[str]) -> dict[str, str]:

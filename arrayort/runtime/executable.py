@@ -14,7 +14,7 @@ from arrayort.interruption import CURRENT, Terminated
 from arrayort.partition.copies import Copier
 from arrayort.partition.partitioner import Partition
 from arrayort.partition.schedule import Schedule
-from arrayort.runtime.appending import appendable_inputs, bound_caches, bound_device_caches, is_same_memory
+from arrayort.runtime.appending import Buffers, appendable_inputs, bound_caches, bound_device_caches, is_same_memory
 from arrayort.runtime.ownership import lent, owned_by_caller
 from arrayort.runtime.plan import Plan, Uploads
 from arrayort.runtime.profiling import Profiler
@@ -104,7 +104,7 @@ class Executable:
         feeds: Mapping[str, Any],
         terminated: Terminated = None,
         targets: Sequence[OrtEpDevice] | None = None,
-        buffers: Mapping[str, Any] | None = None,
+        buffers: Buffers | None = None,
     ) -> list[Any]:
         """Feeds are checked host values or `Resident`s. A result is a `Resident` if its target is not the host.
 
@@ -126,7 +126,7 @@ class Executable:
         names: Sequence[str],
         feeds: Mapping[str, Any],
         targets: Sequence[OrtEpDevice] | None,
-        buffers: Mapping[str, Any] | None,
+        buffers: Buffers | None,
     ) -> list[Any]:
         if self._plan is None:
             assert self._virtual is not None
@@ -134,10 +134,9 @@ class Executable:
                 f"{self._virtual.provider} is on a virtual device, which can be partitioned for but not run on; "
                 "explain() shows what it would take"
             )
-        placed = {name: self._placed(name, feed) for name, feed in feeds.items()}
         if buffers:
-            return self._run_bound(self._plan, names, feeds, placed, targets or [HOST_DEVICE] * len(names), buffers)
-        results = self._plan.run(names, placed)
+            return self._run_bound(self._plan, names, feeds, targets or [HOST_DEVICE] * len(names), buffers)
+        results = self._plan.run(names, {name: self._placed(name, feed) for name, feed in feeds.items()})
         if self._ends_on_host and targets is None:
             return owned_by_caller(names, results)
         return owned_by_caller(names, list(map(self._delivered, names, results, targets or [HOST_DEVICE] * len(names))))
@@ -147,27 +146,33 @@ class Executable:
         plan: Plan,
         names: Sequence[str],
         feeds: Mapping[str, Any],
-        placed: dict[str, Any],
         targets: Sequence[OrtEpDevice],
-        buffers: Mapping[str, Any],
+        buffers: Buffers,
     ) -> list[Any]:
         """The result for a buffer that has been filled in place is that buffer."""
-        arrays = {name: buffer for name, buffer in buffers.items() if not isinstance(buffer, Resident)}
+        if buffers.judged_by is not self._appendable_on_devices:
+            self._find_device_caches(feeds, buffers)
+        caches, extended = buffers.device_caches, buffers.extended
+        placed = {name: caches.get(name) or self._placed(name, feed) for name, feed in feeds.items()}
+        arrays = {name: buffer for name, buffer in buffers.items() if type(buffer) is not Resident}
         placed |= {name: feeds[name].view(Overwritable) for name in bound_caches(feeds, arrays, self._appendable)}
-        caches = {}  # Those on devices, by output.
+        others = {}
+        for name, result, target in zip(names, plan.run(names, placed), targets, strict=True):
+            if name not in extended or result is not extended[name]:
+                result = self._delivered(name, result, target)
+                if not (name in arrays and is_same_memory(result, arrays[name])):
+                    others[name] = result
+        owned = dict(zip(others, owned_by_caller(list(others), list(others.values()), arrays.values()), strict=True))
+        return [owned[name] if name in owned else buffers[name] for name in names]
+
+    def _find_device_caches(self, feeds: Mapping[str, Any], buffers: Buffers) -> None:
+        caches, extended = {}, {}
         for device, appendable in self._appendable_on_devices.items():
             provider = next(active.provider for active in self._providers if active.name == device.ep_name)
-            for name in bound_device_caches(_held_in(device, feeds), _held_in(device, buffers), appendable, provider):
-                caches[appendable[name]], placed[name] = placed[name], OverwritableTensor(placed[name])
-        filled, results = {}, []
-        for name, result, target in zip(names, plan.run(names, placed), targets, strict=True):
-            is_filled = name in caches and result is caches[name]
-            result = None if is_filled else self._delivered(name, result, target)
-            if is_filled or (name in arrays and is_same_memory(result, arrays[name])):
-                filled[name] = buffers[name]
-            results.append(None if name in filled else result)
-        others = owned_by_caller(names, results, arrays.values())
-        return [filled.get(name, y) for name, y in zip(names, others, strict=True)]
+            tensors = _held_in(device, feeds)
+            for name in bound_device_caches(tensors, _held_in(device, buffers), appendable, provider):
+                caches[name], extended[appendable[name]] = OverwritableTensor(tensors[name]), tensors[name]
+        buffers.device_caches, buffers.extended, buffers.judged_by = caches, extended, self._appendable_on_devices
 
     def _placed(self, name: str, feed: Any) -> Any:
         if isinstance(feed, Resident):

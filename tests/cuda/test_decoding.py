@@ -123,6 +123,17 @@ def test_a_bound_cache_is_extended(options, cupy):
             assert_same([caches[name].get()[:, :, :length] for name in "kv"], list(pasts.values()))
 
 
+def test_a_past_that_is_bound_anew_is_no_longer_written(cupy):
+    ours, caches = on_gpu(decoder()), {name: cupy.zeros((1, 2, 6, 8), np.float32) for name in "kv"}
+    binding, other = bound(ours, caches), cupy.asarray(past := floats(1, 2, 6, 8))
+    for name, feed in token(3, 0).items():
+        binding.bind_cpu_input(name, feed)
+    ours.run_with_iobinding(binding)
+    binding.bind_input("k", "cuda", 0, np.float32, other.shape, other.data.ptr)
+    ours.run_with_iobinding(binding)
+    assert_same([other.get(), caches["k"].get()[:, :, :2]], [past, past[:, :, :2]])
+
+
 def test_a_step_copies_no_cache_and_waits_only_at_its_end(stand_in):
     ours = on_gpu(decoder())
     caches = {name: stand_in.zeros((1, 2, 6, 8), np.float32) for name in "kv"}

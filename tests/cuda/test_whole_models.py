@@ -1,15 +1,20 @@
 """Real models and the race's networks through the CUDA provider, with bounds on their copies and waits."""
 
+import json
+from collections import Counter
+from pathlib import Path
+
 import numpy as np
 import pytest
 from onnx.numpy_helper import from_array
 
+import arrayort
 from bench.agreement import difference
 from bench.gpu.host import CASES as HOST_CASES
 from bench.gpu.networks import NETWORKS, TINY
 from bench.gpu.onnx_layers import INPUT, written
 from bench.models import MODELS, phonemes, tokens
-from tests.cuda.sessions import RUNS, assert_matches_cpu, left_to_cpu, on_gpu, steady_counts
+from tests.cuda.sessions import CUDA, RUNS, assert_matches_cpu, left_to_cpu, on_gpu, steady_counts
 from tests.cuda.stand_in.kernels import in_mode
 from tests.support import build, floats, node, session
 
@@ -69,6 +74,18 @@ def test_a_table_of_positions_is_uploaded_once_for_all_lengths(stand_in):
         stand_in.counts.clear()
         assert_matches_cpu(ours, model, {"x": floats(length), "y": floats(32)})
     assert stand_in.counts["uploaded bytes"] == RUNS * floats(32).nbytes
+
+
+def test_a_profile_times_each_group(cupy, tmp_path):
+    model, feeds = written(NETWORKS["bert-base"], TINY, np.float32).model, {INPUT: np.int64([[1, 2, 3, 4, 5]])}
+    options = arrayort.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
+    ours = arrayort.InferenceSession(model, options, [CUDA])
+    assert_matches_cpu(ours, model, feeds, atol=1e-4)
+    events = json.loads(Path(ours.end_profiling()).read_text())
+    timed = Counter(event["args"]["kernel"] for event in events if event["args"].get("provider") == CUDA)
+    assert timed["cuda product"] == RUNS * 4 * TINY.layers
+    assert timed["cuda attention"] == RUNS * TINY.layers
 
 
 def test_sizes_that_pass_through_a_tensor_of_unknown_shape_cost_no_wait(stand_in):

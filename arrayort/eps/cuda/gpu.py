@@ -13,7 +13,7 @@ from arrayort.eps.cuda.captures import capture_guard
 from arrayort.eps.cuda.faults import Faults
 from arrayort.eps.cuda.memory import Memory
 from arrayort.eps.cuda.options import Options
-from arrayort.eps.cuda.programs import OPTIONS, PROGRAMS
+from arrayort.eps.cuda.programs import CUBLAS, OPTIONS, PROGRAMS
 
 _DEFAULTS = Options()
 _ALREADY_CURRENT = nullcontext()
@@ -23,6 +23,7 @@ class _Functions(dict[int, int]):
     """The driver's handle for each program, by its number. NVRTC compiles a program when it is first asked for."""
 
     def __init__(self, cupy: Any) -> None:
+        super().__init__({CUBLAS: 0})
         self._cupy, self._kernels = cupy, list[Any]()
 
     def __missing__(self, number: int) -> int:
