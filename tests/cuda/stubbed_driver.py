@@ -32,7 +32,7 @@ _repoint = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p)(
 class Driver:
     """Its public methods are named after the functions of CuPy's runtime that they replace."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         self.downloads = self.launches = self.compiles = 0  # Launches include the calls of cuBLAS.
         self._blocks, self._capturing, self._handles, self._callbacks = {}, set(), count(0x100), []
 
@@ -82,7 +82,7 @@ class Driver:
     def streamIsCapturing(self, stream, *_):
         return stream in self._capturing
 
-    def install(self):
+    def install(self) -> None:
         """CuPy's compiled modules find each other's functions in capsules, which must change before it is imported."""
         from cupy_backends.cuda.api import driver, runtime
 
@@ -116,7 +116,7 @@ def _c_type(declared):
     )
 
 
-def stub_libraries(driver=None, *, zeroes_memory=True):
+def stub_libraries(driver: Driver | None = None, *, zeroes_memory: bool = True) -> None:
     """`driver` counts the compiles and the products."""
     driver = driver or Driver()
     import cupy

@@ -99,7 +99,7 @@ class CuPyModule(NumPyModule):
             refusal(int(worst))
         self._note((worst < low) | (worst >= size), worst, refusal)
 
-    def _note(self, is_bad: Array, value: Any, refusal: Callable[[int], None]) -> None:
+    def _note(self, is_bad: Any, value: Any, refusal: Callable[[int], None]) -> None:
         label, error_class = self._label, ERROR_CLASS.get()
 
         def refuse(refused: int) -> None:

@@ -32,8 +32,9 @@ class CudaCompiler(Compiler):
         self._gpu, self._uses_graphs = gpu, options.enable_cuda_graph
         self._settings = Settings(use_tf32=options.use_tf32, prefer_nhwc=options.prefer_nhwc)
         if gpu is not None:
-            found = {"fault_flag": gpu.faults.address, "multiplies_bfloat16": gpu.blas.has_bfloat16}
-            self._settings = self._settings._replace(**found)
+            self._settings = self._settings._replace(
+                fault_flag=gpu.faults.address, multiplies_bfloat16=gpu.blas.has_bfloat16
+            )
 
     @property
     def gpu(self) -> Gpu:
@@ -85,7 +86,7 @@ class CudaCompiler(Compiler):
 
         def run(*inputs: Any) -> Sequence[Any]:
             try:
-                return operation.kernel(xp, *[placed(position, x) for position, x in enumerate(inputs)])  # type: ignore[arg-type]
+                return operation.kernel(xp, *[placed(position, x) for position, x in enumerate(inputs)])
             except Exception as error:
                 raise attributed(error, operation.label) from error
 

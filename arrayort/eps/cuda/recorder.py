@@ -125,7 +125,8 @@ class CudaRecorder(Recorder):
             self.words += outermost.strides or (0,)
         inputs = tuple([None if x.buffer is POSITIONS else x.dtype for x in formula.inputs])
         ranks = tuple([(name, len(axes)) for name, axes in bundles.items()])
-        return WalkType(formula.expression, inputs, len(formula.numbers), target and target.dtype, ranks)
+        stored = None if target is None else target.dtype
+        return WalkType(formula.expression, inputs, len(formula.numbers), stored, ranks)
 
     def map(self, out: Tensor, formula: Formula) -> None:
         primitives.map_into(out, formula)

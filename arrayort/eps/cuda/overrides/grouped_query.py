@@ -50,7 +50,8 @@ def _refuse_length(key: Shape, past: Shape | None, total_length: int, angle_rows
 
 @overrides(group_query_attention)
 def _group_query_attention(xp: Any, *inputs: Any, num_heads: int, kv_num_heads: int, **attributes: Any) -> Any:
-    query, key, value, past_key, past_value, last_positions, total_length, cos, sin, *others = (*inputs, *[None] * 10)
+    padded: list[Any] = [*inputs, *[None] * 10]
+    query, key, value, past_key, past_value, last_positions, total_length, cos, sin, *others = padded
     if last_positions.term.known is Known.WHEN_RECORDED:
         return NotImplemented
     get, (q_norm_weight, k_norm_weight) = attributes.get, others[5:7]
@@ -62,7 +63,8 @@ def _group_query_attention(xp: Any, *inputs: Any, num_heads: int, kv_num_heads: 
         if past is not None and past.dtype != query.dtype:
             raise InvalidArgument(f"the past is {past.dtype}, but the query is {query.dtype}")
     (batch, _, length, _), total_length = k.shape, scalar("total_sequence_length", total_length)
-    capacity = cache_capacity(length, k.shape, *shapes(past_key, past_value), last_positions.size, total_length)
+    key_shape, value_shape = shapes(past_key, past_value)
+    capacity = cache_capacity(length, k.shape, key_shape, value_shape, last_positions.size, total_length)
     xp.used("attention")
     if q_norm_weight is not None:
         q = rms_norm(xp, q, q_norm_weight, epsilon=get("q_norm_epsilon") or get("qk_norm_epsilon", 1e-6))

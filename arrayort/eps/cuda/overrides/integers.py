@@ -41,7 +41,7 @@ def _multiply(
 ) -> None:
     """`left` is [..., rows, depth] and `right` [..., columns, depth]. `bundles` sort the result's axes."""
     (*batch, rows, depth), columns = left.shape, right.shape[-2]
-    left_zero, right_zero = (walk(stretched(zero, out.shape), **bundles) for zero in zeros)
+    left_zero, right_zero = (walk(stretched(zero, out.shape), None, **bundles) for zero in zeros)
     row_tiles, column_tiles = ceil_div(rows, _TILE["ROWS"]), ceil_div(columns, _TILE["COLUMNS"])
     threads = prod(_TILE.values()) // _RESULTS_OF_A_THREAD
     out.recorder.launch(
@@ -111,9 +111,9 @@ def _integer_convolution(
         for first, images in batch_parts(x, windows):
             patches = xp.from_tensor(unfolded(x.part(0, first, images), windows, groups, True, padding))
             shape = (images, groups, per_group, *windows.output)
-            results = epilogue.part(0, first, images).reshape(shape), out.part(0, first, images).reshape(shape)
+            formula, part = epilogue.part(0, first, images).reshape(shape), out.part(0, first, images).reshape(shape)
             bundles = {"batch": [1], "rows": [0, *range(3, rank + 1)], "columns": [2]}
-            _multiply(formula_of(_signed(patches)), reading(filters), zeros, *results, **bundles)
+            _multiply(formula_of(_signed(patches)), reading(filters), zeros, formula, part, **bundles)
         return out
 
     return xp.deferred("integer convolution", (x.shape[0], len(w), *windows.output), INT32, finish)
@@ -127,9 +127,8 @@ def _dynamic_quantize(xp: LazyModule, x: LazyArray) -> Any:
     recorder, values = xp.recorder, x.tensor()
     order, blocks = values.memory_order, least(ceil_div(x.size, _RANGE_SHARE), _MOST_RANGES)
     steps, scale, zero_point = recorder.empty(x.shape, UINT8, order), recorder.empty(()), recorder.empty((), UINT8)
-    grid, common = (blocks, (THREADS, 1), {}), {"ranges": recorder.empty((blocks, 2)), "count": x.size}
-    recorder.launch("find_range", *grid, x=walk(reading(values), all=order), **common)
-    recorder.launch(
-        "quantize", *grid, x=walk(reading(values), steps, all=order), scale=scale, zero_point=zero_point, **common
-    )
+    common = {"ranges": recorder.empty((blocks, 2)), "count": x.size}
+    recorder.launch("find_range", blocks, (THREADS, 1), {}, x=walk(reading(values), all=order), **common)
+    to_steps = walk(reading(values), steps, all=order)
+    recorder.launch("quantize", blocks, (THREADS, 1), {}, x=to_steps, scale=scale, zero_point=zero_point, **common)
     return tuple(map(xp.from_tensor, (steps, scale, zero_point)))
