@@ -145,7 +145,7 @@ class ArrayApiModule:
     def operand(self, x: Any, dtype: DType) -> Any:
         """An array or a number as the library's array of `dtype`. It is only to be read."""
         if isinstance(x, StandardArray):
-            return x.astype(dtype, copy=False).native
+            return x.native if x.dtype == dtype else x.astype(dtype).native
         if not isinstance(x, int | float | np.generic):
             raise TypeError(f"an operand is an array of xp or a number, not {type(x).__name__}; see xp.asarray")
         if (native := self._scalars.get(key := (dtype, repr(x)))) is None:

@@ -18,11 +18,20 @@ if TYPE_CHECKING:
     from arrayort.array.standard import ArrayApiModule
 
 
+# For two float arrays of one type, the library's own operator gives just what NumPy's does.
+_ON_FLOATS: dict[np.ufunc, Any] = {np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul}
+
+
 def _operator(ufunc: np.ufunc, *, swapped: bool = False) -> Any:
     def method(*operands: Any) -> StandardArray:
         return operands[0].xp.apply(ufunc, *(operands[::-1] if swapped else operands))
 
-    return method
+    def arithmetic(a: StandardArray, b: Any) -> StandardArray:
+        if type(b) is StandardArray and a.dtype == b.dtype and a.dtype.kind == "f":
+            return StandardArray(a.xp, _ON_FLOATS[ufunc](a.native, b.native), a.dtype)
+        return a.xp.apply(ufunc, a, b)
+
+    return arithmetic if ufunc in _ON_FLOATS and not swapped else method
 
 
 def _operators(ufunc: np.ufunc, update: Any = None) -> tuple[Any, Any, Any]:

@@ -38,6 +38,8 @@ class OpenVinoProvider(EngineProvider):
         self._properties |= {name: value for name, value in options.items() if name.isupper()}
 
     def refusal(self, node: Node) -> str | None:
+        if node.op_type == "Tile" and node.present_inputs[1].constant is None:
+            return "OpenVINO may return uninitialised memory for repeats that are not constant"
         for value in (*node.present_inputs, *node.outputs):
             if value.container:
                 return "only tensors pass to and from OpenVINO"

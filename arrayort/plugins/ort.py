@@ -35,6 +35,12 @@ class OrtProvider(EngineProvider):
             raise InvalidArgument(f"this build of ONNX Runtime has no {lacking[0]}; it has {', '.join(available)}")
         self._takes_all = bool(names) or not libraries
         self._providers = [(name, _options_of(name, options)) for name in names or ["CPUExecutionProvider"]]
+        if not self._takes_all:  # The CPU gets the rest, so the graph should be rewritten as for the CPU.
+            self.wanted_rewrites = "IntegerArithmetic", "Float16Widening"
+
+    @property
+    def unwanted_rewrites(self) -> Sequence[str]:
+        return () if self._takes_all else ("dequantized_weights",)
 
     def refusal(self, node: Node) -> str | None:
         if node.is_defined and not self._takes_all:

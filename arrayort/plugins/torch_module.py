@@ -94,7 +94,8 @@ def _gaussian_gated(xp: Any, x: StandardArray, approximate: str) -> Any:
     if approximate == "tanh":
         return x.like(functional.gelu(x.native, approximate=approximate))
     # PyTorch's own takes a rougher erf on the CPU, which is 0.2% off in the negative tail.
-    return x.like((x.native * sqrt(0.5)).erf_().add_(1).mul_(0.5).mul_(x.native))
+    y = (x.native * sqrt(0.5)).erf_()
+    return x.like(torch.add(xp.operand(0.5, x.dtype), y, alpha=0.5, out=y).mul_(x.native))
 
 
 def _attended(
@@ -122,7 +123,9 @@ def _attended(
     if (nan_to_zero or scoring.keep is not None) and y.sum().isnan():
         return NotImplemented
     if bias is not None and not nan_to_zero:  # PyTorch gives zeros for a query that sees no key.
-        y = y.masked_fill_(bias.native.isneginf().all(-1, keepdim=True), nan)
+        is_blind = bias.native.isneginf().all(-1, keepdim=True)
+        if not y.is_cpu or is_blind.any():  # Asking would make a GPU wait.
+            y.masked_fill_(is_blind, nan)
     return query.like(y)
 
 
