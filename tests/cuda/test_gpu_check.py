@@ -25,7 +25,7 @@ CPU = "CPUExecutionProvider"
 # A machine that is lent for its GPU may have none of these, and arrayort is not installed there.
 BARE_MACHINE = """
 import importlib.metadata, sys
-missing = "re2 llvmlite xxhash proclimits flatbuffers tqdm threadpoolctl scipy onnxruntime huggingface_hub"
+missing = "re2 llvmlite xxhash proclimits flatbuffers tqdm threadpoolctl scipy onnxruntime huggingface_hub torch"
 sys.modules.update(dict.fromkeys(missing.split()))
 importlib.metadata.Distribution.discover = lambda **_: iter(())
 
@@ -53,7 +53,8 @@ def test_the_command_works_on_a_bare_machine(stand_in, tmp_path):
     assert {(row["kernels"], *row["missed"]) for row in cores} == {("NumPy",)}
 
 
-def test_the_cpu_races_onnx_runtime_on_one_to_all_cores(stand_in, tmp_path):
+def test_the_cpu_races_onnx_runtime_on_one_to_all_cores(stand_in, tmp_path, monkeypatch):
+    monkeypatch.setattr("bench.gpu.cores.find_spec", lambda name: None)  # PyTorch is slow to import.
     assert (thread_counts(1), thread_counts(6), thread_counts(16)) == ([1], [1, 2, 4, 6], [1, 2, 4, 8, 16])
     assert main(["cpu", "--tiny", "--rounds", "1", "--output", str(tmp_path)]) == 0
     (rows,) = saved_rows(tmp_path)
