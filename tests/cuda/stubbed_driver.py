@@ -174,9 +174,10 @@ def outcome(driver, model, feeds, tuned):
         while error.__cause__ is not None:
             error = error.__cause__
         return None if isinstance(error, ERRORS) and driver.downloads else repr(error)
-    are_tensors = all(isinstance(y, np.ndarray) for y in results)
-    # Any download beyond the results may have decided a shape.
-    are_tensors &= driver.downloads <= len(results)
+    # Any download beyond the results may have decided a shape. An empty result needs no download.
+    are_tensors = all(isinstance(y, np.ndarray) for y in results) and driver.downloads <= sum(
+        y.size > 0 for y in results
+    )
     return [(y.dtype, y.shape) for y in results] if are_tensors and is_steady(session) else None
 
 
