@@ -85,7 +85,7 @@ def test_workers_on_one_machine_get_a_gpu_each(stand_in, tmp_path):
         for name, worker in cluster.workers.items():
             (copy,) = (plugin for key, plugin in worker.plugins.items() if key.startswith("arrayort"))
             copy.run(["y"], {"x": X})  # A worker may have had no batch.
-            found[name] = copy._session.get_provider_options()[CUDA]["device_id"]
+            found[name] = copy._run.__self__.get_provider_options()[CUDA]["device_id"]
         return found
 
     where = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path, "protocol": "tcp"}
