@@ -34,11 +34,12 @@ def _schedule(
 ) -> Schedule:
     claiming, placed, numbers = Claiming(graph, providers, is_trial), [], {}
     for claim in claiming.claims:
-        device = claim.device or claiming.provider_of[claim].default_device
+        active = claiming.provider_of[claim]
+        device = claim.device or active.default_device
         bodies = {
             name: _schedule(body, providers, device, records, is_trial) for name, body in claim.nodes[0].bodies.items()
         }
-        placed.append(Placed(claim, claiming.provider_of[claim].name, device, bodies))
+        placed.append(Placed(claim, active.name, device, bodies, active.provider.is_fallback))
         numbers[claim] = _next_number(records)
         records.assignments += _assignments(claim, numbers[claim], claiming)
     schedule, following, transfers = Schedule(graph, placed, caller), _next_number(records), []

@@ -31,6 +31,7 @@ class Task:
     inputs: Sequence[Held | None]
     outputs: Sequence[Held]
     bodies: Mapping[str, "Schedule"] = field(default_factory=dict)
+    is_on_fallback: bool = False
 
 
 class Placed(NamedTuple):
@@ -40,6 +41,7 @@ class Placed(NamedTuple):
     provider: str
     device: OrtEpDevice
     bodies: Mapping[str, "Schedule"]
+    is_on_fallback: bool
 
     def reads(self) -> Iterator[tuple[Value | None, OrtEpDevice | None]]:
         """Each input, and where it is wanted: None if only its shape is."""
@@ -76,13 +78,12 @@ class Schedule:
         self.devices |= {value: wanted.get(value) for value in graph.captures}
         self.parameters = [_held(value, self.devices[value]) for value in graph.parameters]
 
-        for (claim, provider, device, bodies), read in zip(placed, reads, strict=True):
+        for (claim, provider, device, bodies, is_on_fallback), read in zip(placed, reads, strict=True):
             inputs = [None if value is None else self._fetched(value, where) for value, where in read]
             homes = {value: claim.output_devices.get(at, device) for at, value in enumerate(claim.outputs)}
             self.devices |= homes
-            self.tasks.append(
-                Task(claim, provider, inputs, [_held(value, homes[value]) for value in claim.outputs], bodies)
-            )
+            outputs = [_held(value, homes[value]) for value in claim.outputs]
+            self.tasks.append(Task(claim, provider, inputs, outputs, bodies, is_on_fallback))
         self.result_devices = {name: caller or self._handover(value) for name, value in graph.outputs.items()}
         self.outputs = {name: self._fetched(value, self.result_devices[name]) for name, value in graph.outputs.items()}
 

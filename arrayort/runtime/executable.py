@@ -45,7 +45,7 @@ def within(scopes: Sequence[Scope], work: Callable[..., Any], *arguments: Any) -
 
 
 class Executable:
-    """It can run once `compile` has been called."""
+    """A partitioned graph, which can run once `compile` has been called."""
 
     def __init__(self, partition: Partition, providers: Sequence[ActiveProvider]) -> None:
         self._providers, self._copier = providers, Copier(providers)

@@ -81,7 +81,7 @@ class Plan:
                 assert isinstance(work, Claim)
                 plans = {name: Plan(body, upload) for name, body in task.bodies.items()}
                 kernel = (_If if work.nodes[0].op_type == "If" else _WithBodies)(kernel, work.nodes[0], plans)
-            self._works.append(Work.of(work, task.provider))
+            self._works.append(Work.of(work, task.provider, task.is_on_fallback))
             inputs, outputs = list(map(slot, task.inputs)), list(map(slot, task.outputs))
             self._steps.append(Step(kernel, inputs, outputs, [], _label(work)))
         last_use = {index: step for step in self._steps for index in (*step.inputs, *step.outputs)}
@@ -123,7 +123,7 @@ class Plan:
 
     def _lay_steps(self, route: Route, numbers: dict[int, int], wanted: list[int]) -> list[int]:
         def numbered(slots: list[int]) -> list[int]:
-            if not numbers.keys() >= set(slots):  # One is a constant, or a default.
+            if not numbers.keys() >= set(slots):  # The step reads a constant, or an input's default.
                 raise NoRoute
             return [numbers[slot] for slot in slots]
 

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 from arrayort.compiler.reporting import Note
 from arrayort.eps.contract import Claim, Span
-from arrayort.eps.devices import CPU
 from arrayort.files import atomic_write
 from arrayort.graph.provenance import Origin
 from arrayort.ops.registry import Kernel
@@ -39,9 +38,10 @@ class Work(NamedTuple):
     parts: list[Part]
     is_plain: bool  # Whether its kernel takes exactly one node's inputs.
     copied: str = ""  # The value, if it is a copy.
+    is_on_fallback: bool = False
 
     @staticmethod
-    def of(work: Claim | Copy, provider: str) -> "Work":
+    def of(work: Claim | Copy, provider: str, is_on_fallback: bool) -> "Work":
         if isinstance(work, Copy):
             note = Note(f"to {work.target.memory}" if work.target else "shape only")
             return Work(provider, [Part("Memcpy", note, (), operation_counter("Memcpy", {}))], False, work.value.name)
@@ -49,7 +49,8 @@ class Work(NamedTuple):
             Part(node.op_type, work.note_of(node), node.origins, operation_counter(node.op_type, node.attributes))
             for node in work.nodes
         ]
-        return Work(provider, parts, len(work.nodes) == 1 and list(work.inputs) == work.nodes[0].inputs)
+        is_plain = len(work.nodes) == 1 and list(work.inputs) == work.nodes[0].inputs
+        return Work(provider, parts, is_plain, is_on_fallback=is_on_fallback)
 
 
 class Profiler:
@@ -101,10 +102,14 @@ class Profiler:
 
 
 def _described(work: Work, span: Span) -> tuple[str, dict[str, Any]]:
-    """An event's name and details. The CPU's kernels are led by their first operation; others' need not be."""
+    """An event's name and details.
+
+    A fused kernel of the fallback provider is named after its first operation, which does most of the work. Another
+    provider's span may cover anything, so it is shown as a group.
+    """
     covered = work.parts[span.nodes.start : span.nodes.stop]
     names = list(dict.fromkeys(origin.name for part in covered for origin in part.origins))
-    is_group = len(covered) > 1 and work.provider != CPU
+    is_group = len(covered) > 1 and not work.is_on_fallback
     details = {
         "op_name": GROUP if is_group else covered[0].op_type,
         "provider": work.provider,
