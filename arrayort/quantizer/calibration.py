@@ -2,10 +2,8 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
 from arrayort.array.dtypes import FLOAT32, FLOAT64
 from arrayort.array.protocol import Array
@@ -57,17 +55,20 @@ class Calibration:
 
     def __init__(self, layers: Iterable[Layer]) -> None:
         multiplying = [layer for layer in layers if layer.work in (Work.PRODUCT, Work.CONVOLUTION)]
-        related: Any = DisjointSet(multiplying)
+        family_of = {layer: {layer} for layer in multiplying}
         first_with: dict[Hashable, Layer] = {}
         for layer in multiplying:
             for key in (
                 (layer.work, layer.scope, layer.source),
                 (layer.work, layer.constants[1][0], layer.weights.shape),
             ):
-                related.merge(layer, first_with.setdefault(key, layer))
+                family = family_of[layer] | family_of[first_with.setdefault(key, layer)]
+                family_of |= dict.fromkeys(family, family)
         self.statistics: dict[Layer, Statistics] = {}
-        for family in related.subsets():
-            self.statistics |= dict.fromkeys(family, Statistics([layer for layer in multiplying if layer in family]))
+        for layer in multiplying:
+            if layer not in self.statistics:
+                members = [other for other in multiplying if other in family_of[layer]]
+                self.statistics |= dict.fromkeys(members, Statistics(members))
         self._rows, self._runs = Counter[Layer](), Counter[Layer]()
 
     def observe(self, sources: Mapping[Layer, Array]) -> None:
