@@ -1,4 +1,4 @@
-"""Portable rewrites of a graph."""
+"""Rewrites of a graph, before it is partitioned: see docs/optimizer.md."""
 
 from arrayort.optimize.pipeline import optimize
 

@@ -22,8 +22,9 @@ _LEVELS = {
 }
 
 
-def add_providers(parser: ArgumentParser, purpose: str) -> None:
-    names = "cpu, numpy, cuda, torch, openvino, ort or a plugin's name, each perhaps with :KEY=VALUE"
+def add_providers(parser: ArgumentParser, purpose: str, *, takes_options: bool = True) -> None:
+    names = "cpu, numpy, cuda, torch, openvino, ort or a plugin's name"
+    names += ", each perhaps with :KEY=VALUE" if takes_options else ""
     parser.add_argument("--providers", default="", metavar="A,B", help=f"{purpose}: {names}")
     parser.add_argument("--plugin", action="append", default=[], metavar="PATH", help="a provider library to load")
     parser.add_argument(

@@ -19,7 +19,7 @@ _FOR_CHILDREN = str(Path(__file__).with_name("for_children"))
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_providers(parser, "for the sessions that name none")
+    add_providers(parser, "for the sessions that name none", takes_options=False)
     parser.add_argument("-m", dest="is_module", action="store_true", help="SCRIPT is a module's name")
     parser.add_argument("program", nargs=REMAINDER, metavar="SCRIPT ...", help="a Python file, and its arguments")
 
