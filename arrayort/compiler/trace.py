@@ -17,7 +17,8 @@ from arrayort.interruption import stop_if_terminated
 # A Python loop over taps or time steps is unrolled. With more operations than this, NumPy runs the loop sooner than a
 # trace records it.
 _MOST_OPERATIONS = 4000
-_PRIMITIVES = ("selection", "scan", "scatter", "reduction", "gather", "copy")
+# Kernels that name a group only if it has no other, in order of rank. A forest ends in a softmax, but is not one.
+_LESSER_KERNELS = ("layer norm", "softmax", "selection", "scan", "scatter", "reduction", "gather", "copy")
 
 
 class Trace:
@@ -33,8 +34,8 @@ class Trace:
         return stored(self.recorder, term, in_c_order)
 
     def main_kernel(self) -> str:
-        """The kernel that explanations name: the last override that was used, or else the highest-ranking primitive."""
-        ranked = [*[name for name in self.kernels[::-1] if name not in _PRIMITIVES], *_PRIMITIVES]
+        """The kernel that explanations name: the last heavy one that was used, or else the first of the lesser."""
+        ranked = [*[name for name in self.kernels[::-1] if name not in _LESSER_KERNELS], *_LESSER_KERNELS]
         return next(
             (name for name in ranked if name in self.kernels), "elementwise" if self.recorder.starts else "view"
         )
