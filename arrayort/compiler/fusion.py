@@ -8,9 +8,10 @@ become its epilogue.
 from collections.abc import Sequence
 from heapq import heappop, heappush
 
+from arrayort.array.checks import Shape
 from arrayort.compiler.formula import Formula, cost_of, no_epilogue, reading
 from arrayort.compiler.recorder import Recorder
-from arrayort.compiler.tensor import POSITIONS, Tensor, common_order
+from arrayort.compiler.tensor import POSITIONS, Tensor, common_order, dense_strides, reshaped_strides
 from arrayort.compiler.terms import Deferred, Gathered, Known, Leaf, Mapped, Term, Viewed, evaluated
 from arrayort.compiler.writing import Blocked, FormulaWriter
 
@@ -49,7 +50,7 @@ def _in_memory(positions: Tensor) -> Tensor:
     return out
 
 
-def _computed(recorder: Recorder, term: Term, in_c_order: bool) -> Tensor:
+def _computed(recorder: Recorder, term: Term, in_c_order: bool, next_shape: Shape | None = None) -> Tensor:
     if isinstance(term, Viewed) and term.view.repeats:
         tensor = term.view.of(stored(recorder, term.operands[0]))
         assert tensor is not None
@@ -67,7 +68,10 @@ def _computed(recorder: Recorder, term: Term, in_c_order: bool) -> Tensor:
     formula = writer.formula()
     if formula.is_one_value and formula.inputs:  # A view of what is stored.
         return formula.inputs[0]
-    out = recorder.empty(term.shape, term.dtype, None if in_c_order else common_order(len(term.shape), writer.guides))
+    order = None if in_c_order else common_order(len(term.shape), writer.guides)
+    if next_shape is not None and reshaped_strides(term.shape, dense_strides(term.shape, order), next_shape) is None:
+        order = None
+    out = recorder.empty(term.shape, term.dtype, order)
     recorder.map(out, formula)
     return out
 
@@ -86,7 +90,16 @@ def _written(recorder: Recorder, terms: Sequence[Term], takes_deferred: bool) ->
             return FormulaWriter(recorder, terms)
         except Blocked as blocked:  # A reshape that an operand's strides cannot express.
             reshape = blocked.term
-            reshape.tensor = stored(recorder, reshape.operands[0], in_c_order=True).reshape(reshape.shape)
+            reshape.tensor = _for_reshape(recorder, reshape.operands[0], reshape.shape).reshape(reshape.shape)
+
+
+def _for_reshape(recorder: Recorder, term: Term, shape: Shape) -> Tensor:
+    """Stores the term. A map keeps its inputs' order in memory if strides can then give it the new shape."""
+    if term.tensor is None and isinstance(term, Mapped):
+        term.tensor = _computed(recorder, term, False, shape)
+        if reshaped_strides(term.shape, term.tensor.strides, shape) is not None:
+            return term.tensor
+    return stored(recorder, term, in_c_order=True)
 
 
 class _Reading:

@@ -36,7 +36,12 @@ def range_(xp: ArrayModule, start: Array, limit: float, delta: float, *, stash_t
     else:
         count = ceil(min(max((limit - first) / delta, 0), float_info.max))  # The quotient may overflow.
         wide = start.dtype if accumulator(start.dtype) == start.dtype else from_onnx(stash_type)
-    return (xp.arange(max(count, 0)).astype(wide, copy=False) * delta + first).astype(start.dtype, copy=False)
+    y = xp.arange(max(count, 0)).astype(wide, copy=False)
+    if delta != 1:
+        y *= delta
+    if delta != 1 or first != 0:
+        y += first
+    return y.astype(start.dtype, copy=False)
 
 
 @op("EyeLike", since=9)

@@ -27,10 +27,17 @@ def pad(
     if mode == "constant":
         fill = zero_of(x.dtype) if constant_value is None else scalar("constant_value", constant_value)
         return _pad_constant(xp, x, begins, ends, fill)
-    y = _framed(xp, x, begins, ends)
-    for axis, (size, begin, end) in enumerate(zip(x.shape, begins, ends, strict=True)):
-        for margin in _margins(y.shape[axis], begin, end):
-            y[(*[slice(None)] * axis, margin)] = y.take(_sources(xp, size, begin, end, mode)[margin] + begin, axis)
+    y, kept = _framed(xp, x, begins, ends), _cropped(x, begins, ends)
+    inside, is_first = tuple(map(_inside, y.shape, begins, ends)), True
+    for axis in reversed(range(x.ndim)):  # The margins of each axis take in those of the later axes.
+        before, begin, end = inside[:axis], max(begins[axis], 0), max(ends[axis], 0)
+        source = kept if is_first else y[inside[: axis + 1]]
+        for margin, first, stop in (
+            (slice(begin), -begin, 0),
+            (slice(y.shape[axis] - end, None), kept.shape[axis], kept.shape[axis] + end),
+        ):
+            if y.size and stop > first:
+                y[(*before, margin)], is_first = _continued(xp, source, axis, first, stop, mode), False
     return y
 
 
@@ -59,12 +66,16 @@ def _pad_constant(xp: ArrayModule, x: Array, begins: Shape, ends: Shape, fill: o
 def _framed(xp: ArrayModule, x: Array, begins: Shape, ends: Shape) -> Array:
     """`x`, cropped by the negative widths. If it needs margins, it is a fresh array in which they are still unset."""
     shape = tuple(map(sum, zip(begins, x.shape, ends, strict=True)))
-    kept = x[tuple(map(_inside, x.shape, [-begin for begin in begins], [-end for end in ends]))]
+    kept = _cropped(x, begins, ends)
     if kept.shape == shape:
         return kept
     y = xp.empty(shape, dtype=x.dtype)
     y[tuple(map(_inside, shape, begins, ends))] = kept
     return y
+
+
+def _cropped(x: Array, begins: Shape, ends: Shape) -> Array:
+    return x[tuple(map(_inside, x.shape, [-begin for begin in begins], [-end for end in ends]))]
 
 
 def _margins(size: int, begin: int, end: int) -> list[slice]:
@@ -78,13 +89,14 @@ def _inside(size: int, begin: int, end: int) -> slice:
     return slice(max(begin, 0), max(size - end, 0))
 
 
-def _sources(xp: ArrayModule, size: int, begin: int, end: int, mode: str) -> Array:
-    """The input position of each output position. Negative widths crop first, and the rest is what repeats."""
-    first = max(-begin, 0)
-    last = max(size - 1 + min(end, 0) - first, 0)
-    positions = xp.arange(-begin - first, size + end - first)
+def _continued(xp: ArrayModule, x: Array, axis: int, first: int, stop: int, mode: str) -> Array:
+    """What stands at positions that lie just before the axis or just after it. The result may need broadcasting."""
+    size, width, is_before, leading = x.shape[axis], stop - first, first < 0, (slice(None),) * axis
+    if mode == "edge" or size == 1:
+        return x[(*leading, slice(1) if is_before else slice(size - 1, None))]
+    if width >= size:
+        positions, last = xp.arange(first, stop), size - 1
+        return x.take(positions % size if mode == "wrap" else last - xp.abs(positions % (2 * last) - last), axis)
     if mode == "wrap":
-        return first + positions % (last + 1)
-    if mode == "reflect" and last:
-        return first + last - xp.abs(positions % (2 * last) - last)
-    return first + positions.clip(0, last)
+        return x[(*leading, slice(size - width, None) if is_before else slice(width))]
+    return xp.flip(x[(*leading, slice(1, width + 1) if is_before else slice(size - 1 - width, size - 1))], axis)

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from arrayort import errors
 from arrayort.array.dtypes import FLOAT32, FLOAT64, FLOAT_TYPES, INT64, UINT64, is_integer, limits
+from arrayort.array.overriding import overridable
 from arrayort.array.protocol import Array, ArrayModule, DType
 from arrayort.array.sums import summed
 from arrayort.limits import check_size
 from arrayort.ops.cast import convert
+from arrayort.ops.checks import Shape
 from arrayort.ops.checks.arguments import check_choice, vector
 from arrayort.ops.checks.resize import ResizedAxis, check_enlarging, resized_axes
 from arrayort.ops.operands import along
@@ -58,6 +60,14 @@ _ROUNDINGS: dict[str, Callable[[ArrayModule, Array], Array]] = {
     "ceil": lambda xp, position: xp.ceil(position),
 }
 
+# The roundings with which a whole scale repeats each element equally often.
+_REPEATING = {
+    **dict.fromkeys(("asymmetric", "tf_half_pixel_for_nn"), ("floor",)),
+    **dict.fromkeys(
+        ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel"), ("round_prefer_floor", "round_prefer_ceil")
+    ),
+}
+
 
 class _Filter(NamedTuple):
     radius: int
@@ -86,6 +96,13 @@ class Sampling(NamedTuple):
         check_choice("mode", self.mode, ("nearest", "linear", "cubic"))
         check_choice("nearest_mode", self.nearest_mode, _ROUNDINGS)
         check_choice("coordinate_transformation_mode", self.coordinate_transformation_mode, _COORDINATES)
+
+    def whole_factor(self, r: ResizedAxis) -> int | None:
+        """How many times each element appears, if the axis is only repeated."""
+        if self.mode != "nearest" or self.nearest_mode not in _REPEATING.get(self.coordinate_transformation_mode, ()):
+            return None
+        factor = r.new_size // r.old_size
+        return factor if r.new_size == factor * r.old_size and r.scale == factor else None
 
     def positions(self, xp: ArrayModule, r: ResizedAxis, dtype: DType) -> Array:
         return _COORDINATES[self.coordinate_transformation_mode](xp.arange(r.new_size, dtype=dtype), r)
@@ -134,6 +151,9 @@ def resize(
     if 0 in shape:
         return xp.empty(shape, dtype=x.dtype)
     check_size(shape, x.dtype.itemsize)
+    factors = {r.axis: factor for r in resized if (factor := sampling.whole_factor(r))}
+    if resized and len(factors) == len(resized):
+        return enlarged(xp, x, tuple([factors.get(axis, 1) for axis in range(x.ndim)]))
     # Nearest positions are float32 for every input, so that ties fall as they do in ONNX Runtime.
     precision = FLOAT32 if mode == "nearest" else _interpolation_type(x.dtype)
     positions = {r: sampling.positions(xp, r, precision) for r in resized}
@@ -156,6 +176,15 @@ def resize(
         for r, position in positions.items():
             y = xp.where(along((position < 0) | (position > r.old_size - 1), r.axis, x.ndim), fill, y)
     return y
+
+
+@overridable
+def enlarged(xp: ArrayModule, x: Array, factors: Shape) -> Array:
+    """Repeats each element along each axis. The last axis is the dearest, so it gets the smallest tensor."""
+    for axis in reversed(range(x.ndim)):
+        if factors[axis] > 1:
+            x = x.take(xp.arange(x.shape[axis] * factors[axis]) // factors[axis], axis)
+    return x
 
 
 @op("Resize", since=10, host=("scales",))

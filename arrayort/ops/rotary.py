@@ -14,16 +14,12 @@ def rotated(xp: ArrayModule, x: Array, cos: Array, sin: Array, *, interleaved: b
     A pair is two neighbours if `interleaved`, and otherwise two elements n apart.
     """
     pairs, cos, sin = cos.shape[-1], widen(cos), widen(sin)
-    if interleaved:
-        first, second = slice(0, 2 * pairs, 2), slice(1, 2 * pairs, 2)
-    else:
-        first, second = slice(pairs), slice(pairs, 2 * pairs)
-    y, firsts, seconds = xp.empty(x.shape, x.dtype), x[..., first], x[..., second]
-    y[..., first] = cos * firsts - sin * seconds
-    y[..., second] = sin * firsts + cos * seconds
-    if 2 * pairs < x.shape[-1]:
-        y[..., 2 * pairs :] = x[..., 2 * pairs :]
-    return y
+    leading, axis = x.shape[:-1], -1 if interleaved else -2
+    paired = x[..., : 2 * pairs].reshape(*leading, *((pairs, 2) if interleaved else (2, pairs)))
+    cos, sin = (table[..., None] if interleaved else table[..., None, :] for table in (cos, sin))
+    signs = xp.asarray([-1, 1] if interleaved else [[-1], [1]], x.dtype)
+    y = (cos * paired + sin * signs * xp.flip(paired, axis)).reshape(*leading, 2 * pairs)
+    return xp.concatenate([y, x[..., 2 * pairs :]], -1) if 2 * pairs < x.shape[-1] else y
 
 
 @op("RotaryEmbedding", since=23)

@@ -66,7 +66,12 @@ def multimodal_rotary_embedding(
     if x.size == 0:
         return x
     xp.check_positions("position", position_ids, len(cos))
-    entries = position_ids.transpose(1, 2, 0)[..., xp.asarray(streams)], xp.arange(pairs)
-    cos, sin = (widen(table[entries])[:, None] * scale for table in (cos, sin))
+    stream = xp.asarray(streams)
+
+    def angles(table: Array) -> Array:
+        time, height, width = (table[:, :pairs][position_ids[axis]] for axis in range(3))
+        return widen(xp.where(stream == 0, time, xp.where(stream == 1, height, width)))[:, None] * scale
+
+    cos, sin = angles(cos), angles(sin)
     y = rotated(xp, x if x.ndim == 4 else split_heads(x, heads), cos, sin, interleaved=bool(interleaved))
     return y if x.ndim == 4 else join_heads(y)

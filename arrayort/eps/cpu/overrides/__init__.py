@@ -15,6 +15,7 @@ from arrayort.eps.cpu.overrides import (  # noqa: F401
     pooling,
     quantized,
     recurrent,
+    resampling,
     transposed_convolution,
     trees,
 )

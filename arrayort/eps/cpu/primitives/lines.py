@@ -87,7 +87,17 @@ class Line:
     Values that are the same in all columns are computed once, before any loop over columns.
     """
 
-    def __init__(self, k: Builder, expression: Expression, inputs: Sequence[Cursor], numbers: Sequence[Staged]) -> None:
+    def __init__(
+        self,
+        k: Builder,
+        expression: Expression,
+        inputs: Sequence[Cursor],
+        numbers: Sequence[Staged],
+        *,
+        prefetches_gathers: bool = True,
+    ) -> None:
+        """What follows a gathered line is often not read next, and then fetching it only takes bandwidth."""
+        self._prefetched = ("input", "load") if prefetches_gathers else ("input",)
         self._k, self._expression, self.inputs, self._numbers = k, expression, inputs, numbers
         self._uniform: dict[int, Staged] = {}
         for position, instruction in enumerate(expression.instructions):
@@ -124,8 +134,9 @@ class Line:
 
     def prefetch(self, column: Staged) -> None:
         """Prefetches the dense inputs, since the processor's own prefetching stops at the end of each page."""
-        for source in filter(None, map(self.dense_source, range(len(self._expression.instructions)))):
-            ((source + column).cast("i8") + _AHEAD_BYTES).prefetch()
+        for position, instruction in enumerate(self._expression.instructions):
+            if instruction.name in self._prefetched and (source := self.dense_source(position)):
+                ((source + column).cast("i8") + _AHEAD_BYTES).prefetch()
 
     def _value(self, instruction: Instruction, values: dict[int, Staged], column: Staged, lanes: int) -> Staged:
         name, dtype, positions, detail = instruction

@@ -8,6 +8,7 @@ from typing import Any
 from arrayort.compiler.formula import Expression, Formula
 from arrayort.compiler.recorder import Refusal
 from arrayort.compiler.tensor import Tensor, common_order
+from arrayort.eps.cpu.primitives.interleaving import map_interleaved
 from arrayort.eps.cpu.primitives.lines import Line, as_offset, cursors, uniform_positions
 from arrayort.eps.cpu.primitives.tiles import map_in_tiles
 from arrayort.eps.cpu.primitives.walking import (
@@ -58,7 +59,7 @@ def _map(
     last = expression.instructions[-1]
     for offsets in walk.of_task(k, len(tensors) + 1):
         lines = cursors(tensors, offsets, steps, strides)
-        line = Line(k, expression, lines, numbers)
+        line = Line(k, expression, lines, numbers, prefetches_gathers=False)
         count = Variable((columns - offsets[-1]).at_most(piece))
         if steps[-1] == 1 and (source := line.dense_source(len(expression.instructions) - 1)):
             with k.when(count.get() * last.dtype.itemsize >= _LEAST_MEMMOVE_BYTES):
@@ -123,7 +124,8 @@ def _in_any_order(
     is_in_place = out is not None and any(x.buffer is out.buffer for x in formula.inputs)
     most, tasks, at = most_lanes(formula.expression, recorder.target), _task_count(recorder, formula), 0
     if size >= WORTH_TUNING and len(axes) > 1:
-        if out is not None and not is_in_place and map_in_tiles(recorder, formula, out, axes, tasks):
+        special = (map_in_tiles, map_interleaved)
+        if out is not None and not is_in_place and any(way(recorder, formula, out, axes, tasks) for way in special):
             return
         if axes[0].size < most:
             at = min(range(len(axes)), key=lambda at: line_cost(axes[at], most, size))
