@@ -47,13 +47,13 @@ class Operation(NamedTuple):
     def inputs(self) -> list[int]:
         return [argument.slot for argument in self.arguments]
 
-    def on_numpy(self, *inputs: Any) -> Sequence[Any]:
+    def on_numpy(self, *inputs: Any, xp: Any = HOST) -> Sequence[Any]:
         """Runs the operation on NumPy. Constants come from the operation's weights, so their inputs may be None."""
         given = [
             x if held.weight is None else held.weight.array for x, held in zip(inputs, self.arguments, strict=True)
         ]
         try:
-            return self.kernel(HOST, *given)
+            return self.kernel(xp, *given)
         except Exception as error:
             raise attributed(error, self.label) from error
 

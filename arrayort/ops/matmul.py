@@ -3,6 +3,7 @@
 from math import prod
 
 from arrayort.array.dtypes import accumulator, is_integer, limits
+from arrayort.array.overriding import overridable
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.checks.einsum import checked_equation
 from arrayort.ops.checks.matmul import check_square, gemm_shape, grouped_product_shape, matmul_shape, stacked_gemm_shape
@@ -83,7 +84,12 @@ def einsum(xp: ArrayModule, *operands: Array, equation: str) -> Array:
 @in_accumulator
 def determinant(xp: ArrayModule, x: Array) -> Array:
     check_square(x.shape)
-    return xp.linalg.det(x) if x.size else xp.full(x.shape[:-2], 1, x.dtype)
+    return determinants(xp, x) if x.size else xp.full(x.shape[:-2], 1, x.dtype)
+
+
+@overridable
+def determinants(xp: ArrayModule, x: Array) -> Array:
+    return xp.linalg.det(x)
 
 
 def _scaled(x: Array, factor: float) -> Array:

@@ -38,14 +38,26 @@ def non_max_suppression(
         return np.empty((0, 3), INT64)
     _, classes, box_count = scores.shape
     measures = _measures(boxes, center_point_box)
-    candidates, starts, ends = _ranked(scores.reshape(-1, box_count), plan.score)
+    candidates, bounds = _ranked(scores.reshape(-1, box_count), plan.score)
+    places = kept_places(xp, measures, np.arange(len(bounds) - 1) // classes * box_count, candidates, bounds, plan)
+    contests = bounds[1:].searchsorted(places, "right")
+    return np.stack([*np.divmod(contests, classes), candidates[places]], 1, dtype=INT64)
+
+
+@overridable
+def kept_places(
+    xp: ArrayModule, measures: Array, first_columns: Array, candidates: Array, bounds: Array, plan: Suppression
+) -> Array:
+    """The places in `candidates` of the boxes that are kept, in order. Each contest's lie between two `bounds`.
+
+    For each contest, `first_columns` says where its image's boxes begin in `measures`.
+    """
+    starts, ends, kept = bounds[:-1], bounds[1:], [np.empty(0, INT64)]
     contests = np.flatnonzero(ends > starts)
-    kept = [np.empty(0, INT64)]
     for first in range(0, contests.size, _CONTESTS_AT_ONCE):
         group = contests[first : first + _CONTESTS_AT_ONCE]
-        kept += _kept(measures, group // classes * box_count, candidates, starts[group], ends[group], plan)
-    places = np.sort(np.concatenate(kept))
-    return np.stack([*np.divmod(ends.searchsorted(places, "right"), classes), candidates[places]], 1, dtype=INT64)
+        kept += _kept(measures, first_columns[group], candidates, starts[group], ends[group], plan)
+    return np.sort(np.concatenate(kept))
 
 
 def _measures(boxes: Array, center_point_box: int) -> Array:
@@ -59,8 +71,8 @@ def _measures(boxes: Array, center_point_box: int) -> Array:
     return np.concatenate([low, high, (height * width)[None]])
 
 
-def _ranked(scores: Array, threshold: float | None) -> tuple[Array, Array, Array]:
-    """The boxes that pass the threshold, row after row of `scores` and best first, and where each row starts and ends.
+def _ranked(scores: Array, threshold: float | None) -> tuple[Array, Array]:
+    """The boxes that pass the threshold, row after row of `scores` and best first, and the bounds of the rows.
 
     Equal scores keep the order of their boxes, and NaN comes last.
     """
@@ -81,16 +93,13 @@ def _ranked(scores: Array, threshold: float | None) -> tuple[Array, Array, Array
     for start, end in zip(starts[is_unsorted].tolist(), ends[is_unsorted].tolist(), strict=True):
         keys[start:end].sort()
     keys &= 0xFFFFFFFF
-    return keys, starts, ends
+    return keys, bounds
 
 
 def _kept(
     measures: Array, first_columns: Array, candidates: Array, starts: Array, ends: Array, plan: Suppression
 ) -> list[Array]:
-    """The places in `candidates` of the boxes that some contests keep.
-
-    For each contest, `first_columns` says where its image's boxes begin in `measures`.
-    """
+    """As `kept_places`, for some of the contests, in pieces and in no order."""
     limit, kept = min(plan.limit, candidates.size), []
     counts = np.zeros(starts.size, INT64)
     # Each contest's kept boxes so far, with room for a block. The rest is NaN, which overlaps nothing.

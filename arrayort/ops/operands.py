@@ -1,8 +1,11 @@
 """What many definitions do with their inputs: take shapes for a check, align a vector, and check positions."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol
 
-from arrayort.array.protocol import Array
+from arrayort.array.dtypes import FLOAT32
+from arrayort.array.overriding import overridable
+from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.checks import Shape
 from arrayort.ops.checks.indices import check_position
 
@@ -25,6 +28,12 @@ def shapes(*inputs: Shaped | None) -> list[Any]:
 def along(values: Array, axis: int, rank: int) -> Array:
     """A vector laid along one axis, to broadcast over the others."""
     return values.reshape(values.size, *(1,) * (rank - axis - 1))
+
+
+@overridable
+def looked_up(xp: ArrayModule, values: Sequence[float], codes: Array) -> Array:
+    """The float32 values of codes of a few bits. `values` has an entry for every code."""
+    return xp.asarray(values, FLOAT32)[codes]
 
 
 def check_positions(name: str, positions: Array, count: int) -> None:

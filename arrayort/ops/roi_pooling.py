@@ -138,15 +138,25 @@ def _bin_taps(
 @in_accumulator
 def max_roi_pool(xp: ArrayModule, x: Array, rois: Array, *, pooled_shape: Shape, spatial_scale: float = 1.0) -> Array:
     check_regions(x.shape, rois.shape, 5, pooled_shape)
+    return region_maxima(xp, x, rois, tuple(pooled_shape), spatial_scale)
+
+
+def rounded_corners(xp: ArrayModule, rois: Array, spatial_scale: float) -> Array:
+    """Ties go away from zero."""
+    scaled = widen(rois)[:, 1:] * spatial_scale
+    return xp.where(scaled < 0, xp.ceil(scaled - 0.5), xp.floor(scaled + 0.5))
+
+
+@overridable
+def region_maxima(xp: ArrayModule, x: Array, rois: Array, bins: Shape, spatial_scale: float) -> Array:
     _check_finite(xp, rois)
     images = rois[:, 0].astype(INT64)
     check_positions("batch index", images, len(x))
-    scaled = widen(rois)[:, 1:] * spatial_scale
-    corners = np.trunc(scaled + np.copysign(0.5, scaled))  # Ties go away from zero.
-    y = xp.empty((len(rois), x.shape[1], *pooled_shape), x.dtype)
+    corners = rounded_corners(xp, rois, spatial_scale)
+    y = xp.empty((len(rois), x.shape[1], *bins), x.dtype)
     for region, (left, top, right, bottom) in enumerate(corners):
-        rows = _bin_maxima(x[images[region]].swapaxes(1, 2), top, bottom, pooled_shape[0])
-        y[region] = _bin_maxima(rows.swapaxes(1, 2), left, right, pooled_shape[1])
+        rows = _bin_maxima(x[images[region]].swapaxes(1, 2), top, bottom, bins[0])
+        y[region] = _bin_maxima(rows.swapaxes(1, 2), left, right, bins[1])
     return np.where(y == -np.inf, 0, y)
 
 

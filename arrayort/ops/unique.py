@@ -4,7 +4,7 @@ from math import log2
 
 import numpy as np
 
-from arrayort.array.dtypes import INT64, STRING
+from arrayort.array.dtypes import FLOAT32, INT64, STRING
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.limits import check_size
 from arrayort.ops.checks.axes import checked_axis
@@ -46,8 +46,24 @@ def _ranks(x: Array) -> tuple[Array, int]:
         present, table = np.flatnonzero(is_present), np.empty(span + 1, INT64)
         table[present] = np.arange(present.size)
         return table.take(offsets), present.size
+    if widen(x).dtype == FLOAT32 and 0 < x.size < 2**31:
+        return _float_ranks(widen(x))
     distinct, ranks = np.unique(widen(x), return_inverse=True)
     return ranks, distinct.size
+
+
+def _float_ranks(x: Array) -> tuple[Array, int]:
+    """Sorting integers, with a value's order above its position, is several times faster than an argsort."""
+    bits = (x + 0).view(np.int32)  # The sum has one zero, not two.
+    orders = bits ^ ((bits >> 31) & 0x7FFFFFFF)
+    orders[np.isnan(x)] = 0x7FFFFFFF
+    keys = np.empty((x.size, 2), "<i4")
+    keys[:, 0], keys[:, 1] = np.arange(x.size, dtype=np.int32), orders
+    keys.view("<i8").sort(0)
+    places, ranks = np.zeros(x.size, INT64), np.empty(x.size, INT64)
+    places[1:] = keys[1:, 1] != keys[:-1, 1]
+    ranks[keys[:, 0].astype(np.intp)] = places.cumsum(out=places)
+    return ranks, int(places[-1]) + 1
 
 
 def _slice_ranks(x: Array) -> tuple[Array, int]:

@@ -13,6 +13,7 @@ from arrayort.eps.cpu.recorder import CpuRecorder as Recorder
 from tests.native.guards import guarded_buffers
 from tests.native.harness import VARIANTS, model_of
 from tests.native.test_decoding import grouped_query, packed_product, step, tables
+from tests.native.test_detection import scattered_regions
 from tests.native.test_quantized_rows import quantized_rows, row_constants
 from tests.native.test_trees import by_ids
 from tests.support import assert_same, floats, node, session
@@ -166,9 +167,21 @@ def trees(rng):
     return nodes, {"x": floats(size(rng, 400), 8 + size(rng, 9))}, {}
 
 
+def regions(rng):
+    count, bins = size(rng, 9), {"output_height": size(rng, 4), "output_width": size(rng, 4)}
+    nodes = [
+        node("RoiAlign", ["x", "corners", "images"], ["aligned"], **bins),
+        node("MaxRoiPool", ["x", "rois"], ["most"], pooled_shape=list(bins.values())),
+    ]
+    corners, images = scattered_regions(rng, count, 20), np.zeros(count, np.int64)
+    rois = np.hstack([images[:, None], corners], dtype=np.float32)
+    return nodes, image(rng, size(rng, 150)) | {"corners": corners, "images": images, "rois": rois}, {}
+
+
 FAMILIES = [
     *(product, integer_product, four_bit_product, convolution, winograd, per_channel),
     *(attention, decoding, rows, movement, recurrent, trees, integer_convolution, static_quantisation, rows_as_bytes),
+    regions,
 ]
 
 

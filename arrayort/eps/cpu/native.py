@@ -1,17 +1,20 @@
 """The compiler of a session's CPU provider, and its claims."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from typing import Any
 
 from arrayort.array.protocol import Array
 from arrayort.compiler.compiling import Compilation
 from arrayort.compiler.grouping import Selection
+from arrayort.compiler.operations import Operation
 from arrayort.compiler.recording import Recording
 from arrayort.compiler.session import Compiler
 from arrayort.eps import Claim, Offer
 from arrayort.eps.cpu.memory import address_of
 from arrayort.eps.cpu.options import CpuOptions
 from arrayort.eps.cpu.overrides import OVERRIDES
+from arrayort.eps.cpu.overrides.sequential import eager_module
 from arrayort.eps.cpu.pool import POOL
 from arrayort.eps.cpu.recorder import CpuRecorder, Settings
 from arrayort.eps.cpu.replay import CpuReplay
@@ -39,6 +42,9 @@ class NativeCompiler(Compiler):
 
     def replay(self, recording: Recording) -> CpuReplay:
         return CpuReplay(recording, self._settings.threads, self._policy, self._workspaces, self._allows_direct)
+
+    def eagerly(self, operation: Operation) -> Callable[..., Sequence[Any]]:
+        return partial(operation.on_numpy, xp=eager_module(self._settings.target))
 
     def address_of(self, array: Array) -> int:
         return address_of(array)

@@ -13,6 +13,7 @@ from typing import TypeAlias
 from arrayort.array.dtypes import FLOAT32, INT32
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.array.sums import summed
+from arrayort.ops.operands import looked_up
 from arrayort.ops.precision import widen
 
 # Up to this many tokens for each expert on average, reading the weights again for each token beats grouping.
@@ -70,11 +71,11 @@ def packed_layer(packed: Array, scales: Array, zero_points: Array | None, bias: 
 
 def float4_layer(xp: ArrayModule, packed: Array, scales: Array, factors: Array, bias: Array | None) -> ExpertLayer:
     """As `packed_layer`, for floats of 4 bits. Each expert has one more factor."""
-    values = xp.asarray([*_FLOAT4_SIZES, *(-size for size in _FLOAT4_SIZES)], FLOAT32)
+    values = [*_FLOAT4_SIZES, *(-size for size in _FLOAT4_SIZES)]
 
     def planes(experts: Array) -> list[Array]:
         codes, scale = packed[experts], scales[experts].astype(FLOAT32) * factors[experts][:, None, None]
-        return [values[half] * scale[..., None] for half in (codes & 15, codes >> 4)]
+        return [looked_up(xp, values, half) * scale[..., None] for half in (codes & 15, codes >> 4)]
 
     return ExpertLayer(planes, bias)
 

@@ -1,13 +1,12 @@
 """Distances between rows, and inverses."""
 
-import numpy as np
-
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.array.sums import summed
 from arrayort.ops.checks.arguments import check_choice
 from arrayort.ops.checks.layouts import check_layout
 from arrayort.ops.checks.matmul import check_square
 from arrayort.ops.contrib.domain import Attributes, Types, contrib, same_as_input, size
+from arrayort.ops.inverses import inverses
 from arrayort.ops.matmul import matmul
 from arrayort.ops.precision import in_accumulator, widen
 from arrayort.ops.registry import Type
@@ -36,11 +35,5 @@ def distances(xp: ArrayModule, a: Array, b: Array, *, metric: str = _METRICS[0])
 @contrib("Inverse", host_only=True, infer=same_as_input)
 @in_accumulator
 def inverse(xp: ArrayModule, x: Array) -> Array:
-    """A singular matrix gives NaN, and does not keep the rest of its batch from their inverses."""
     check_square(x.shape)
-    try:
-        return np.linalg.inv(x)
-    except np.linalg.LinAlgError:
-        is_singular = (np.linalg.slogdet(x).sign == 0)[..., None, None]
-        identity = np.eye(x.shape[-1], dtype=x.dtype)
-        return np.where(is_singular, np.nan, np.linalg.inv(np.where(is_singular, identity, x)))
+    return inverses(xp, x)

@@ -1,6 +1,5 @@
 """GatherPacked: rows of an embedding table that stays in a format of GGUF files."""
 
-import numpy as np
 from onnx import TensorProto
 
 from arrayort.array.dtypes import BFLOAT16, FLOAT16, FLOAT32, from_onnx
@@ -42,7 +41,7 @@ def gather_packed(
 ) -> Array:
     """An index outside the table selects its first row, as the schema says."""
     check_layout("data", table.shape, ("rows", "bytes"))
-    positions = np.where((indices >= 0) & (indices < len(table)), indices, 0).ravel()
+    positions = xp.where((indices >= 0) & (indices < len(table)), indices, 0).ravel()
     xp.check_positions("index", positions, len(table))
     check_size(shape := (*indices.shape, K), FLOAT32.itemsize)
     if packed_type in _PLAIN:

@@ -7,6 +7,7 @@ from arrayort import errors
 from arrayort.array.dtypes import FLOAT32, INT32, INT64, UINT8
 from arrayort.array.overriding import overridable
 from arrayort.array.protocol import Array, ArrayModule
+from arrayort.array.sums import summed
 from arrayort.ops.checks.arguments import check_choice
 from arrayort.ops.checks.axes import checked_axis
 from arrayort.ops.checks.packed_weights import (
@@ -18,7 +19,7 @@ from arrayort.ops.checks.packed_weights import (
 )
 from arrayort.ops.contrib.domain import Attributes, Types, contrib
 from arrayort.ops.matmul import matmul
-from arrayort.ops.operands import along, shapes
+from arrayort.ops.operands import along, looked_up, shapes
 from arrayort.ops.precision import in_accumulator, widen
 from arrayort.ops.registry import Type
 from arrayort.ops.traits import Trait
@@ -151,9 +152,18 @@ def matmul_bnb4(
     check_choice("quant_type", str(quant_type), ("0", "1"))
     check_coded_matrix(b.shape, absmax.shape, depth=K, columns=N, block_size=block_size)
     packed_product_shape(a.shape, None, depth=K if transB else N, columns=N if transB else K)
+    values = _CODE_VALUES[quant_type]
+    if transB and a.size == K and K % block_size == block_size % 2 == 0:  # One row reads the weights where they lie.
+        packed, row = (
+            b.reshape(N, K // block_size, block_size // 2).astype(INT32),
+            a.reshape(K // block_size, block_size // 2, 2),
+        )
+        even, odd = xp.stack([row[..., 0], row[..., 1]])
+        products = looked_up(xp, values, packed >> 4) * even + looked_up(xp, values, packed & 15) * odd
+        return summed(products * widen(absmax).reshape(N, K // block_size, 1), (1, 2)).reshape(*a.shape[:-1], N)
     codes = xp.stack([b.ravel() >> 4, b.ravel() & 15], 1).ravel()[: N * K].astype(INT32)
     scales = xp.broadcast_to(widen(absmax).reshape(absmax.size, 1), (absmax.size, min(block_size, N * K)))
-    weights = (xp.asarray(_CODE_VALUES[quant_type], a.dtype)[codes] * scales.ravel()[: N * K]).reshape(N, K)
+    weights = (looked_up(xp, values, codes) * scales.ravel()[: N * K]).reshape(N, K)
     return matmul(xp, a, weights.T if transB else weights)
 
 

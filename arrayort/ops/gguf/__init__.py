@@ -10,7 +10,7 @@ from arrayort.array.protocol import Array, ArrayModule
 from arrayort.ops.checks.arguments import check_choice
 from arrayort.ops.checks.packing import block_count
 from arrayort.ops.gguf import lattices, scalars  # noqa: F401  They fill FORMATS.
-from arrayort.ops.gguf.blocks import FORMATS
+from arrayort.ops.gguf.blocks import FORMATS, decoded
 from arrayort.ops.registry import op
 
 
@@ -19,9 +19,7 @@ def dequantize_packed(
     xp: ArrayModule, x: Array, *, format: str, shape: Sequence[int], output_dtype: int = TensorProto.FLOAT
 ) -> Array:
     check_choice("format", format, FORMATS)
-    elements, layout, decode = FORMATS[format]
+    elements, layout, _ = FORMATS[format]
     if not block_count(x.shape, shape, elements, layout.itemsize):
         return np.empty(shape, from_onnx(output_dtype))
-    blocks = np.ascontiguousarray(x).view(layout)
-    fields = [blocks[name] for name in layout.names or ()]
-    return decode(*fields).reshape(shape).astype(from_onnx(output_dtype), copy=False)
+    return decoded(x.reshape(-1, layout.itemsize), format).reshape(shape).astype(from_onnx(output_dtype), copy=False)

@@ -15,7 +15,9 @@ from arrayort.eps.cpu.overrides import (  # noqa: F401
     pooling,
     quantized,
     recurrent,
+    regions,
     resampling,
+    small_tables,
     transposed_convolution,
     trees,
 )
