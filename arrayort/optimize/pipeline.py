@@ -7,6 +7,7 @@ import numpy as np
 
 from arrayort.graph.ir import Graph
 from arrayort.graph.provenance import Origin
+from arrayort.optimize.counted_slices import COUNTED_SLICES, gather_counted_slices
 from arrayort.optimize.editor import Admits, Editor
 from arrayort.optimize.extras import NO_EXTRAS, Extras
 from arrayort.optimize.folding import Folder
@@ -71,6 +72,8 @@ def _optimize(
                 producers = node.producers
                 graph.release_captures(node)
                 editor.prune(producers, "DeadCodeElimination")
+            if level >= 2 and admits is None and COUNTED_SLICES not in disabled:
+                gather_counted_slices(editor, node)
 
 
 def remove_dead_code(editor: Editor) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from math import inf, prod
 from typing import Any, NamedTuple
 
@@ -21,8 +22,8 @@ from arrayort.ops.checks.experts import (
 )
 from arrayort.ops.checks.layouts import check_layout
 from arrayort.ops.contrib.domain import Attributes, Types, contrib, same_as_input, size
-from arrayort.ops.contrib.expert_layers import ExpertLayer, float4_layer, float_layer, packed_layer, through_experts
 from arrayort.ops.contrib.packed_weights import unpacked
+from arrayort.ops.expert_layers import ExpertLayer, float4_products, float_products, packed_products, through_experts
 from arrayort.ops.operands import shape_of
 from arrayort.ops.precision import widen
 from arrayort.ops.ranking import best_positions
@@ -181,7 +182,7 @@ def mixture_of_experts(
     for number, (weights, bias) in enumerate([(fc1, fc1_bias), (fc2, fc2_bias), (fc3, fc3_bias)]):
         if weights is not None:
             check_expert_layer(f"fc{number + 1}", weights.shape, shape_of(bias), sizes[number])
-            layers.append(float_layer(weights.reshape(sizes[number]), bias))
+            layers.append(ExpertLayer(partial(float_products, weights=weights.reshape(sizes[number])), bias))
     chosen = _chosen(xp, logits := widen(router), mixture.k)
     shares = _shares(xp, logits, chosen, mixture.normalizes)
     return _mixed(xp, mixture, x, chosen, shares, layers, sizes[0])
@@ -201,16 +202,18 @@ def _quantized_layer(
         if factors is None or zero_points is not None:
             raise errors.InvalidArgument(f"floats of 4 bits need {name}_global_scale, and have no zero points")
         check_layout(f"{name}_global_scale", factors.shape, sizes[:1])
-        return float4_layer(xp, weights, scales, factors, bias)
+        return ExpertLayer(partial(float4_products, packed=weights, scales=scales, factors=factors), bias)
     if bits == 3:
         zero_points = None  # The schema allows only the default.
     elif zero_points is not None:
         count = rows[1] if zero_points.ndim == 2 else blocks
         zero_points = unpacked(xp, zero_points, bits)[..., :count].reshape(*rows, blocks)
-    return packed_layer(weights, scales, zero_points, bias, bits)
+    return ExpertLayer(
+        partial(packed_products, packed=weights, scales=scales, zero_points=zero_points, bits=bits), bias
+    )
 
 
-@contrib("QMoE", prepare=_quantized_mixture, infer=same_as_input, traits=Trait.JUMPS)
+@contrib("QMoE", weights=(2, 3, 5, 6, 8, 9), prepare=_quantized_mixture, infer=same_as_input, traits=Trait.JUMPS)
 def quantized_mixture_of_experts(
     xp: ArrayModule,
     x: Array,

@@ -1,6 +1,7 @@
 """Products with weights of 2, 4 or 8 bits, which are widened as they are used and so never take more memory."""
 
 from collections.abc import Iterator, Sequence
+from math import prod
 from typing import NamedTuple
 
 from arrayort.array.dtypes import INT32
@@ -50,16 +51,17 @@ def _pack(
     scales: Pointer,
     zero_points: Pointer | None,
     out: Pointer,
-    sizes: tuple[Staged, Staged, Staged, Staged],
+    sizes: tuple[Staged, Staged, Staged, Staged, Staged],
     per_task: Staged,
     *,
     packing: Packing,
 ) -> None:
-    (columns, panels, blocks, width), per_byte = sizes, 8 // packing.bits
+    (columns, panels, matrix_panels, blocks, width), per_byte = sizes, 8 // packing.bits
     for panel in task_range(k, panels, per_task):
         for block in k.range(blocks):
             for lane in k.range(width):
-                column = (panel * width + lane).at_most(columns - 1)  # The last column is repeated to fill its panel.
+                # A matrix's last column is repeated to fill its panel.
+                column = panel // matrix_panels * columns + (panel % matrix_panels * width + lane).at_most(columns - 1)
                 to, source = out + ((panel * blocks + block) * packing.rows * width + lane), column * blocks + block
                 for row in k.range(packing.word_rows):
                     to[row * width] = b.cast("i32")[source * packing.word_rows + row]
@@ -71,16 +73,17 @@ def _pack(
 
 
 def pack_blocks(b: Tensor, scales: Tensor, zero_points: Tensor | None, packing: Packing) -> Tensor:
-    """Packs MatMulNBits' inputs as [panels, blocks, rows, width]."""
-    recorder, (columns, blocks, _) = b.recorder, b.shape
+    """Packs MatMulNBits' inputs as [panels, blocks, rows, width], after any leading axis."""
+    recorder, (*matrices, columns, blocks, _) = b.recorder, b.shape
     width = recorder.target.tiles[0].vectors * recorder.target.lanes
-    panels = ceil_div(columns, width)
-    out, per_task = (
-        recorder.empty((panels, blocks, packing.rows, width), INT32),
-        ceil_div(panels, recorder.task_count(8 * b.size)),
+    matrix_panels = ceil_div(columns, width)
+    out, panels = (
+        recorder.empty((*matrices, matrix_panels, blocks, packing.rows, width), INT32),
+        prod(matrices) * matrix_panels,
     )
+    per_task = ceil_div(panels, recorder.task_count(8 * b.size))
     flat = [x and x.reshape((x.size,)).with_dense_lines() for x in (b, scales, zero_points)]
-    sizes = columns, panels, blocks, width
+    sizes = columns, panels, matrix_panels, blocks, width
     recorder.launch(_pack, ceil_div(panels, per_task), *flat, out, sizes, per_task, packing=packing)
     return out
 
@@ -160,6 +163,7 @@ def _packed_product(
     multiply_tile: Staged,
     a: Lines,
     panels: Pointer,
+    panel_batches: Pointer | None,
     output: Lines,
     operands: Operands,
     sizes: tuple[Staged, Staged, Staged, Staged],
@@ -170,45 +174,54 @@ def _packed_product(
 ) -> None:
     """A task is a band of rows times a group of panels."""
     (rows, columns, blocks, column_words), (band_rows, group_columns, groups), width = sizes, cut, vectors * k.lanes
-    top, left, totals = (
-        k.task // groups * band_rows,
-        k.task % groups * group_columns,
+    tasks = (rows + band_rows - 1) // band_rows * groups  # For each matrix.
+    batch, top, left = k.task // tasks, k.task % tasks // groups * band_rows, k.task % groups * group_columns
+    panels, totals = (
+        panels if panel_batches is None else panels + panel_batches[batch],
         k.stack("float", _TILE_ROWS * width),
     )
     for column in k.range((left + group_columns).at_most(columns), start=left, step=width):
         for first in k.range((top + band_rows).at_most(rows), start=top, step=_TILE_ROWS):
             count = (rows - first).at_most(_TILE_ROWS)
-            k.call(multiply_tile, a.at(0, first), a.row_stride, count, panels + column * column_words, blocks, totals)
+            k.call(
+                multiply_tile, a.at(batch, first), a.row_stride, count, panels + column * column_words, blocks, totals
+            )
             for row in k.range(count):
                 for index, mask in k.vectors((columns - column).at_most(width)):
-                    position = 0, first + row, column + index
+                    position = batch, first + row, column + index
                     value = finish(k, expression, operands, totals.load(row * width + index), position, mask)
-                    output.at(0, first + row).store(column + index, value, mask)
+                    output.at(batch, first + row).store(column + index, value, mask)
 
 
-def multiply_packed(a: Tensor, panels: Tensor, packing: Packing, out: Tensor, epilogue: Formula) -> None:
-    """`a` is a matrix. `out` and the epilogue's operands are [1, rows, columns]."""
+def multiply_packed(
+    a: Tensor, panels: Tensor, packing: Packing, out: Tensor, epilogue: Formula, panel_batches: Tensor | None = None
+) -> None:
+    """`a`, `out` and the epilogue's operands are [batch, rows, columns].
+
+    If `panels` holds several matrices, `panel_batches` has the offset of the one for each of the batch.
+    """
     if not out.size:
         return
-    recorder, (_, rows, columns), (panel_count, blocks, _, width) = a.recorder, out.shape, panels.shape
+    recorder, (batch, rows, columns), (panel_count, blocks, _, width) = a.recorder, out.shape, panels.shape[-4:]
     depth, vectors = blocks * packing.block_size, width // recorder.target.lanes
-    a = a.with_dense_lines() if a.shape[1] == depth else padded(a, (rows, depth), (0, 0))
+    a = a.with_dense_lines() if a.shape[2] == depth else padded(a, (batch, rows, depth), (0, 0, 0))
     if rows >= _LEAST_UNPACKING_ROWS:
         # Gives only the shape: `_unpack` reads the data.
-        as_floats = panels.restrided((panel_count, depth, width), (0, 0, 0))
-        multiply(Rows(a, 0, 1), as_floats, out, epilogue, unpacking=Unpacking(_unpack, packing))
+        as_floats, unpacking = panels.restrided((panel_count, depth, width), (0, 0, 0)), Unpacking(_unpack, packing)
+        multiply(Rows(a, 1, 1), as_floats, out, epilogue, unpacking=unpacking, panel_batches=panel_batches)
         return
-    band_rows = round_up(ceil_div(rows, ceil_div(4 * a.size, _BAND_BYTES)), _TILE_ROWS)
-    bands, tasks = ceil_div(rows, band_rows), recorder.task_count(max(rows, 2) * columns * depth)
-    group_panels = ceil_div(panel_count, ceil_div(tasks, bands))
+    band_rows = round_up(ceil_div(rows, ceil_div(4 * rows * depth, _BAND_BYTES)), _TILE_ROWS)
+    bands, tasks = ceil_div(rows, band_rows), recorder.task_count(batch * max(rows, 2) * columns * depth)
+    group_panels = ceil_div(panel_count, ceil_div(tasks, batch * bands))
     groups = ceil_div(panel_count, group_panels)
     recorder.launch(
         _packed_product,
-        bands * groups,
+        batch * bands * groups,
         routine(_multiply_tile, recorder.target, packing=packing, vectors=vectors),
-        Lines(a, 0, a.strides[0]),
+        Lines(a, *a.strides[:2]),
         panels,
-        Lines(out, 0, out.strides[1]),
+        panel_batches,
+        Lines(out, *out.strides[:2]),
         Operands.of(epilogue),
         (rows, columns, blocks, blocks * packing.rows),
         (band_rows, group_panels * width, groups),

@@ -165,11 +165,14 @@ def multiply(
     *,
     fixed_depth: bool = False,
     unpacking: Unpacking | None = None,
+    row_batches: Tensor | None = None,
+    panel_batches: Tensor | None = None,
 ) -> None:
     """`out` and the epilogue's operands are [batch, rows, columns]; `panels` broadcasts to a's batch axes.
 
     Panels of int16 hold bfloat16. A shallow product gets a kernel of its own only if weights fix its depth
-    (`fixed_depth`), since that kernel costs a compile.
+    (`fixed_depth`), since that kernel costs a compile. `row_batches` and `panel_batches` give each matrix's offset in
+    place of the strides, for matrices that are chosen at run time.
     """
     if not out.size:
         return
@@ -187,7 +190,8 @@ def multiply(
     tap_axes = slice(row_axes.stop, last_tap)
     panels = panels.broadcast_to(x.shape[batch_axes] + panels.shape[-3:])
     tables = [recorder.offsets(x.shape[axes], x.strides[axes]) for axes in (batch_axes, row_axes, tap_axes)]
-    tables.append(recorder.offsets(panels.shape[batch_axes], panels.strides[batch_axes]))
+    tables[0] = row_batches or tables[0]
+    tables.append(panel_batches or recorder.offsets(panels.shape[batch_axes], panels.strides[batch_axes]))
 
     # A product with few rows is bound by reading its weights, so count at least a whole tile of rows.
     tasks = ceil_div(recorder.task_count(batches * max(rows, tile.rows) * panel_count * width * (depth + 8)), batches)

@@ -36,7 +36,7 @@ def _packed_product(
         return NotImplemented
     packing, shape = Packing(bits, block_size, zero_points is not None), (*a.shape[:-1], len(b))
     panels, matrix = xp.prepared(_panels, b, scales, zero_points, packing=packing), (1, prod(shape[:-1]), len(b))
-    rows = a.reshape(matrix[1], a.shape[-1]).tensor()
+    rows = a.reshape(1, matrix[1], a.shape[-1]).tensor()
 
     def finish(epilogue: Formula) -> Tensor:
         out = xp.recorder.empty(shape, epilogue.dtype)

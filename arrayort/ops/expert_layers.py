@@ -11,6 +11,7 @@ from operator import add, or_
 from typing import TypeAlias
 
 from arrayort.array.dtypes import FLOAT32, INT32
+from arrayort.array.overriding import overridable
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.array.sums import summed
 from arrayort.ops.operands import looked_up
@@ -28,56 +29,58 @@ Network: TypeAlias = Callable[[Array, Array], Array]
 
 @dataclass(frozen=True)
 class ExpertLayer:
-    """`planes(experts)` gives those experts' weights as n arrays of [tiles, outputs, blocks, columns].
+    """`products(xp, tiles, experts)` multiplies each tile by its expert's weights."""
 
-    Plane i has every nth column from the ith on, so that values that share a byte need not be interleaved.
-    """
-
-    planes: Callable[[Array], list[Array]]
+    products: Callable[[ArrayModule, Array, Array], Array]
     bias: Array | None
 
     def __call__(self, xp: ArrayModule, tiles: Array, experts: Array) -> Array:
-        planes, (count, height, _) = self.planes(experts), tiles.shape
-        step, (_, outputs, blocks, columns) = len(planes), planes[0].shape
-        parts = xp.stack([tiles[..., first::step] for first in range(step)]) if step > 1 else tiles[None]
-        pairs = zip(planes, parts, strict=True)
-        if height == 1:  # The compiler reads the weights where they lie.
-            y = summed(reduce(add, (w * x.reshape(count, 1, blocks, columns) for w, x in pairs)), (2, 3))[:, None]
-        else:  # The weights are on the left, because a product rearranges its right operand.
-            products = (xp.matmul(w.reshape(count, outputs, blocks * columns), x.swapaxes(1, 2)) for w, x in pairs)
-            y = reduce(add, products).swapaxes(1, 2)
+        y = self.products(xp, tiles, experts)
         return y if self.bias is None else y + widen(self.bias[experts])[:, None]
 
 
-def float_layer(weights: Array, bias: Array | None) -> ExpertLayer:
+def _by_planes(xp: ArrayModule, tiles: Array, planes: list[Array]) -> Array:
+    """`planes` has each tile's weights as n arrays of [tiles, outputs, blocks, columns].
+
+    Plane i has every nth column from the ith on, so that values that share a byte need not be interleaved.
+    """
+    (count, height, _), step, (_, outputs, blocks, columns) = tiles.shape, len(planes), planes[0].shape
+    parts = xp.stack([tiles[..., first::step] for first in range(step)]) if step > 1 else tiles[None]
+    pairs = zip(planes, parts, strict=True)
+    if height == 1:  # The compiler reads the weights where they lie.
+        return summed(reduce(add, (w * x.reshape(count, 1, blocks, columns) for w, x in pairs)), (2, 3))[:, None]
+    # The weights are on the left, because a product rearranges its right operand.
+    products = (xp.matmul(w.reshape(count, outputs, blocks * columns), x.swapaxes(1, 2)) for w, x in pairs)
+    return reduce(add, products).swapaxes(1, 2)
+
+
+@overridable
+def float_products(xp: ArrayModule, tiles: Array, experts: Array, weights: Array) -> Array:
     """`weights` is [experts, outputs, inputs]."""
-    return ExpertLayer(lambda experts: [widen(weights[:, :, None][experts])], bias)
+    return _by_planes(xp, tiles, [widen(weights[:, :, None][experts])])
 
 
-def packed_layer(packed: Array, scales: Array, zero_points: Array | None, bias: Array | None, bits: int) -> ExpertLayer:
+@overridable
+def packed_products(
+    xp: ArrayModule, tiles: Array, experts: Array, packed: Array, scales: Array, zero_points: Array | None, bits: int
+) -> Array:
     """`packed` is [experts, outputs, blocks, bytes], with low bits first. Scales and zero points are per block."""
     word_bytes = lcm(bits, 8) // 8  # No value straddles two words.
-
-    def planes(experts: Array) -> list[Array]:
-        parts = (packed[..., at::word_bytes][experts].astype(INT32) for at in range(word_bytes))
-        words = reduce(or_, (part << 8 * at if at else part for at, part in enumerate(parts)))
-        zero = 2 ** (bits - 1) if zero_points is None else zero_points[experts].astype(INT32)[..., None]
-        steps = (((words >> shift) & (2**bits - 1)) - zero for shift in range(0, 8 * word_bytes, bits))
-        scale = widen(scales[experts])[..., None]
-        return [step.astype(scale.dtype) * scale for step in steps]
-
-    return ExpertLayer(planes, bias)
+    parts = (packed[..., at::word_bytes][experts].astype(INT32) for at in range(word_bytes))
+    words = reduce(or_, (part << 8 * at if at else part for at, part in enumerate(parts)))
+    zero = 2 ** (bits - 1) if zero_points is None else zero_points[experts].astype(INT32)[..., None]
+    steps = (((words >> shift) & (2**bits - 1)) - zero for shift in range(0, 8 * word_bytes, bits))
+    scale = widen(scales[experts])[..., None]
+    return _by_planes(xp, tiles, [step.astype(scale.dtype) * scale for step in steps])
 
 
-def float4_layer(xp: ArrayModule, packed: Array, scales: Array, factors: Array, bias: Array | None) -> ExpertLayer:
-    """As `packed_layer`, for floats of 4 bits. Each expert has one more factor."""
+def float4_products(
+    xp: ArrayModule, tiles: Array, experts: Array, packed: Array, scales: Array, factors: Array
+) -> Array:
+    """As `packed_products`, for floats of 4 bits. Each expert has one more factor."""
     values = [*_FLOAT4_SIZES, *(-size for size in _FLOAT4_SIZES)]
-
-    def planes(experts: Array) -> list[Array]:
-        codes, scale = packed[experts], scales[experts].astype(FLOAT32) * factors[experts][:, None, None]
-        return [looked_up(xp, values, half) * scale[..., None] for half in (codes & 15, codes >> 4)]
-
-    return ExpertLayer(planes, bias)
+    codes, scale = packed[experts], scales[experts].astype(FLOAT32) * factors[experts][:, None, None]
+    return _by_planes(xp, tiles, [looked_up(xp, values, half) * scale[..., None] for half in (codes & 15, codes >> 4)])
 
 
 def through_experts(xp: ArrayModule, network: Network, x: Array, chosen: Array, experts: int, layer_size: int) -> Array:
