@@ -36,7 +36,7 @@ def range_(xp: ArrayModule, start: Array, limit: float, delta: float, *, stash_t
     else:
         count = ceil(min(max((limit - first) / delta, 0), float_info.max))  # The quotient may overflow.
         wide = start.dtype if accumulator(start.dtype) == start.dtype else from_onnx(stash_type)
-    y = xp.arange(max(count, 0)).astype(wide, copy=False)
+    y: Array = xp.arange(max(count, 0)).astype(wide, copy=False)
     if delta != 1:
         y *= delta
     if delta != 1 or first != 0:

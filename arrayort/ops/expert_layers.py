@@ -20,7 +20,8 @@ from arrayort.ops.precision import widen
 # Up to this many tokens for each expert on average, reading the weights again for each token beats grouping.
 _MOST_UNGROUPED = 3
 _TILE_STEP = 64  # A tile's height is a multiple of this, to fill the registers of a matrix product.
-_MOST_GATHERED_WEIGHTS = 1 << 22  # At one time, unless a single expert has more.
+_MOST_GATHERED_WEIGHTS = 1 << 22  # At one time, unless that would take too many batches.
+_MOST_BATCHES = 16  # More might not trace, and NumPy cannot take over once an override has replaced the weights.
 _FLOAT4_SIZES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)  # Of E2M1, whose highest bit is the sign.
 
 # From tiles of tokens [tiles, height, hidden] and each tile's expert, to results of the same shape.
@@ -113,7 +114,7 @@ def _tiled(xp: ArrayModule, choices: Array, experts: int, height: int) -> tuple[
 
 
 def _in_batches(xp: ArrayModule, network: Network, tiles: Array, experts: Array, layer_size: int) -> Array:
-    step = max(_MOST_GATHERED_WEIGHTS // layer_size, 1)
+    step = max(_MOST_GATHERED_WEIGHTS // layer_size, -(-len(tiles) // _MOST_BATCHES), 1)
     return xp.concatenate(
         [network(tiles[at : at + step], experts[at : at + step]) for at in range(0, len(tiles), step)]
     )

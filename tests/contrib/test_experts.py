@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from arrayort import errors
-from arrayort.ops.contrib import expert_layers
+from arrayort.ops import expert_layers
 from tests.contrib.harness import Weight, agree, check, check_refused, one_node, run, run_peer
 from tests.support import assert_same, floats, peer, session
 
@@ -113,6 +113,20 @@ def test_a_prompt_and_then_a_token_are_compiled(op_type):
         feeds = {"x0": floats(tokens, 64), "x1": floats(tokens, 3)}
         assert_same(ours.run(None, feeds), theirs.run(None, feeds), 1e-4, 2e-5)
     assert "numpy" not in ours.explain().details().lower()
+
+
+@pytest.mark.parametrize(("bits", "block_size"), [(2, 16), (4, 0), (8, 32)])
+def test_constant_quantised_experts_stay_packed(bits, block_size):
+    layers = packed_experts(np.random.default_rng(0), 5, 2, bits, block_size, False)[:6]
+    attributes = {"expert_weight_bits": bits} | ({"block_size": block_size} if block_size else {})
+    model, _ = one_node("QMoE", floats(1, 64), floats(1, 5), *map(Weight, layers), k=2, **SWIGLU, **attributes)
+    for info in model.graph.input:
+        info.type.tensor_type.shape.dim[0].dim_param = "tokens"
+    ours, theirs = session(model), peer(model)
+    for tokens in (1, 2, 3, 4, 150, 90, 91, 92, 1):
+        feeds = {"x0": floats(tokens, 64), "x1": floats(tokens, 5)}
+        assert_same(ours.run(None, feeds), theirs.run(None, feeds), 1e-4, 2e-5)
+    assert "packed product" in ours.explain().details()
 
 
 @pytest.mark.parametrize("tokens", [3, 50])

@@ -90,3 +90,30 @@ def test_an_endless_loop_can_be_terminated(repeated):
     threading.Timer(0.5, setattr, (options, "terminate", True)).start()
     with pytest.raises(Fail, match="terminate"):
         native.run(None, {"go": np.array(True), "a0": floats(1)}, options)
+
+
+def slicing(start, end, axis=0):
+    return parsed(f"""g (int64 n, float[?,?] x, float first) => (float total, float[?] sums) {{
+      total, sums = Loop(n, , first) <body = step (int64 i, bool on, float before)
+          => (bool again, float after, float sum) <int64[1] zero = {{0}}, int64[1] one = {{1}}, int64[1] two = {{2}},
+              int64[1] three = {{3}}, int64[1] axis = {{{axis}}}> {{
+        again = Identity(on)  place = Unsqueeze(i, zero)  start = {start}  end = {end}
+        part = Slice(x, start, end, axis)  sum = ReduceSum<keepdims = 0>(part)  after = Add(before, sum) }}> }}""")
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "axis", "most_that_fit"),
+    [
+        ("Identity(place)", "Add(start, one)", 0, 20),
+        ("Mul(place, three)", "Add(start, three)", 0, 6),
+        ("Add(two, place)", "Add(start, three)", -1, 8),
+        ("Sub(place, two)", "Add(start, one)", 0, 0),
+        ("Identity(place)", "Mul(start, two)", 0, 0),
+    ],
+)
+def test_slices_by_the_counter_are_gathered_if_none_is_cut_short(start, end, axis, most_that_fit, repeated):
+    for count in (0, most_that_fit, most_that_fit + 1, 25):
+        repeated.clear()
+        given = {"n": np.array(count), "x": floats(20, 12), "first": np.array(1, np.float32)}
+        assert_matches_peer(slicing(start, end, axis), given, atol=1e-5)
+        assert set(repeated) == ({count - 1} if 0 < count <= most_that_fit else set())

@@ -225,6 +225,7 @@ def test_the_families_launch_every_kernel():
     called = {part.func.id for part in parts if isinstance(part, ast.Call) and isinstance(part.func, ast.Name)}
     functions = [part for part in parts if isinstance(part, ast.FunctionDef)]
     kernels = {f.name for f in functions if ast.unparse(f.args).startswith("k: TaskBuilder")} - called
+    kernels.discard("_unpack")  # The product's kernel calls this function through a table.
     with patch.object(Recorder, "launch", autospec=True, side_effect=Recorder.launch) as launch:
         for index, family in enumerate(FAMILIES):
             for number in range(ROUNDS):

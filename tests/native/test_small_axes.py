@@ -17,7 +17,10 @@ def test_enlarging_by_a_whole_factor(factor, dtype):
 
 
 def compiled(op_type, x, **attributes):
-    native = session(model_of([node(op_type, ["x"], ["y"], **attributes)], {"x": x}))
+    model = model_of([node(op_type, ["x"], ["y"], **attributes)], {"x": x})
+    for dimension in model.graph.input[0].type.tensor_type.shape.dim[-2:]:
+        dimension.dim_value = x.shape[-1]
+    native = session(model)
     (y,) = native.run(None, {"x": x})
     assert "numpy" not in kernels_of(native)
     return y

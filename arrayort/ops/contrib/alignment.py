@@ -32,7 +32,7 @@ def dynamic_time_warping(xp: ArrayModule, costs: Array) -> Array:
     row, column = costs.shape[-2:]
     if costs.size == 0:
         return np.empty((2, 0), INT32)
-    steps, path = cheapest_steps(xp, widen(costs).reshape(row, column)), []
+    steps, path = cheapest_steps(xp, widen(costs).reshape(row, column)), list[int]()
     row, column = row - 1, column - 1
     while row >= 0 and column >= 0:
         path += column, row

@@ -38,7 +38,7 @@ def decoded(blocks: Array, format: str) -> Array:
     """The float32 elements of blocks [blocks, bytes]. It traces, unless the format's decoder calls NumPy."""
     _, layout, decode = FORMATS[format]
     fields, start = [], 0
-    for field in (layout[at] for at in range(len(layout))):
+    for field in (layout[name] for name in layout.names or ()):
         raw, width = blocks[:, start : start + field.itemsize], field.base.itemsize
         words = (
             reduce(or_, [raw[:, at::width].astype(f"u{width}") << 8 * at for at in range(width)]) if width > 1 else raw

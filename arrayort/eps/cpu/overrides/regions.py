@@ -37,8 +37,8 @@ def _pooled(
 ) -> LazyArray:
     xp.check_positions("batch index", images, x.shape[0])
     check_size(shape := (images.size, *bins, x.shape[1]), FLOAT32.itemsize)
-    tensors = [each.tensor(in_c_order=True) for each in (x.transpose(0, 2, 3, 1), images, corners)]
-    given = regions.Pooling(*tensors, xp.recorder.empty(shape), x.shape[2:], tuple(bins), x.shape[1])
+    pixels, numbers, boxes = (each.tensor(in_c_order=True) for each in (x.transpose(0, 2, 3, 1), images, corners))
+    given = regions.Pooling(pixels, numbers, boxes, xp.recorder.empty(shape), x.shape[2:], tuple(bins), x.shape[1])
     xp.recorder.launch(kernel, images.size * bins[0], given, *arguments, **settings)
     xp.used("regions")
     return xp.from_tensor(given.out).transpose(0, 3, 1, 2)

@@ -30,7 +30,7 @@ def _looked_up(xp: LazyModule, values: Sequence[float], codes: LazyArray) -> Any
 
 def _expanded(entry: Callable[[int, int], LazyArray], size: int, signed: bool = True) -> LazyArray:
     """A determinant by Laplace's expansion. Without signs it is the permanent."""
-    minors = {(column,): entry(size - 1, column) for column in range(size)}
+    minors: dict[tuple[int, ...], LazyArray] = {(column,): entry(size - 1, column) for column in range(size)}
     for row in reversed(range(size - 1)):
         entries, smaller, minors = [entry(row, column) for column in range(size)], minors, {}
         for columns in combinations(range(size), size - row):
