@@ -14,15 +14,38 @@ _INTEGER = re.compile(r"\s*[+-]?[0-9]+")
 _REAL = re.compile(r"\s*[+-]?(inf|nan|([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?)", re.IGNORECASE)
 _PLAIN_CHARACTERS = b"0123456789+-.eE"  # In texts of only these, Python reads the same number as C, or refuses.
 _NON_FINITE = {"nan": "NaN", "inf": "INF", "-inf": "-INF"}
+_MANY = 500  # For fewer integers, formatting each is quicker than a pass for each digit.
 
 
 def formatted(x: Array) -> Array:
+    if x.dtype.kind in "iu" and x.size >= _MANY:
+        return np.fromiter(_spelt_integers(x.ravel()).split(), object, x.size).reshape(x.shape)
     # One format for all the numbers is about twice as fast as a call for each.
     spelt = ("%d " if is_integer(x.dtype) or x.dtype == BOOL else "%.8g ") * x.size % tuple(x.ravel().tolist())
     texts = spelt.split()
     if "n" in spelt:
         texts = [_NON_FINITE.get(text, text) for text in texts]
     return np.fromiter(texts, object, x.size).reshape(x.shape)
+
+
+def _spelt_integers(x: Array) -> str:
+    """With spaces between them. All the numbers give up their last digit at once."""
+    is_negative, rest = x < 0, x.astype(np.uint64)
+    np.negative(rest, out=rest, where=is_negative)
+    largest = int(rest.max())
+    rest, digits = rest.astype(np.min_scalar_type(largest)), len(str(largest))
+    characters, blanks = np.full((digits + 2, x.size), ord(" "), np.uint8), np.zeros(x.size, np.uint8)
+    for place in range(digits):
+        higher = rest // 10
+        characters[-1 - place] = (rest - higher * 10).astype(np.uint8) + ord("0")
+        if place:
+            is_blank = (rest == 0).view(np.uint8)
+            characters[-1 - place] -= is_blank * np.uint8(ord("0") - ord(" "))
+            blanks += is_blank
+        rest = higher
+    negatives = np.flatnonzero(is_negative)
+    characters[1 + blanks[negatives], negatives] = ord("-")
+    return characters.T.tobytes().decode("ascii")
 
 
 def parsed(texts: Array, target: DType) -> Array:

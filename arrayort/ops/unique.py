@@ -5,6 +5,7 @@ from math import log2
 import numpy as np
 
 from arrayort.array.dtypes import FLOAT32, INT64, STRING
+from arrayort.array.overriding import overridable
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.limits import check_size
 from arrayort.ops.checks.axes import checked_axis
@@ -23,15 +24,24 @@ def unique(
         x, axis = x.reshape(-1), 0
     axis = checked_axis(axis, x.ndim)
     check_size((x.shape[axis],), INT64.itemsize)  # The inverse, however empty the slices are.
+    firsts, ranks, counts = _tallied(x, axis) if sorted else tallied_by_appearance(xp, x, axis)
+    return (x.take(firsts, axis), *(y.astype(INT64, copy=False) for y in (firsts, ranks, counts)))[:output_count]
+
+
+def _tallied(x: Array, axis: int) -> tuple[Array, Array, Array]:
+    """Where each distinct slice first stands, which of them each slice is, and their counts. They are in order."""
     ranks, count = _ranks(x) if x.ndim == 1 else _slice_ranks(np.moveaxis(x, axis, 0))
     firsts = np.full(count, ranks.size, INT64)
     np.minimum.at(firsts, ranks, np.arange(ranks.size))
-    counts = np.bincount(ranks, minlength=count)
-    if not sorted:
-        order, places = firsts.argsort(), np.empty(count, INT64)
-        places[order] = np.arange(count)
-        firsts, ranks, counts = firsts[order], places[ranks], counts[order]
-    return (x.take(firsts, axis), *(y.astype(INT64, copy=False) for y in (firsts, ranks, counts)))[:output_count]
+    return firsts, ranks, np.bincount(ranks, minlength=count)
+
+
+@overridable
+def tallied_by_appearance(xp: ArrayModule, x: Array, axis: int) -> tuple[Array, Array, Array]:
+    firsts, ranks, counts = _tallied(x, axis)
+    order, places = firsts.argsort(), np.empty(firsts.size, INT64)
+    places[order] = np.arange(firsts.size)
+    return firsts[order], places[ranks], counts[order]
 
 
 def _ranks(x: Array) -> tuple[Array, int]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from arrayort.eps.registry import ActiveProvider
 from arrayort.graph.ir import Graph
 from arrayort.optimize import optimize
+from arrayort.optimize.counted_slices import COUNTED_SLICES
 from arrayort.optimize.extras import Extras
 from arrayort.optimize.integers import INTEGER_ARITHMETIC
 from arrayort.optimize.widening import WIDENING
@@ -17,7 +18,7 @@ from arrayort.runtime.fusions import hidden_nodes
 
 _LEVEL_WITHOUT_FUSIONS = 1
 # These run only for a provider that wants them: a device may have float16 arithmetic and its own quantised kernels.
-_REWRITES_ON_REQUEST = (INTEGER_ARITHMETIC, WIDENING)
+_REWRITES_ON_REQUEST = (INTEGER_ARITHMETIC, WIDENING, COUNTED_SLICES)
 
 
 class Settings(NamedTuple):

@@ -1,4 +1,4 @@
-"""The kernels for regions, and the routines that run inside NonMaxSuppression and DynamicTimeWarping."""
+"""The kernels for regions, and the routines that run inside NonMaxSuppression, DynamicTimeWarping and Unique."""
 
 import numpy as np
 import pytest
@@ -73,3 +73,17 @@ def test_non_max_suppression(monkeypatch, limit):
 def test_dynamic_time_warping_with_ties(monkeypatch, shape):
     feeds = {"costs": np.random.default_rng(0).integers(-2, 3, shape).astype(np.float32)}
     assert_routine_matches(monkeypatch, [node("DynamicTimeWarping", ["costs"], ["y"], domain="com.microsoft")], feeds)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.uint8, np.int64])
+@pytest.mark.parametrize("ascending", [0, 1])
+def test_unique_of_many_numbers(monkeypatch, dtype, ascending):
+    x = np.random.default_rng(0).integers(-200, 200, 1000).astype(dtype)
+    if x.dtype.kind == "f":
+        x[[3, 50, 70, 900]] = np.nan, -0.0, -np.nan, 0.0
+    unique = node("Unique", ["x"], ["y", "firsts", "inverse", "counts"], sorted=ascending)
+    assert_routine_matches(monkeypatch, [unique], {"x": x})
+    y, firsts, inverse, counts = session(model_of([unique], {"x": x})).run(None, {"x": x})
+    np.testing.assert_array_equal(y[inverse], x)
+    order = np.arange(y.size) if ascending else y.argsort()
+    assert_same([y[order], firsts[order], counts[order]], np.unique(x, return_index=True, return_counts=True), 0, 0)

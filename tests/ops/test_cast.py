@@ -4,6 +4,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from arrayort import errors
+from arrayort.ops.number_text import formatted
 from tests.ops.one_node import SPECIAL, check, run
 from tests.support import assert_matches_peer, assert_same, build, floats, node, session
 
@@ -129,3 +130,11 @@ def test_bit_cast():
 
 def test_cast_like_ignores_the_shape_of_its_target():
     check("CastLike", floats(2, 3) * 9, np.int32([1, 2, 3, 4]))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.int64, np.uint64])
+def test_many_integers_are_spelt_as_one_is(dtype):
+    bounds, rng = np.iinfo(dtype), np.random.default_rng(0)
+    x = rng.integers(bounds.min, bounds.max, 600, dtype) >> rng.integers(0, bounds.bits, 600).astype(dtype)
+    x[:4] = bounds.min, bounds.max, 0, 100
+    assert formatted(x.reshape(2, -1)).ravel().tolist() == list(map(str, x.tolist()))

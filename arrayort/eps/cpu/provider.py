@@ -40,7 +40,7 @@ def _compiler_class() -> "type[NativeCompiler] | None":
 
 class CpuProvider(ExecutionProvider):
     is_fallback = True
-    wanted_rewrites = ("IntegerArithmetic", "Float16Widening")
+    wanted_rewrites = ("IntegerArithmetic", "Float16Widening", "CountedSlices")
 
     def __init__(self, given: Mapping[str, str]) -> None:
         options = CpuOptions.parsed(given)
@@ -59,7 +59,7 @@ class CpuProvider(ExecutionProvider):
     @property
     def unwanted_rewrites(self) -> list[str]:
         """Rewrites that would take work away from a native kernel, or that pay only with native kernels."""
-        return ["dequantized_weights"] if self._native else ["IntegerArithmetic"]
+        return ["dequantized_weights"] if self._native else ["IntegerArithmetic", "CountedSlices"]
 
     def capability(self, offer: Offer) -> list[Claim]:
         claims = self._native.claims(offer) if self._native else []

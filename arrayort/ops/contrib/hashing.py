@@ -1,5 +1,7 @@
 """MurmurHash3, in its 32-bit form for x86. All the elements take each step of the hash together."""
 
+from typing import Any
+
 import numpy as np
 
 from arrayort.array.dtypes import INT32, INT64, STRING, UINT32
@@ -39,9 +41,13 @@ def _of_numbers(x: Array, states: Array) -> Array:
 
 
 def _of_strings(x: Array, states: Array) -> Array:
-    encoded = list(map(str.encode, texts(x)))
-    lengths = np.fromiter(map(len, encoded), INT64, x.size)
-    joined = b"".join([*encoded, bytes(_WORD_BYTES)])
+    listed: list[Any] = x.ravel().tolist()
+    if (text := "".join(listed)).isascii():  # Then each character is a byte.
+        joined = text.encode() + bytes(_WORD_BYTES)
+    else:
+        listed = list(map(str.encode, texts(x)))
+        joined = b"".join([*listed, bytes(_WORD_BYTES)])
+    lengths = np.fromiter(map(len, listed), INT64, x.size)
     word_at_byte: Array = np.ndarray(len(joined) - _WORD_BYTES + 1, "<u4", joined, strides=(1,))
     cursors = lengths.cumsum() - lengths
     tail_lengths = lengths & (_WORD_BYTES - 1)
@@ -49,9 +55,10 @@ def _of_strings(x: Array, states: Array) -> Array:
     unread = np.flatnonzero(cursors < tails)
     while unread.size:
         stop_if_terminated()
-        states[unread] = _absorbed(states[unread], word_at_byte[cursors[unread]])
-        cursors[unread] += _WORD_BYTES
-        unread = unread[cursors[unread] < tails[unread]]
+        places = cursors.take(unread)
+        states[unread] = _absorbed(states.take(unread), word_at_byte[places])
+        cursors[unread] = places = places + _WORD_BYTES
+        unread = unread.compress(places < tails.take(unread))
     return _finished(states ^ _scrambled(word_at_byte[tails] & _TAIL_MASKS[tail_lengths]), lengths.astype(UINT32))
 
 

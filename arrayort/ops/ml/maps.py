@@ -75,7 +75,7 @@ def cast_map(
     """One row: the values in the order of their keys, or with "SPARSE" each at the position that its key gives."""
     check_choice("map_form", map_form, ("DENSE", "SPARSE"))
     (dtype, absent), keys = _CAST_TARGETS[cast_to], sorted(entries)
-    values = np.array(list(map(entries.get, keys)), entries.dtype)
+    values = np.fromiter(map(entries.get, keys), entries.dtype, len(keys))
     if dtype == STRING != values.dtype:
         values = np.array([f"{number:f}" for number in values.tolist()], STRING)
     elif values.dtype == STRING != dtype:

@@ -62,3 +62,29 @@ def warp(k: Builder) -> None:
             left.set(costs[cell] + is_diagonal.select(diagonal.get(), is_vertical.select(above, left.get())))
             totals[column + 1] = left.get()
             diagonal.set(above)
+
+
+def tally(k: Builder) -> None:
+    """Numbers distinct codes as they appear. A slot of the hash table holds 0, or a code's number plus 1."""
+    codes, firsts, numbers, counts, total = (k.pointer_parameter("i64") for _ in range(5))
+    slots = k.pointer_parameter("i32")
+    start, stop, factor, bits = (k.integer_parameter() for _ in range(4))
+    mask, shift = (k.integer(1) << bits) - 1, 64 - bits
+    for at in k.range(stop, start=start):
+        mixed = codes[at] * factor
+        slot, number = (
+            Variable(((mixed ^ mixed.unsigned_shift_right(32)) * factor).unsigned_shift_right(shift)),
+            Variable(k.integer(-1)),
+        )
+        with k.repeat_while(lambda: number.get() < 0):  # noqa: B023
+            held = slots[slot.get()].convert("sext", "i64") - 1
+            for is_free in k.cases(held < 0):
+                if is_free:
+                    number.set(new := total[0])
+                    firsts[new], counts[new], total[0] = at, k.integer(0), new + 1
+                    slots[slot.get()] = (new + 1).convert("trunc", "i32")
+                else:
+                    number.set((codes[firsts[held]] == codes[at]).select(held, -1))
+                    slot.set((slot.get() + 1) & mask)
+        numbers[at] = number.get()
+        counts[number.get()] += 1

@@ -1,13 +1,16 @@
-"""The inner loops of NonMaxSuppression and DynamicTimeWarping. Their results' sizes depend on values, so they are never
-traced, and these overrides get NumPy's arrays."""
+"""The inner loops of NonMaxSuppression, DynamicTimeWarping and Unique.
+
+Their results' sizes depend on values, so they are never traced, and these overrides get NumPy's arrays.
+"""
 
 import ctypes
+import os
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from arrayort.array.dtypes import FLOAT32, INT64, UINT8
+from arrayort.array.dtypes import FLOAT32, INT32, INT64, UINT8
 from arrayort.array.host import NumPyModule
 from arrayort.array.protocol import Array
 from arrayort.eps.cpu.kernels import sequential
@@ -17,9 +20,11 @@ from arrayort.eps.cpu.staging.target import Target
 from arrayort.interruption import stop_if_terminated
 from arrayort.ops.checks.detection import Suppression
 from arrayort.ops.non_max_suppression import kept_places
+from arrayort.ops.unique import tallied_by_appearance
 from arrayort.ops.warping import cheapest_steps
 
 _STEPS_AT_ONCE = 1 << 23  # Between two looks at whether the run should end.
+_LEAST_TALLIED = 256  # Fewer elements are not worth compiling for.
 
 
 class EagerModule(NumPyModule):
@@ -27,7 +32,12 @@ class EagerModule(NumPyModule):
 
     def __init__(self, target: Target) -> None:
         super().__init__()
-        self.target, self.overrides = target, {kept_places: _kept_places, cheapest_steps: _cheapest_steps}
+        self.target = target
+        self.overrides = {
+            kept_places: _kept_places,
+            cheapest_steps: _cheapest_steps,
+            tallied_by_appearance: _tallied_by_appearance,
+        }
 
     def call(self, stage: Stage, *arguments: Array | int) -> None:
         """Arrays must be dense."""
@@ -65,3 +75,19 @@ def _cheapest_steps(xp: EagerModule, costs: Array) -> Any:
         part = np.ascontiguousarray(costs[first : first + band])
         xp.call(sequential.warp, part, totals, steps[first:], len(part), columns)
     return steps
+
+
+def _tallied_by_appearance(xp: EagerModule, x: Array, axis: int) -> Any:
+    if x.ndim != 1 or x.dtype.kind not in "iuf" or not _LEAST_TALLIED <= x.size < 2**30:
+        return NotImplemented
+    if x.dtype.kind == "f":  # Both zeros are one value, and so are all NaNs.
+        x = x + 0
+        x[np.isnan(x)] = np.nan
+    codes, bits = np.ascontiguousarray(x.view(f"i{x.itemsize}"), INT64), x.size.bit_length() + 1
+    firsts, numbers, counts = (np.empty(x.size, INT64) for _ in range(3))
+    total, slots = np.zeros(1, INT64), np.zeros(2**bits, INT32)
+    factor = int.from_bytes(os.urandom(8), signed=True) | 1  # Random, so that no input collides in every run.
+    for start in range(0, x.size, _STEPS_AT_ONCE):
+        stop = min(start + _STEPS_AT_ONCE, x.size)
+        xp.call(sequential.tally, codes, firsts, numbers, counts, total, slots, start, stop, factor, bits)
+    return firsts[: total[0]], numbers, counts[: total[0]].copy()

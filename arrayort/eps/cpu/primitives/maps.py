@@ -8,6 +8,7 @@ from typing import Any
 from arrayort.compiler.formula import Expression, Formula
 from arrayort.compiler.recorder import Refusal
 from arrayort.compiler.tensor import Tensor, common_order
+from arrayort.eps.cpu.kernels import ceil_div
 from arrayort.eps.cpu.primitives.interleaving import map_interleaved
 from arrayort.eps.cpu.primitives.lines import Line, as_offset, cursors, uniform_positions
 from arrayort.eps.cpu.primitives.tiles import map_in_tiles
@@ -36,6 +37,7 @@ from arrayort.eps.cpu.staging.values import Staged, Variable
 
 # If faster axes are walked between a line's pieces, the pieces must stay in the first-level cache.
 _CACHED_COLUMNS = 512
+_GATHER_COST = 32  # In loads. A gather of few lanes takes about as long as a wide one.
 # The C library copies long runs without first reading what they overwrite.
 _MEMMOVE, _LEAST_MEMMOVE_BYTES = ctypes.cast(ctypes.memmove, ctypes.c_void_p).value, 4096
 
@@ -116,6 +118,16 @@ def _task_count(recorder: Any, formula: Formula) -> int:
     return recorder.task_count(prod(formula.shape) * (ELEMENT_WORK + formula.expression.cost))
 
 
+def _gathering_cost(formula: Formula, line: Axis, most: int) -> int:
+    """What a line costs for the loads whose offsets change along it."""
+    instructions = formula.expression.instructions
+    if not (offsets := [each.operands[0] for each in instructions if each.name == "load"]):
+        return 0
+    uniform = uniform_positions(formula.expression, steps_along(line, WORTH_TUNING))
+    gathers = sum([offset not in uniform for offset in offsets])
+    return gathers * _GATHER_COST * ceil_div(line.size, lanes_along(line, most, WORTH_TUNING))
+
+
 def _in_any_order(
     recorder: Any, formula: Formula, out: Tensor | None, order: Sequence[int], refusal: Refusal | None = None
 ) -> None:
@@ -128,7 +140,10 @@ def _in_any_order(
         if out is not None and not is_in_place and any(way(recorder, formula, out, axes, tasks) for way in special):
             return
         if axes[0].size < most:
-            at = min(range(len(axes)), key=lambda at: line_cost(axes[at], most, size))
+            at = min(
+                range(len(axes)),
+                key=lambda at: line_cost(axes[at], most, size, _gathering_cost(formula, axes[at], most)),
+            )
     line = axes.pop(at)
     piece = piece_size(line.size, size // line.size, tasks, _CACHED_COLUMNS if at else None)
     walked, lanes = with_pieces(axes, at, line, piece), lanes_along(line, most, size)
