@@ -36,6 +36,9 @@ def restated_for(node: Node, opset: int) -> list[Node] | None:
         return _built(node, Emit("Pad", x, int64s(*attributes["pads"]), fill, opset=opset, mode=mode))
     if node.op_type == "Scatter" and node.opset < 11 <= opset:
         return [replace(node, op_type="ScatterElements", opset=opset)]
+    if node.op_type == "GridSample" and node.opset < 20 <= opset:
+        mode = node.attributes.get("mode", "bilinear").removeprefix("bi")
+        return [replace(node, opset=opset, attributes=node.attributes | {"mode": mode})]
     if node.op_type == "Split" and node.opset < 18 <= opset and not (node.input(1) or "split" in node.attributes):
         return [replace(node, opset=opset, attributes=node.attributes | {"num_outputs": len(node.outputs)})]
     return None

@@ -19,10 +19,11 @@ from arrayort.quantizer.forms import Forms
 from arrayort.quantizer.layers import Layer, find_layers
 from arrayort.quantizer.measuring import Error, Metric
 from arrayort.quantizer.methods import FIXED, Method, cost, ladders, least_opset
-from arrayort.quantizer.original import bodies, opset_of, scoped_nodes, upgrade, with_fixed_weights
+from arrayort.quantizer.original import bodies, opset_of, scoped_nodes, with_fixed_weights
 from arrayort.quantizer.report import LayerReport, QuantizationReport
 from arrayort.quantizer.search import Choice, Plan, fewest_retreats, plan_after, retreats
 from arrayort.quantizer.trials import Trials, on_cpu, shown
+from arrayort.quantizer.upgrading import upgrade
 from arrayort.samples import UsageError
 from arrayort.samples.archives import check_destination
 from arrayort.samples.given import ManyInputs, each_feed

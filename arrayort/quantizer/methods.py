@@ -92,4 +92,4 @@ def _is_possible(layer: Layer, method: Method, calibration: Calibration) -> bool
 def least_opset(layer: Layer, method: Method) -> int:
     if layer.work is Work.PRODUCT and method in (Method.INT4_WEIGHTS, Method.INT8_WEIGHTS):
         return 21
-    return {Method.INT8_STATIC: 13, Method.INT8: 11}.get(method, 7)
+    return {Method.INT8_STATIC: 13, Method.INT8: 11}.get(method, 9)  # The trials switch forms with Where.

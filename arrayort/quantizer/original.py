@@ -4,15 +4,12 @@ from collections.abc import Collection, Iterator
 from math import prod
 from typing import TypeAlias
 
-from onnx import GraphProto, ModelProto, NodeProto, helper, inliner, version_converter
-
-from arrayort.errors import blaming
+from onnx import GraphProto, ModelProto, NodeProto, inliner
 
 # The branches that lead from the main graph to a node: each If's first output, and the branch's attribute.
 Scope: TypeAlias = tuple[tuple[str, str], ...]
 
 _PRIVATE_INITIALIZERS_SINCE_IR = 4
-_MOST_CONVERTED_ELEMENTS = 64  # The converter reads small constants, such as shapes. It needs no weights.
 
 
 def with_fixed_weights(model: ModelProto, fed: Collection[str]) -> ModelProto:
@@ -37,27 +34,6 @@ def without_graph(model: ModelProto) -> ModelProto:
     inner = ("node", "initializer", "value_info")
     copy.graph.CopyFrom(GraphProto(**{f.name: value for f, value in model.graph.ListFields() if f.name not in inner}))
     return copy
-
-
-def upgrade(model: ModelProto, opset: int) -> None:
-    """In place, unless the model has that opset or a newer one. Values keep their names."""
-    if opset_of(model) >= opset:
-        return
-    light = without_graph(model)
-    light.graph.node.extend(model.graph.node)
-    for tensor in model.graph.initializer:
-        if prod(tensor.dims) <= _MOST_CONVERTED_ELEMENTS:
-            light.graph.initializer.append(tensor)
-        elif all(info.name != tensor.name for info in model.graph.input):
-            light.graph.input.append(helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
-    with blaming(f"the method needs opset {opset}, and onnx cannot convert the model from opset {opset_of(model)}"):
-        converted = version_converter.convert_version(light, opset)
-    known = {tensor.name for tensor in model.graph.initializer}
-    model.graph.initializer.extend(tensor for tensor in converted.graph.initializer if tensor.name not in known)
-    del model.graph.node[:], model.opset_import[:]
-    model.graph.node.extend(converted.graph.node)
-    model.opset_import.extend(converted.opset_import)
-    model.ir_version = max(model.ir_version, helper.find_min_ir_version_for([helper.make_opsetid("", opset)]))
 
 
 def bodies(node: NodeProto) -> list[GraphProto]:
