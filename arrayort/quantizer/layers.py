@@ -1,12 +1,12 @@
 """The nodes of a model that have weights, and what kind of work each does with them."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from fnmatch import fnmatchcase
 
 import numpy as np
-from onnx import ModelProto
+from onnx import ModelProto, NodeProto
 
 from arrayort.array.dtypes import FLOAT32
 from arrayort.array.protocol import Array
@@ -56,21 +56,23 @@ def find_layers(proto: ModelProto, exclude: Collection[str]) -> tuple[list[Layer
     """In order, and which of them are excluded. Weights may be computed from constants."""
     graph = load_model(proto).graph
     excluded = _matching([origin.name for origin in graph.origins], exclude)
-    # Folding may move the nodes of a branch, which are then not where the file has them.
-    own = {(scope, result_of(node)) for scope, node in scoped_nodes(proto.graph) if node.op_type in _WITH_WEIGHTS}
+    stored = {(scope, result_of(node)): node for scope, node in scoped_nodes(proto.graph)}
     with np.errstate(all="ignore"):
-        found = _layers_in(graph, (), Folder(graph, Extras(folds_dequantization=False)))
-        layers = [layer for layer in found if (layer.scope, layer.result) in own]
+        layers = list(_layers_in(graph, (), Folder(graph, Extras(folds_dequantization=False)), stored))
     return layers, {layer for layer in layers if layer.name in excluded}
 
 
-def _layers_in(graph: Graph, scope: Scope, fold: Folder) -> Iterator[Layer]:
+def _layers_in(
+    graph: Graph, scope: Scope, fold: Folder, stored: Mapping[tuple[Scope, str], NodeProto]
+) -> Iterator[Layer]:
+    """Folding may move the nodes of a branch and rename its results, so places and names come from `stored`."""
     fold(Editor(graph))
     for node in graph.nodes:
-        if layer := _layer(node, scope):
+        own = stored.get((scope, _result(node)))
+        if own is not None and own.op_type in _WITH_WEIGHTS and (layer := _layer(node, scope, own.input)):
             yield layer
         for name, branch in node.bodies.items() if node.op_type == "If" else ():
-            yield from _layers_in(branch, (*scope, (_result(node), name)), fold)
+            yield from _layers_in(branch, (*scope, (_result(node), name)), fold, stored)
 
 
 def _result(node: Node) -> str:
@@ -93,15 +95,15 @@ def _weights(value: Value | None) -> Array | None:
     return array if array is not None and is_weights and np.isfinite(array).all() else None
 
 
-def _layer(node: Node, scope: Scope) -> Layer | None:
+def _layer(node: Node, scope: Scope, input_names: Sequence[str]) -> Layer | None:
     if node.op_type not in _WITH_WEIGHTS or node.definition.is_custom:
         return None
     constants = {at: (x.name, w) for at, x in enumerate(node.inputs) if x and (w := _weights(x)) is not None}
-    source = next((value for value in node.present_inputs if value.constant is None), None)
+    source = next((name for name, x in zip(input_names, node.inputs, strict=False) if x and x.constant is None), None)
     if not constants or source is None:
         return None
     work, weights, bias = _operands(node) or (Work.OTHER, next(iter(constants.values()))[1], None)
-    return Layer(node.name, node.op_type, work, scope, source.name, _result(node), constants, weights, bias)
+    return Layer(node.name, node.op_type, work, scope, source, _result(node), constants, weights, bias)
 
 
 def _operands(node: Node) -> tuple[Work, Array, Array | None] | None:

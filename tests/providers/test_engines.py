@@ -216,6 +216,13 @@ def test_a_group_with_its_channels_last():
     assert_same(results_of(exported(model, nhwc=True), model, feeds, peer), session(model).run(None, feeds))
 
 
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic", "nearest"])
+def test_a_mode_gets_the_name_that_the_newer_opset_has_for_it(mode):
+    feeds = {"x": floats(1, 2, 4, 4), "grid": floats(1, 3, 3, 2, seed=1) / 2}
+    model = build([node("GridSample", ["x", "grid"], ["y"], mode=mode)], feeds, opset=16)
+    assert_same(results_of(exported(model, newer=20), model, feeds, peer), peer(model).run(None, feeds))
+
+
 OLD_VERSIONS = [s for s in VERSIONS if s.name in GENERATORS and s.since_version < 21 and not s.deprecated]
 
 
