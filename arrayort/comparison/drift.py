@@ -33,6 +33,7 @@ class Tally:
         self._rows = self._agreeing_rows = self._feeds = 0
         self._worst = 0.0, 0
         self._has_floats = False
+        self.has_values = False  # Beside NaN, infinity and masks.
         self.is_comparable = True  # Until two shapes differ.
 
     def add(self, actual: Any, expected: Any) -> None:
@@ -74,6 +75,7 @@ class Tally:
             return self._unlike(f"the type is {actual.dtype}, not {expected.dtype}")
         if is_inexact(expected.dtype):
             return self._of_floats(actual, expected)
+        self.has_values |= expected.size > 0
         equal = int(np.count_nonzero(actual == expected))
         self._rows, self._agreeing_rows = self._rows + expected.size, self._agreeing_rows + equal
         return np.array([expected.size - equal, expected.size, 0, 0], float)
@@ -93,6 +95,7 @@ class Tally:
                     a, e = a[kept], e[kept]
                     if not (np.isfinite(a).all() and np.isfinite(e).all()):
                         return self._unlike("NaN or infinity is on one side only")
+                self.has_values |= e.size > 0
                 sums += [np.einsum("i,i", x, y) for x, y in ((a - e, a - e), (e, e), (a, a), (a, e))]
         return sums
 

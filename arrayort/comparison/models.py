@@ -75,6 +75,8 @@ def compare_models(
             if layers:
                 kept[str(count)] = feed
         outputs = [tally.drift(max_error) for tally in tallies.values()]
+        if blank := [name for name, tally in tallies.items() if not (tally.has_values or tally.detail)]:
+            pair.notes.append(f"The outputs {blank} prove nothing: in both models they are empty, NaN or masked.")
         outputs += [Drift(name, inf, None, None, inf, 0, False, "the other model lacks it") for name in pair.lacking]
         shared = pair.layers(kept, max_error, progress) if layers else []
     names = str(path_of(reference) or "the reference"), str(path_of(other) or "the other model")

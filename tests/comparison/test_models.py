@@ -93,6 +93,12 @@ def test_a_mask_that_both_have_hides_no_error(mask):
     assert comparison.outputs[0].error == 0.5
 
 
+@pytest.mark.parametrize(("x", "is_noted"), [([[np.nan, np.nan]], True), (np.zeros((0, 2)), True), ([[1, 2]], False)])
+def test_outputs_without_a_number_to_compare_are_pointed_out(x, is_noted):
+    comparison = compare_models(offset_by([0, 0]), offset_by([1, 1]), {"x": np.float32(x)}, **NUMPY)
+    assert ("prove nothing" in str(comparison)) == is_noted
+
+
 def test_mistakes():
     with pytest.raises(ValueError, match="no feeds"):
         compare_models(layers(), layers(), [], **NUMPY)
