@@ -1,8 +1,9 @@
 """The base of providers for engines that compile whole ONNX models."""
 
 import re
+import warnings
 from abc import abstractmethod
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,15 @@ from arrayort.graph.types import shapeless, tensor_within
 from arrayort.ops.registry import Kernel
 
 EXCLUDED = "op_types_to_exclude"
+_FROM_THE_SESSION = ("intra_op_num_threads", "use_deterministic_compute")
+
+
+def warn_of_unknown(provider: str, given: Iterable[str], *known: str) -> None:
+    """A misspelt option would otherwise leave a model on the default device unnoticed."""
+    if unknown := sorted(set(given) - {*known, EXCLUDED, *_FROM_THE_SESSION}):
+        warnings.warn(
+            f"the {provider} provider ignores the options {unknown}; it has {[*known, EXCLUDED]}", stacklevel=2
+        )
 
 
 def exclusion(node: Node, options: Mapping[str, str]) -> str | None:

@@ -9,6 +9,7 @@ import numpy as np
 from onnx import ModelProto
 
 from arrayort.eps import EngineProvider, EpFactory, Kernel, Node, OrtEpDevice, OrtHardwareDevice
+from arrayort.eps.engines import warn_of_unknown
 
 # OpenVINO computes other types in a narrower one, or packs them in a way of its own.
 _DTYPES = {np.dtype(name) for name in ("bool", "int8", "uint8", "int32", "int64", "float16", "float32")}
@@ -30,6 +31,7 @@ def _openvino() -> Any:
 class OpenVinoProvider(EngineProvider):
     def __init__(self, options: Mapping[str, str]) -> None:
         super().__init__(options)
+        warn_of_unknown("OpenVINO", [name for name in options if not name.isupper()], "device_type")
         self._core, self._device = _openvino().Core(), options.get("device_type", "CPU")
         # By default OpenVINO computes float32 models in 16 bits wherever the hardware can.
         self._properties = {"EXECUTION_MODE_HINT": "ACCURACY"}

@@ -10,6 +10,7 @@ from typing import Any
 from onnx import ModelProto
 
 from arrayort.eps import EngineProvider, EpFactory, Kernel, Node, OrtEpDevice, OrtHardwareDevice
+from arrayort.eps.engines import warn_of_unknown
 from arrayort.errors import InvalidArgument
 
 _FATAL_ONLY = 4  # Its errors arrive as exceptions.
@@ -35,6 +36,8 @@ class OrtProvider(EngineProvider):
             raise InvalidArgument(f"this build of ONNX Runtime has no {lacking[0]}; it has {', '.join(available)}")
         self._takes_all = bool(names) or not libraries
         self._providers = [(name, _options_of(name, options)) for name in names or ["CPUExecutionProvider"]]
+        own = [key for key in options if key.partition(".")[0] not in dict(self._providers)]
+        warn_of_unknown("ONNX Runtime", own, "providers", "custom_ops_library")
         if not self._takes_all:  # The CPU gets the rest, so the graph should be rewritten as for the CPU.
             self.wanted_rewrites = "IntegerArithmetic", "Float16Widening"
 

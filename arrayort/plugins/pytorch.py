@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 
 from arrayort.eps import ArrayProvider, EpFactory, Node, OrtEpDevice, OrtHardwareDevice, OrtMemoryInfo
-from arrayort.eps.engines import exclusion
+from arrayort.eps.engines import exclusion, warn_of_unknown
 
 
 class TorchProvider(ArrayProvider):
     def __init__(self, options: Mapping[str, str]) -> None:
         from arrayort.plugins.torch_module import TorchModule  # PyTorch takes seconds to import.
 
+        warn_of_unknown("PyTorch", options, "device")
         super().__init__(TorchModule(options.get("device", "cpu")))
         self._options = options
 

@@ -113,6 +113,14 @@ def test_a_bad_option_is_named(provider, options, message):
         opened_on(provider, build([node("Neg", ["x"], ["y"])], {"x": floats(2)}), **options)
 
 
+@pytest.mark.parametrize(
+    ("provider", "name"), [(TORCH, "device_type"), (OPENVINO, "device"), (ORT, "DmlExecutionProvider.device_id")]
+)
+def test_an_option_that_has_no_effect_is_named(provider, name):
+    with pytest.warns(UserWarning, match=rf"ignores the options \['{name}'\]"):
+        opened_on(provider, build([node("Neg", ["x"], ["y"])], {"x": floats(2)}), **{name: "1"})
+
+
 def test_openvino_hands_back_what_its_device_cannot_compile():
     feeds = {"x": floats(2)}
     with pytest.warns(UserWarning, match="hands back.*ABACUS"):
