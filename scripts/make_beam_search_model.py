@@ -1,4 +1,4 @@
-"""Writes a tiny random model through ONNX Runtime's converter, as tests/contrib/gpt2_beam_search.onnx was made.
+"""Writes a tiny random model through ONNX Runtime's converter, as tests/ops/contrib/gpt2_beam_search.onnx was made.
 
     python scripts/make_beam_search_model.py gpt2 OUTPUT [options of convert_generation]
 

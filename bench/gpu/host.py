@@ -143,7 +143,7 @@ def on_stubbed_driver(scale: Scale, rounds: int, report: Report) -> None:
 
 
 def main(rounds: str, size: str = "") -> None:
-    from tests.cuda.stubbed_driver import Driver, stub_libraries
+    from tests.eps.cuda.stubbed_driver import Driver, stub_libraries
 
     os.environ["CUPY_ACCELERATORS"] = ""
     driver = Driver()

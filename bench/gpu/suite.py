@@ -19,7 +19,7 @@ _SECONDS_TO_SUM_UP = 15
 _OUTCOME = re.compile(r"\[gw\d+\] \[ *\d+%\] ([A-Z]+) (.*\S)")
 
 
-def run_tests(report: Report, selection: Sequence[str] = ("--gpu", "tests/cuda")) -> None:
+def run_tests(report: Report, selection: Sequence[str] = ("--gpu", "tests/eps/cuda")) -> None:
     """In several processes, as most of the time goes into compiling kernels."""
     workers = min(usable_threads(0), _MOST_WORKERS)
     command = [

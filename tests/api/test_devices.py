@@ -149,7 +149,7 @@ def test_a_pickle_keeps_its_devices_or_does_without_them():
 
 
 def test_cupy_arrays_and_their_addresses():
-    from tests.cuda.stand_in.installing import installed
+    from tests.eps.cuda.stand_in.installing import installed
 
     with installed() as cupy, load(arrayort, MODEL, providers=["CUDAExecutionProvider"]) as session:
         x, y = cupy.asarray(X), cupy.asarray(np.zeros_like(X))

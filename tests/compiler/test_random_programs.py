@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from tests.compiler.programs import choice, compiled, random_program
-from tests.native.guards import fenced, guarded_buffers
-from tests.native.harness import backwards, channels_last, every_other, fortran
+from tests.eps.cpu.guards import fenced, guarded_buffers
+from tests.eps.cpu.harness import backwards, channels_last, every_other, fortran
 
 SEEDS = int(os.environ.get("ARRAYORT_TEST_SEEDS", 40))
 LAYOUTS = [np.asarray, np.asarray, backwards, channels_last, every_other, fortran]

@@ -21,8 +21,8 @@ from arrayort.eps.cpu import recorder
 from arrayort.eps.cpu.native import NativeCompiler
 from arrayort.eps.cpu.options import CpuOptions
 from tests.compiler.programs import choice, random_program
-from tests.native.harness import model_of
-from tests.native.test_decoding import grouped_query, step, tables
+from tests.eps.cpu.harness import model_of
+from tests.eps.cpu.test_decoding import grouped_query, step, tables
 from tests.support import assert_same, floats, node, session
 
 SEEDS = int(os.environ.get("ARRAYORT_TEST_SEEDS", 50))

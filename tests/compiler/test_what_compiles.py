@@ -9,8 +9,8 @@ from arrayort import custom_op
 from arrayort.compiler.region import Region
 from arrayort.eps import cpu
 from arrayort.eps.cpu.staging import jit
-from tests.flow.test_cycles import parsed
-from tests.native.harness import kernels_of, model_of
+from tests.eps.cpu.harness import kernels_of, model_of
+from tests.eps.cpu.test_cycles import parsed
 from tests.support import assert_same, floats, node, session
 
 DOMAIN = "org.example.compiled"

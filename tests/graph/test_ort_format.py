@@ -13,8 +13,8 @@ import arrayort
 from arrayort import errors
 from arrayort.tools.cli import main
 from tests.declared import FLOAT, STRING, model, tensor
-from tests.flow.models import TRUE, parsed
 from tests.graph.saved_by_peer import RandomCnn, saved
+from tests.ops.flow_models import TRUE, parsed
 from tests.support import assert_same, floats, node, onnxruntime, peer, session
 
 pytestmark = pytest.mark.filterwarnings("ignore:ONNX Runtime saved this model")

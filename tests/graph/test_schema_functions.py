@@ -4,7 +4,7 @@ import pytest
 
 from arrayort import errors
 from arrayort.ops import registry
-from tests.flow.models import check, parsed
+from tests.ops.flow_models import check, parsed
 from tests.support import floats, session
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.native.harness import assert_native_matches
+from tests.eps.cpu.harness import assert_native_matches
 from tests.optimize.terms import Term, assert_kept, rewritten, tensor
 from tests.support import floats, node
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.flow.models import parsed
+from tests.ops.flow_models import parsed
 from tests.optimize.terms import checked_op_types
 from tests.support import floats
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
-from tests.native.harness import kernels_of
+from tests.eps.cpu.harness import kernels_of
 from tests.optimize.terms import Input, Term, assert_kept, checked_op_types, model_of, op_types, optimized, tensor
 from tests.support import assert_same, build, floats, node, session
 
