@@ -1,8 +1,11 @@
 """Importing and loading make many objects that all stay alive. Searching them for cycles takes a fifth of the time."""
 
 import gc
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_pauses: set[object] = set()  # Those under way.
 
 
 @contextmanager
@@ -11,8 +14,20 @@ def collection_paused() -> Iterator[None]:
     if not gc.isenabled():
         yield
         return
-    gc.disable()
+    _pauses.add(pause := object())
     try:
+        gc.disable()
         yield
     finally:
         gc.enable()
+        _pauses.discard(pause)
+
+
+def _end_pauses() -> None:
+    if _pauses:
+        gc.enable()
+        _pauses.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_end_pauses)  # The thread that would end the pause is not in the child.

@@ -102,6 +102,27 @@ print(os.wait()[1])
     assert python("-c", PRELUDE + fork, path) == "0\n"
 
 
+@LINUX_ONLY
+def test_a_child_forked_during_another_threads_load_collects_garbage(path):
+    fork = """
+import gc
+from arrayort.graph.ir import Graph
+dismantle, loading, forked = Graph.dismantle, threading.Event(), threading.Event()
+Graph.dismantle = lambda graph: (loading.set(), forked.wait(), dismantle(graph))
+(loader := threading.Thread(target=arrayort.InferenceSession, args=(sys.argv[1],))).start()
+loading.wait()
+if not os.fork():
+    os._exit(not gc.isenabled())
+forked.set()
+loader.join()
+gc.disable()
+if not os.fork():
+    os._exit(gc.isenabled())
+print(os.wait()[1], os.wait()[1])
+"""
+    assert python("-c", PRELUDE + fork, path) == "0 0\n"
+
+
 def test_a_clean_exit_with_sessions_alive_and_running(path):
     ending = """
 import atexit
