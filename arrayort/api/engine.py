@@ -6,6 +6,7 @@ import weakref
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from copy import copy
 from functools import partial
 from operator import attrgetter
 from typing import Any, NoReturn, TypeAlias
@@ -153,8 +154,10 @@ class Engine:
         self, asked: Sequence[str] | None, names: Sequence[str], feeds: Mapping[str, Any], given: Mapping[str, Any]
     ) -> None:
         """Sets up a shortcut, if possible, after a run that succeeded. `feeds` is the checked form of `given`."""
-        found = self.executable.route(names, feeds)
-        if found and all(type(feed) is np.ndarray and feed is feeds.get(name) for name, feed in given.items()):
+        if not (asked is None or type(asked) in (list, tuple)) or type(given) is not dict:
+            return  # Later runs could not be compared with this run: an iterator of names is used up by now.
+        are_plain = all(type(feed) is np.ndarray and feed is feeds.get(name) for name, feed in given.items())
+        if are_plain and (found := self.executable.route(names, feeds)):
             self.shortcut = shortcut(*found, asked, feeds)
 
     def execute_with(
@@ -253,7 +256,7 @@ def shortcut(route: Route, wanted: list[int], asked: Sequence[str] | None, passe
 
     Serves runs that want the `asked` outputs, and whose feeds have the dtypes, shapes and strides of the `passed` ones.
     """
-    names, forms, asked = list(passed), [*map(_form, passed.values())], None if asked is None else list(asked)
+    names, forms, asked = list(passed), [*map(_form, passed.values())], copy(asked)
     kind, (first_call, first_inputs), value_count = type(asked), route.calls[0], len(route.samples)
     is_one_call = len(route.calls) == 1 and first_inputs + wanted == list(range(value_count))
     route.samples.clear()  # The samples include the user's feeds, which must not be kept alive.

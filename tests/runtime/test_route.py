@@ -49,6 +49,16 @@ def test_bad_feeds_are_still_refused(steady, feeds, error):
         steady.run(None, feeds)
 
 
+def test_an_iterator_of_names_does_not_pass_for_an_empty_list(steady):
+    steady.run(iter(["y"]), FEEDS)
+    assert_same(steady.run([], FEEDS), session(MODEL, native=False).run(None, FEEDS))
+
+
+def test_a_tuple_of_names_has_a_shortcut(steady):
+    expected = steady.run(("z",), FEEDS)
+    assert_same(steady._engine.shortcut(("z",), FEEDS), expected)
+
+
 def test_options_and_closing_still_hold(steady):
     options = RunOptions()
     options.terminate = True
