@@ -15,6 +15,8 @@ from arrayort.compiler.region import Region
 from arrayort.compiler.reporting import Note
 from arrayort.eps.cpu.native import NativeCompiler
 from arrayort.eps.cpu.options import CpuOptions
+from arrayort.eps.cpu.staging import descriptions
+from arrayort.ops import quantized_rows
 
 PRELUDE = """
 import os, threading, time
@@ -125,6 +127,13 @@ kernel.Kernel.source = lambda self: staged.append(1) or source(self)
     edited = count + "descriptions._sources_digest = lambda: 'edited'"
     assert python(edited + report, ARRAYORT_CACHE_DIR=str(tmp_path)) == ["0", staged] != ["0", "0"]
     assert compiled == staged
+
+
+def test_a_constant_that_a_kernel_takes_from_an_operator_is_part_of_its_key(monkeypatch):
+    digest, read = descriptions._sources_digest.__wrapped__, Path.read_bytes
+    before, edited = digest(), Path(quantized_rows.__file__)
+    monkeypatch.setattr(Path, "read_bytes", lambda file: read(file) + b"LEAST_STEP = 1" * (file == edited))
+    assert digest() != before
 
 
 def test_compile_fills_a_cache_that_later_runs_only_read(tmp_path):

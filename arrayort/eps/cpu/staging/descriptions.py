@@ -12,7 +12,7 @@ from arrayort.eps.cpu.staging.jit import LLVM_VERSION
 from arrayort.eps.cpu.staging.target import Target
 
 _PACKAGE = Path(__file__).parents[3]
-_STAGING_PACKAGES = ("eps/cpu", "compiler", "array")  # Every package whose code runs while a kernel is staged.
+_STAGING_PACKAGES = ("eps/cpu", "compiler", "array", "ops")  # All from which a kernel takes code or constants.
 _MODULES = tuple(f"arrayort.{folder.replace('/', '.')}." for folder in _STAGING_PACKAGES)
 
 
