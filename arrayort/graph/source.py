@@ -47,7 +47,7 @@ def parse(source: ModelSource) -> ModelProto:
 def _decode(data: bytes) -> ModelProto:
     try:
         return ModelProto.FromString(data)
-    except DecodeError as error:
+    except (DecodeError, UnicodeDecodeError) as error:  # The second comes from protobuf's build in pure Python.
         # Try protobuf first, since an ONNX file's producer name may spell the .ort format's mark.
         if data.startswith(_ORT_FORMAT_MARK, _ORT_FORMAT_MARK_AT):
             from arrayort.graph.ort_format import read_ort_format  # Only this format needs flatbuffers.

@@ -11,7 +11,7 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 import arrayort
 from arrayort import errors
-from arrayort.eps.cpu.staging import jit
+from arrayort.eps.cpu.staging import jit, kernel
 from arrayort.files import atomic_write
 from tests.declared import FLOAT, INT64, assert_both_raise, load, model, tensor
 from tests.processes import python
@@ -261,11 +261,11 @@ def test_a_pickle_is_not_unpickled(tmp_path):
 def test_no_name_reaches_generated_source(monkeypatch):
     x, w, a, b, y = (f'zebra{i}"\n}} @%s {{0}}' for i in range(5))
     nodes = [node("MatMul", [x, w], [a], name=a), node("Mul", [a, "odd"], [b], name=b), node("Tanh", [b], [y], name=y)]
-    # No other test has this constant, so its kernel is generated here.
     proto = model(nodes, [tensor(x, FLOAT, [x, 2])], [y], {w: floats(2, 2), "odd": np.float32(0.73191)})
-    sources = []
-    parse = jit.llvm.parse_assembly
-    monkeypatch.setattr(jit.llvm, "parse_assembly", lambda source: sources.append(source) or parse(source))
+    sources, build = [], jit.built
+    monkeypatch.setattr(kernel, "_addresses", {})  # So that every kernel is staged, whatever other tests have run.
+    monkeypatch.setattr(kernel, "_stored", lambda kernel: None)
+    monkeypatch.setattr(jit, "built", lambda source, target: sources.append(source) or build(source, target))
     assert_same(session(proto).run(None, {x: X["x"]}), [np.tanh(X["x"] @ floats(2, 2) * np.float32(0.73191))])
     assert sources and not any("zebra" in source for source in sources)
 

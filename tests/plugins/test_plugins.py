@@ -1,8 +1,10 @@
 """The optional providers, on the real engines."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import onnx
@@ -132,7 +134,8 @@ def test_openvino_hands_back_what_its_device_cannot_compile():
 
 @pytest.mark.filterwarnings("ignore:.*hands back")
 def test_a_tokenizer_runs_on_onnx_runtime_and_the_rest_on_arrayort():
-    from onnxruntime_extensions import get_library_path
+    with patch.dict(os.environ):  # The import would put the programs that later tests start on a slow protobuf.
+        from onnxruntime_extensions import get_library_path
 
     words = ["[UNK]", "[CLS]", "[SEP]", "[PAD]", "[MASK]", "good", "bread", "##s"]
     feeds, table = {"text": np.array(["Good breads"], object)}, floats(len(words), 4)

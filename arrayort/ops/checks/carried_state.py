@@ -43,6 +43,7 @@ def rule_terms(update_rule: str, decay: Shape | None, beta: Shape | None) -> tup
 
 
 def check_shared_heads(name: str, heads: int, state_heads: int) -> None:
+    """Each of the `name` heads must serve the same number of value heads."""
     if heads < 1 or state_heads < 1 or state_heads % heads:
         raise InvalidArgument(f"{state_heads} value heads cannot share {heads} {name} heads evenly")
 

@@ -7,7 +7,7 @@ from math import inf, prod
 from typing import Any, NamedTuple
 
 from arrayort import errors
-from arrayort.array.dtypes import FLOAT32
+from arrayort.array.dtypes import FLOAT32, UINT8
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.array.sums import summed
 from arrayort.ops.activation import gelu, relu, sigmoid, softmax, swish
@@ -238,6 +238,9 @@ def quantized_mixture_of_experts(
     formats: list[WeightFormat],
 ) -> Array:
     """The activations stay floats, so their scales are not needed."""
+    packed = fc1, fc2, fc3, fc1_zero_points, fc2_zero_points, fc3_zero_points
+    if any(array is not None and array.dtype != UINT8 for array in packed):
+        raise errors.NotImplemented("weights of float8 are a layout for CUDA kernels; these must be packed in uint8")
     _, hidden, experts = routed_sizes(x.shape, router.shape, mixture.k)
     check_layout("router_weights", shape_of(router_weights), router.shape)
     sizes = mixture.layer_sizes(experts, hidden, inner_size(fc2.shape, hidden, formats[1].bits), fc3 is not None)

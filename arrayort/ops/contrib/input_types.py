@@ -31,6 +31,7 @@ _KINDS = {
     "s": _Kind("strings", {dtypes.STRING}),
     "t": _Kind("numbers or bool", {*dtypes.FLOAT_TYPES, *dtypes.INTEGER_TYPES, dtypes.BOOL}),
     "u": _Kind("uint8", {dtypes.UINT8}),
+    "v": _Kind("uint8 or float8_e4m3fn", {dtypes.UINT8, np.dtype("float8_e4m3fn")}),
     "w": _Kind("int16 or uint16", {np.dtype(np.int16), np.dtype(np.uint16)}),
     "z": _Kind("uint8 or floats", {dtypes.UINT8, *dtypes.FLOAT_TYPES}),
 }
@@ -67,7 +68,7 @@ _SIGNATURES = {
         "FffF": "LinearAttentionGate",
         "FFFifffffii": "GatedDeltaNet",
         "FfF": "MoEGroupRouter",
-        "FFu.Fu.Fu.FuuuFff": "QMoE",
+        "FFv.Fv.Fv.FvvvFff": "QMoE",
         "FuF": "MatMulBnb4",
         "FFFFFFi": "LongformerAttention",
         "iiFFFFFii": "EmbedLayerNormalization",

@@ -33,7 +33,8 @@ def copies(client):
     """For each worker: the identity and the threads of each model's session, or None if it is not loaded."""
 
     def look(dask_worker):
-        found = [plugin._session for name, plugin in dask_worker.plugins.items() if name.startswith("arrayort")]
+        runs = [plugin._run for name, plugin in dask_worker.plugins.items() if name.startswith("arrayort")]
+        found = [run and run.__self__ for run in runs]
         return [s and (id(s), s.get_session_options().intra_op_num_threads) for s in found]
 
     return list(client.run(look).values())
