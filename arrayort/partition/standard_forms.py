@@ -7,12 +7,16 @@ from math import inf
 import numpy as np
 
 from arrayort.array.dtypes import BOOL, FLOAT32, INT64, accumulator, to_onnx
-from arrayort.graph.emitting import Emit, Operand, emitted_nodes, int64s, plus, reshaped, standard, transposed
+from arrayort.graph.emitting import Emit, Operand, emitted_nodes, int64s, plus, reshaped, sizes_of, standard, transposed
 from arrayort.graph.inference import infer_node
 from arrayort.graph.ir import DataLayout, Node, Value
 from arrayort.ops.checks.standard_attention import checked_window
 from arrayort.ops.registry import FUSED_DOMAIN
 from arrayort.partition.layout_rules import channels_first, channels_last
+
+# Opset 13 dropped the first way to resize. The second picks the same pixels.
+_TENSORFLOW_NEAREST = {"coordinate_transformation_mode": "tf_half_pixel_for_nn", "nearest_mode": "floor"}
+_HALF_PIXEL_NEAREST = {"coordinate_transformation_mode": "half_pixel", "nearest_mode": "round_prefer_ceil"}
 
 
 def in_standard_operators(node: Node) -> list[Node]:
@@ -30,6 +34,10 @@ def restated_for(node: Node, opset: int) -> list[Node] | None:
         return _built(node, _over_flattened_axes(node, opset))
     if node.op_type in ("Resize", "Upsample") and 7 <= node.opset < 11 <= opset:
         return _built(node, _resized_from_origin(node, opset))
+    if node.op_type == "Resize" and node.opset < 13 <= opset and _resizes_as_tensorflow(node):
+        return [replace(node, opset=opset, attributes=node.attributes | _HALF_PIXEL_NEAREST)]
+    if node.op_type == "GroupNormalization" and node.opset < 21 <= opset:
+        return _built(node, _normalized_by_channel(node, opset))
     if node.op_type == "Pad" and 2 <= node.opset < 11 <= opset:
         x, attributes = node.present_inputs[0], node.attributes
         fill, mode = np.array(attributes.get("value", 0), x.dtype), attributes.get("mode", "constant")
@@ -89,6 +97,23 @@ def _resized_from_origin(node: Node, opset: int) -> Emit:
         return resized(x, scales, nearest_mode="floor")
     down, up = (Emit(op_type, scales, np.ones((), FLOAT32), opset=opset) for op_type in ("Min", "Max"))
     return resized(resized(x, down, nearest_mode="ceil"), up, nearest_mode="floor")
+
+
+def _resizes_as_tensorflow(node: Node) -> bool:
+    is_nearest = node.attributes.get("mode", "nearest") == "nearest"
+    return is_nearest and _TENSORFLOW_NEAREST.items() <= node.attributes.items()
+
+
+def _normalized_by_channel(node: Node, opset: int) -> Emit:
+    """Before opset 21, the channels of a group share one scale and one bias."""
+    x, *parameters = node.present_inputs
+    group_size = standard("Div", sizes_of(x, 1, 2), int64s(node.attributes["num_groups"]))
+    shape = standard("Concat", int64s(1), group_size, axis=0)
+    scale, bias = (
+        standard("Reshape", standard("Expand", standard("Unsqueeze", each, int64s(1)), shape), int64s(-1))
+        for each in parameters
+    )
+    return Emit("GroupNormalization", x, scale, bias, opset=opset, domain="", **node.attributes)
 
 
 def _attention(node: Node) -> Emit:

@@ -9,6 +9,8 @@ from arrayort import quantize
 from tests.quantizer.models import error, matrix, perceptron, rows, typed
 from tests.support import build, floats, node, onnxruntime, session
 
+TENSORFLOW = {"coordinate_transformation_mode": "tf_half_pixel_for_nn", "nearest_mode": "floor"}
+
 
 def old(op_type, *inputs, outputs=("old",), **attributes):
     return node(op_type, ["x", *inputs], list(outputs), "kept", **attributes)
@@ -26,9 +28,11 @@ def in_branches(inner):
         (9, old("Scatter", "places", "updates", axis=1)),
         (9, in_branches(old("Upsample", "scales", outputs=["inner"], mode="linear"))),
         (10, old("Resize", "scales", mode="linear")),
+        (11, old("Resize", "none", "scales", **TENSORFLOW)),
         (11, old("Hardmax")),
         (13, old("Split", outputs=["old", "other"], axis=1)),
         (16, old("GridSample", "grid", mode="bicubic")),
+        (18, old("GroupNormalization", "pair", "pair", num_groups=2)),
     ],
     ids=lambda each: getattr(each, "op_type", None),
 )
@@ -40,6 +44,8 @@ def test_old_operators_keep_their_meaning_and_names(opset, first, tmp_path):
         "places": np.ones((1, 1, 2, 2), np.int64),
         "updates": floats(1, 1, 2, 2),
         "grid": floats(2, 3, 32, 2) / 2,
+        "none": np.float32([]),
+        "pair": np.float32([1, 3]),
         "always": np.array(True),
     }
     model = build([first, node("MatMul", ["old", "w"], ["y"])], feeds[0], weights, opset=opset)
