@@ -9,11 +9,11 @@ The token's output is then `query @ S`. A chunk of tokens takes all these steps 
 
 from typing import NamedTuple
 
+from arrayort.array.overriding import overridable
 from arrayort.array.protocol import Array, ArrayModule
 from arrayort.array.sums import running_sums, summed
 
-_CHUNK = 32
-_SPAN = 8 * _CHUNK  # The chunks of a span share the work that does not depend on the state.
+_CHUNK = 64
 
 
 class Tokens(NamedTuple):
@@ -30,15 +30,6 @@ class Tokens(NamedTuple):
         decay, beta = (None if x is None else x[..., start:stop, :] for x in (self.decay, self.beta))
         return Tokens(query, key, value, decay, beta)
 
-    def in_chunks(self, count: int) -> "Tokens":
-        """Each as [..., chunks, tokens, size]."""
-
-        def split(x: Array) -> Array:
-            return x.reshape(*x.shape[:-2], count, x.shape[-2] // count, x.shape[-1])
-
-        decay, beta = (None if x is None else split(x) for x in (self.decay, self.beta))
-        return Tokens(split(self.query), split(self.key), split(self.value), decay, beta)
-
 
 class Recurred(NamedTuple):
     output: Array
@@ -51,15 +42,25 @@ def recurred(xp: ArrayModule, tokens: Tokens, state: Array, kept_states: int = 0
     if not length:
         return Recurred(xp.matmul(tokens.query, state), tokens.value, [state])
     chunked = max(length - kept_states, 0)
-    whole = chunked - chunked % _CHUNK
-    starts = [*range(0, whole, _SPAN), *range(whole, chunked, _CHUNK), *range(chunked, length)]
-    outputs, writes, states = [], [], [state]
+    starts, outputs, writes, states = [*[0] * bool(chunked), *range(chunked, length)], [], [], [state]
     for start, stop in zip(starts, [*starts[1:], length], strict=True):
-        output, written, state = (_step if stop - start == 1 else _span)(xp, tokens.part(start, stop), state)
+        output, written, state = (_step if stop - start == 1 else through_chunks)(xp, tokens.part(start, stop), state)
         outputs.append(output)
         writes.append(written)
         states = [*states, state] if start > chunked else [state]
     return Recurred(xp.concatenate(outputs, -2), xp.concatenate(writes, -2), states)
+
+
+@overridable
+def through_chunks(xp: ArrayModule, tokens: Tokens, state: Array) -> tuple[Array, Array, Array]:
+    """The outputs, the writes and the last state."""
+    outputs, writes = [], []
+    for start in range(0, tokens.key.shape[-2], _CHUNK):
+        part = tokens.part(start, start + _CHUNK)
+        output, written, state = (_step if part.key.shape[-2] == 1 else _chunk)(xp, part, state)
+        outputs.append(output)
+        writes.append(written)
+    return xp.concatenate(outputs, -2), xp.concatenate(writes, -2), state
 
 
 def _step(xp: ArrayModule, token: Tokens, state: Array) -> tuple[Array, Array, Array]:
@@ -72,14 +73,12 @@ def _step(xp: ArrayModule, token: Tokens, state: Array) -> tuple[Array, Array, A
     return summed(token.query.swapaxes(-1, -2) * state, -2, keepdims=True), write, state
 
 
-def _span(xp: ArrayModule, tokens: Tokens, state: Array) -> tuple[Array, Array, Array]:
-    """Whole chunks, or a single shorter one."""
-    count = max(tokens.key.shape[-2] // _CHUNK, 1)
-    query, key, value, decay, beta = tokens.in_chunks(count)
+def _chunk(xp: ArrayModule, tokens: Tokens, state: Array) -> tuple[Array, Array, Array]:
+    query, key, writes, decay, beta = tokens
     steps = xp.arange(key.shape[-2])
     ages = steps[:, None] - steps
     if decay is None:
-        decay = xp.zeros((count, len(steps), 1), key.dtype)
+        decay = xp.zeros((len(steps), 1), key.dtype)
     # What is left at token i of the first state, and at [i, j] of token j's write. Differences of running sums would
     # lose the small decays that follow a large one.
     left_of_state = xp.exp(running_sums(decay, decay.ndim - 2))
@@ -93,17 +92,12 @@ def _span(xp: ArrayModule, tokens: Tokens, state: Array) -> tuple[Array, Array, 
             products = summed(readers[..., None, :] * key[..., None, :, :] * left_of_writes, -1)
         return xp.where(ages >= least_age, products, 0.0)
 
-    # Each write depends on the earlier ones, which makes a triangular system.
-    solver = None if beta is None else _unit_triangle_inverse(xp, beta * matches(key, 1)) * beta.swapaxes(-1, -2)
-    from_writes, to_state = matches(query, 0), (key * left_of_writes[..., -1, :, :]).swapaxes(-1, -2)
-    query, key, outputs, writes = query * left_of_state, key * left_of_state, [], []
-    for chunk in range(count):
-        at = ..., chunk, slice(None), slice(None)
-        written = value[at] if solver is None else xp.matmul(solver[at], value[at] - xp.matmul(key[at], state))
-        outputs.append(xp.matmul(query[at], state) + xp.matmul(from_writes[at], written))
-        writes.append(written)
-        state = state * left_of_state[..., chunk, -1, :, None] + xp.matmul(to_state[at], written)
-    return xp.concatenate(outputs, -2), xp.concatenate(writes, -2), state
+    if beta is not None:  # Each write depends on the earlier ones, which makes a triangular system.
+        corrections = beta * (writes - xp.matmul(key * left_of_state, state))
+        writes = xp.matmul(_unit_triangle_inverse(xp, beta * matches(key, 1)), corrections)
+    output = xp.matmul(query * left_of_state, state) + xp.matmul(matches(query, 0), writes)
+    added = xp.matmul((key * left_of_writes[..., -1, :, :]).swapaxes(-1, -2), writes)
+    return output, writes, state * left_of_state[..., -1, :, None] + added
 
 
 def _unit_triangle_inverse(xp: ArrayModule, lower: Array) -> Array:

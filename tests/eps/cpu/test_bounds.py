@@ -178,10 +178,21 @@ def regions(rng):
     return nodes, image(rng, size(rng, 150)) | {"corners": corners, "images": images, "rois": rois}, {}
 
 
+def linear_attention(rng):
+    length, heads, readers, keys, values = 1 + size(rng, 80), size(rng, 3), size(rng, 2), size(rng), size(rng, 150)
+    widths = {"q": readers * keys, "k": keys, "v": values, "decay": rng.choice([1, keys]), "beta": 1}
+    feeds = {name: floats(2, length, heads * width) / 8 for name, width in widths.items()}
+    feeds["decay"] = -abs(feeds["decay"])
+    counts = {"q_num_heads": heads * readers, "kv_num_heads": heads}
+    inputs = ["q", "k", "v", "", "decay", "beta"]
+    return [node("LinearAttention", inputs, ["y", "state"], domain="com.microsoft", **counts)], feeds, {}
+
+
 FAMILIES = [
     *(product, integer_product, four_bit_product, convolution, winograd, per_channel),
     *(attention, decoding, rows, movement, recurrent, trees, integer_convolution, static_quantisation, rows_as_bytes),
     regions,
+    linear_attention,
 ]
 
 

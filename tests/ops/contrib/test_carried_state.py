@@ -29,7 +29,7 @@ def linear_inputs(seed, length, query_heads=4, key_heads=2, heads=2):
 def test_linear_attention(seed):
     rng = np.random.default_rng([seed, 1])
     heads = [(2, 2, 2), (4, 2, 2), (2, 2, 4), (2, 4, 4), (4, 1, 2)][rng.integers(5)]
-    inputs, options = linear_inputs(seed, int(rng.choice([1, 2, 7, 65, 300])), *heads)
+    inputs, options = linear_inputs(seed, int(rng.choice([1, 2, 7, 65, 150])), *heads)
     agree("LinearAttention", *inputs, scale=float(rng.choice([0, 0.3])), **options)
 
 

@@ -8,6 +8,7 @@ on that weight and on types, but never on the sizes of a run, since the original
 from arrayort.eps.cpu.overrides import (  # noqa: F401
     attention,
     convolution,
+    delta_rule,
     experts,
     integer_convolution,
     matmul,
