@@ -39,7 +39,7 @@ class OrtProvider(EngineProvider):
         own = [key for key in options if key.partition(".")[0] not in dict(self._providers)]
         warn_of_unknown("ONNX Runtime", own, "providers", "custom_ops_library")
         if not self._takes_all:  # The CPU gets the rest, so the graph should be rewritten as for the CPU.
-            self.wanted_rewrites = "IntegerArithmetic", "Float16Widening"
+            self.wanted_rewrites = "IntegerArithmetic", "Float16Widening", "CountedSlices"
 
     @property
     def unwanted_rewrites(self) -> Sequence[str]:
