@@ -71,6 +71,11 @@ def _error(reference: Contestant, other: Contestant, feeds: Sequence[Feeds]) -> 
     return float(np.sqrt(squares[0] / squares[1]))
 
 
+def _megabytes(model: Path) -> float:
+    """With the weights that an exporter wrote beside it."""
+    return sum(file.stat().st_size for file in model.parent.glob(f"{model.name}*")) / 1e6
+
+
 def against_onnxruntime(cases: Mapping[str, Case], runtime: str, rounds: int) -> list[Table]:
     columns = {"case": "", "quantiser": "", "runtime": "", "MB": ".0f", "error": ".1%", "ms": ".1f", "speed": ".2f"}
     table = Table("Quantising within a budget", columns | {"quartiles": ".2f", "target": ".2f", "s to write": ".0f"})
@@ -90,7 +95,7 @@ def against_onnxruntime(cases: Mapping[str, Case], runtime: str, rounds: int) ->
                     _error(racers[0], racers[place], feeds[_GIVEN:]),
                     speed(times[place], times[0]),
                 )
-                cells = paths[quantiser].stat().st_size / 1e6, error, np.median(times[place]) * 1e3, ratio, (low, high)
+                cells = _megabytes(paths[quantiser]), error, np.median(times[place]) * 1e3, ratio, (low, high)
                 met = {"error": quantiser != "arrayort" or error <= MAX_ERROR}
                 if is_judged := place == 1:
                     met |= {"speed": ratio >= case.target, "s to write": seconds[quantiser] <= _MOST_SECONDS}

@@ -56,4 +56,6 @@ def open_session(runtime: str, model: Path | bytes, threads: int = 0) -> Any:
     options = library.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3  # Warnings would be timed.
     provider = "TorchExecutionProvider" if runtime == TORCH_PROVIDER else "CPUExecutionProvider"
+    if provider not in library.get_available_providers():  # A session would go on, and the CPU provider be timed.
+        raise RuntimeError(f'{provider} is not available: pip install ".[bench]"')
     return library.InferenceSession(model, options, [(provider, VARIANTS.get(runtime, {}))])
