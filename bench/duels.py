@@ -16,6 +16,7 @@ from bench.mixture import empty_mixture_cache
 from bench.models import MINILM, MODELS, Model, continuation, tokens
 from bench.race import Contestant, race, speed
 from bench.results import Table
+from bench.runtimes import open_session
 from bench.workloads import Decoding, Repeated, Workload, new_lengths
 
 
@@ -24,7 +25,7 @@ class Duel(NamedTuple):
     workload: Workload
     target: float = 1  # The least speed.
     counts_compiles: bool = False  # Then none may follow the first run.
-    model: Model | None = None  # Whose tolerance applies, if not that of floats.
+    model: Model | None = None  # If quantised: it gives the feeds and the tolerance.
 
 
 LENGTHS = {
@@ -80,7 +81,10 @@ def against_onnxruntime(title: str, duels: Mapping[str, Duel], runtime: str, rou
                 first_error, compiled = difference(ours.latest, peer.latest), _files_in(kernels)
                 seconds = race([ours, peer], rounds)
                 error, compiles = max(first_error, difference(ours.latest, peer.latest)), _files_in(kernels) - compiled
-        most = tolerance(duel.model, duel.model.feeds(), peer.latest) if duel.model else FLOAT_TOLERANCE
+        most = FLOAT_TOLERANCE
+        if duel.model:
+            expected = open_session("onnxruntime", path, exact_sums=True).run(None, duel.model.feeds())[0]
+            error, most = difference(ours.latest, expected), tolerance(duel.model, duel.model.feeds(), expected)
         low, ratio, high = speed(*seconds)
         cells = *(np.median(seconds, 1) * 1e3), ratio, (low, high), duel.target, error, compiles
         table.add(name, *cells, speed=ratio >= duel.target, difference=error <= most, compiles=not compiles)

@@ -41,8 +41,8 @@ class EagerSession:
             return [self._model(**{name: self._torch.from_numpy(x) for name, x in feeds.items()})[0].numpy()]
 
 
-def open_session(runtime: str, model: Path | bytes, threads: int = 0) -> Any:
-    """0 threads leaves their number to the runtime."""
+def open_session(runtime: str, model: Path | bytes, threads: int = 0, *, exact_sums: bool = False) -> Any:
+    """0 threads leaves their number to the runtime. ONNX Runtime's int8 sums saturate without VNNI, unless exact."""
     if runtime == "openvino":
         return OpenVinoSession(model, threads)
     if runtime == EAGER:
@@ -55,6 +55,8 @@ def open_session(runtime: str, model: Path | bytes, threads: int = 0) -> Any:
         import arrayort as library
     options = library.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3  # Warnings would be timed.
+    if exact_sums:
+        options.add_session_config_entry("session.x64quantprecision", "1")
     provider = "TorchExecutionProvider" if runtime == TORCH_PROVIDER else "CPUExecutionProvider"
     if provider not in library.get_available_providers():  # A session would go on, and the CPU provider be timed.
         raise RuntimeError(f'{provider} is not available: pip install ".[bench]"')
