@@ -58,6 +58,7 @@ def open_session(runtime: str, model: Path | bytes, threads: int = 0, *, exact_s
     if exact_sums:
         options.add_session_config_entry("session.x64quantprecision", "1")
     provider = "TorchExecutionProvider" if runtime == TORCH_PROVIDER else "CPUExecutionProvider"
-    if provider not in library.get_available_providers():  # A session would go on, and the CPU provider be timed.
+    session = library.InferenceSession(model, options, [(provider, VARIANTS.get(runtime, {}))])
+    if provider not in session.get_providers():  # Else the CPU provider would be timed in its place.
         raise RuntimeError(f'{provider} is not available: pip install ".[bench]"')
-    return library.InferenceSession(model, options, [(provider, VARIANTS.get(runtime, {}))])
+    return session
