@@ -27,7 +27,7 @@ def run_tests(report: Report, selection: Sequence[str] = ("--gpu", "tests/eps/cu
         "-u",
         "-m",
         "pytest",
-        "--verbose",
+        "--verbosity=1",  # A line for each test, whatever PYTEST_ADDOPTS says.
         "--tb=short",
         "--color=no",
         f"-n{workers}",

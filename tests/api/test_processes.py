@@ -172,7 +172,7 @@ def flat_over_200_sessions(native):
 @pytest.mark.parametrize("check", [flat_over_10000_runs, flat_over_1000_shapes, flat_over_200_sessions])
 def test_memory_is_flat(check, native):
     # In a new process: the holes that other tests leave in the heap become resident as they are reused, or hide a leak.
-    python("-c", f"from tests.product.fuzzing import test_processes; test_processes.{check.__name__}({native})")
+    python("-c", f"from tests.api import test_processes; test_processes.{check.__name__}({native})")
 
 
 def stopped_by(stop, error, native):

@@ -147,7 +147,8 @@ def precise_result(name, *operands):
     if name == "logaddexp":  # NumPy too rounds the difference of the operands, and exp magnifies that error.
         a, b = (x.astype(accumulator(x.dtype)) for x in operands)
         return np.maximum(a, b) + np.logaddexp(0, np.where(a == b, 0, -np.abs(a - b)).astype(wide))
-    precise = getattr(np, name)(*(x.astype(wide) for x in operands))
+    # Multiplying makes signalling NaNs quiet. With one, the C library gives NaN even for a power of 1.
+    precise = getattr(np, name)(*(x.astype(wide) * 1 for x in operands))
     # The C library's long double power is wrong for a base of -inf and an exponent of -2^63.
     return np.where(np.isinf(operands[0]), np.power(*operands), precise) if name == "power" else precise
 
