@@ -1,15 +1,19 @@
 """RNN, GRU and LSTM. Weights are packed in chunks; a chunk holds all the gates of one vector of hidden units."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial, reduce
+from itertools import product
 from typing import Any, NamedTuple
 
 from arrayort.array.dtypes import FLOAT32
 from arrayort.compiler.formula import Expression
 from arrayort.compiler.tensor import Tensor
 from arrayort.eps.cpu.kernels import ceil_div, task_range
+from arrayort.eps.cpu.kernels.arithmetic import FLOATS
 from arrayort.eps.cpu.kernels.epilogue import Lines, Operands, finish
 from arrayort.eps.cpu.kernels.padding import padded
+from arrayort.eps.cpu.kernels.tile import zero_sums
 from arrayort.eps.cpu.staging.builder import Builder
 from arrayort.eps.cpu.staging.functions import apply
 from arrayort.eps.cpu.staging.kernel import TaskBuilder
@@ -22,7 +26,7 @@ _INPUT_BIAS, _RECURRENT_BIAS, _PEEPHOLES, _EXTRA_ROWS = range(4)
 # The planes of the states: 0 and 1 hold the hidden state in even and in odd steps; 2 and 3 hold an LSTM's cells or a
 # GRU's two gates.
 CELLS, _RESET_HIDDEN, PLANES = 2, 3, 4
-_ACCUMULATORS = 12
+_ACCUMULATORS, _SUMS_OF_A_ROW = 12, 4
 _BLOCK_ROWS = 48
 # Recurrent weights larger than a core's cache are split among the threads in each step, so that each part stays cached.
 _LEAST_SHARED_BYTES = 640 * 1024
@@ -78,22 +82,33 @@ def _gate_sums(
     wanted: Sequence[int],
 ) -> Iterator[tuple[Staged, list[Staged]]]:
     """Yields each row's number with that row's products with the `wanted` gates of one chunk."""
-    most = min(_ACCUMULATORS // len(wanted), 4)
+    # Fewer gates are summed in more strands, so that even a single row has sums that do not wait for each other.
+    strands = _SUMS_OF_A_ROW // len(wanted)
+    most, in_strands = _ACCUMULATORS // (strands * len(wanted)), depth - depth % strands
     results = k.stack("float", most * len(wanted) * k.lanes)
+
+    def add_terms(sums: list[list[Variable]], lines: list[Pointer], index: Staged) -> None:
+        # Beside the sums, 16 registers hold the rows' inputs or the gates' weights, whichever are fewer, but not both.
+        terms = list(product(range(len(lines)), range(len(wanted))))
+        x = cache(lambda row: lines[row][index].splat())
+        weight = cache(lambda place: (weights + index * (gates * k.lanes)).load(wanted[place] * k.lanes))
+        for row, place in terms if len(lines) > len(wanted) else sorted(terms, key=operator.itemgetter(1)):
+            sums[row][place].set(x(row).fma(weight(place), sums[row][place].get()))
+
     for first in k.range(stop, start=start, step=most):
         count = (stop - first).at_most(most)
         for height in range(1, most + 1):
             with k.when(count == height):
                 lines = [a.at(0, first + row) for row in range(height)]
-                sums = [[Variable(k.vector(0)) for _ in wanted] for _ in lines]
-                for index in k.range(depth):
-                    inputs, row_weights = [line[index].splat() for line in lines], weights + index * (gates * k.lanes)
-                    for place, gate in enumerate(wanted):
-                        weight = row_weights.load(gate * k.lanes)
-                        for x, line_sums in zip(inputs, sums, strict=True):
-                            line_sums[place].set(x.fma(weight, line_sums[place].get()))
-                for place, total in enumerate(total for line_sums in sums for total in line_sums):
-                    results.store(place * k.lanes, total.get())
+                sums = [zero_sums(k, height, len(wanted), FLOATS) for _ in range(strands)]
+                for index in k.range(in_strands, step=strands):
+                    for strand in range(strands):
+                        add_terms(sums[strand], lines, index + strand)
+                for index in k.range(depth, start=in_strands) if strands > 1 else ():
+                    add_terms(sums[0], lines, index)
+                for row, place in product(range(height), range(len(wanted))):
+                    total = reduce(operator.add, [strand[row][place].get() for strand in sums])
+                    results.store((row * len(wanted) + place) * k.lanes, total)
         for row in k.range(count):
             yield first + row, [results.load((row * len(wanted) + place) * k.lanes) for place in range(len(wanted))]
 

@@ -35,6 +35,8 @@ from arrayort.eps.cpu.staging.functions import apply
 from arrayort.eps.cpu.staging.kernel import TaskBuilder
 from arrayort.eps.cpu.staging.values import Staged, Variable
 
+# In a chain of this cost most steps wait for the one before, so vectors of fewer lanes are computed two at a time.
+_LONG_CHAIN, _LANES_TO_OVERLAP = 12, 16
 # If faster axes are walked between a line's pieces, the pieces must stay in the first-level cache.
 _CACHED_COLUMNS = 512
 _GATHER_COST = 32  # In loads. A gather of few lanes takes about as long as a wide one.
@@ -135,6 +137,8 @@ def _in_any_order(
     axes = merged_axes(formula.shape, tensors, order) or [single_axis(tensors)]
     is_in_place = out is not None and any(x.buffer is out.buffer for x in formula.inputs)
     most, tasks, at = most_lanes(formula.expression, recorder.target), _task_count(recorder, formula), 0
+    if most < _LANES_TO_OVERLAP and formula.expression.cost >= _LONG_CHAIN:
+        most *= 2
     if size >= WORTH_TUNING and len(axes) > 1:
         special = (map_in_tiles, map_interleaved)
         if out is not None and not is_in_place and any(way(recorder, formula, out, axes, tasks) for way in special):

@@ -86,13 +86,15 @@ def _reduce_lines(k: TaskBuilder, given: _Operands, *, shape: _Shape) -> None:
                         cast(line.value(column, width), expression.dtype, folding.dtype),
                         k.lane_numbers("i32"),
                     )
-                if folding.fold in ("add", "multiply"):
-                    value = (lane >= (fresh - column).convert("trunc", "i32")).select(value, folding.neutral)
-                state = folding.step(
-                    [part.get() for part in states[width]], value, lane + column.convert("trunc", "i32")
-                )
-                for part, new in zip(states[width], state, strict=True):
-                    part.set(new)
+                minds_repeats = width > 1 and folding.fold in ("add", "multiply")
+                for overlaps in k.cases(fresh != column) if minds_repeats else [False]:
+                    unseen = value
+                    if overlaps:
+                        unseen = (lane >= (fresh - column).convert("trunc", "i32")).select(value, folding.neutral)
+                    state = [part.get() for part in states[width]]
+                    state = folding.step(state, unseen, lane + column.convert("trunc", "i32"))
+                    for part, new in zip(states[width], state, strict=True):
+                        part.set(new)
             reduced.advance()
         for is_wide in k.cases(given.columns >= lanes):
             if is_wide:
