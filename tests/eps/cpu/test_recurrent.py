@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.eps.cpu.harness import assert_native_matches
-from tests.support import floats, node
+from tests.eps.cpu.harness import assert_native_matches, model_of
+from tests.support import floats, node, session
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 KINDS = [("RNN", {}), ("GRU", {}), ("GRU", {"linear_before_reset": 1}), ("LSTM", {})]
@@ -51,3 +51,14 @@ def test_weights_that_are_fed():
 def test_every_option_of_an_lstm(each_target):
     functions = {"activations": ["HardSigmoid", "Softsign", "ScaledTanh"], "activation_alpha": [0.3, 1.5]}
     check("LSTM", 4, 5, 3, 10, peepholes=True, input_forget=1, clip=0.8, **functions)
+
+
+@pytest.mark.parametrize(("op_type", "attributes"), KINDS)
+def test_a_sequence_gives_the_same_bits_in_any_batch(op_type, attributes):
+    x, width = floats(3, 7, 11), GATES[op_type] * 13
+    weights = {"w": floats(1, width, 11) / 3, "r": floats(1, width, 13, seed=1) / 9}
+    layer = node(op_type, ["x", "w", "r"], ["y"], hidden_size=13, **attributes)
+    alone, together = (
+        session(model_of([layer], {"x": each}, weights)).run(None, {"x": each})[0] for each in (x[:, :1], x)
+    )
+    np.testing.assert_array_equal(alone, together[:, :, :1])

@@ -229,3 +229,13 @@ def test_a_saved_model_keeps_its_operators(tmp_path):
     nodes = [QUANTIZE, node("QLinearMatMul", ["q", *X, "w", *W, *Y], ["y"])]
     arrayort.InferenceSession(model_of(nodes, {"x": floats(3, 9)}, parameters(np.int8, (9, 4))), options)
     assert [n.op_type for n in onnx.load(tmp_path / "saved.onnx").graph.node] == ["QuantizeLinear", "QLinearMatMul"]
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.int8, np.uint16, np.int16])
+def test_quantising_saturates_and_takes_nan_to_the_lowest(each_target, kind):
+    low, high = np.iinfo(kind).min, np.iinfo(kind).max
+    x = np.tile(np.float32([np.nan, -np.inf, -3e9, -0.0, 2.5, 3.5, 3e9, np.inf, 70000]), 5)
+    model = model_of([QUANTIZE], {"x": x}, {"x_scale": np.float32(1), "x_zero": kind(3)}, opset=21)
+    native = session(model)
+    assert_same(native.run(None, {"x": x}), [np.tile(kind([low, low, low, 3, 5, 7, high, high, high]), 5)])
+    assert kernels_of(native) == {"native elementwise"}

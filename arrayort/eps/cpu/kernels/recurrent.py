@@ -106,9 +106,9 @@ def _gate_sums(
                         add_terms(sums[strand], lines, index + strand)
                 for index in k.range(depth, start=in_strands) if strands > 1 else ():
                     add_terms(sums[0], lines, index)
-                for row, place in product(range(height), range(len(wanted))):
-                    total = reduce(operator.add, [strand[row][place].get() for strand in sums])
-                    results.store((row * len(wanted) + place) * k.lanes, total)
+                for line, place in product(range(height), range(len(wanted))):
+                    total = reduce(operator.add, [strand[line][place].get() for strand in sums])
+                    results.store((line * len(wanted) + place) * k.lanes, total)
         for row in k.range(count):
             yield first + row, [results.load((row * len(wanted) + place) * k.lanes) for place in range(len(wanted))]
 

@@ -87,8 +87,8 @@ _EXACT_ON_FLOATS: Functions = {
     "fmod": remainders.fmod,
     "maximum": math.maximum,
     "minimum": math.minimum,
-    "fmax": lambda a, b: math.isnan(a).select(b, a.at_least(b)),
-    "fmin": lambda a, b: math.isnan(a).select(b, a.at_most(b)),
+    "fmax": lambda a, b: math.isnan(b).select(a, (a > b).select(a, b)),
+    "fmin": lambda a, b: math.isnan(b).select(a, (a < b).select(a, b)),
 }
 _FLOATS: Functions = {
     **_EXACT_ON_FLOATS,
