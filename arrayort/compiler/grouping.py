@@ -1,6 +1,7 @@
 """Decides which nodes are traced, which of them are traced together, and which share a call."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from heapq import heappop, heappush
 from math import prod
 
 from arrayort.compiler.untraceable import Untraceable, check_dtype
@@ -93,11 +94,21 @@ def groups_of(
     def absorb(root: Node, follows_only: bool) -> None:
         group = group_of[root]
         has_heavy = not all(map(is_light, group))
-        candidates = {producer for node in group for producer in node.producers if producer in position} - set(group)
+        # A heap that gives the latest first, so that a node's readers have been placed before the node.
+        candidates, seen = list[int](), set[Node]()
+
+        def consider_producers_of(readers: list[Node]) -> None:
+            seen.update(readers)
+            for producer in {producer for node in readers for producer in node.producers} - seen:
+                if producer in position:
+                    seen.add(producer)
+                    heappush(candidates, -position[producer])
+
+        consider_producers_of(group)
         while candidates:
-            # The latest first, so that a node's readers have been placed before the node.
-            candidates.remove(last := max(candidates, key=position.__getitem__))
-            other = group_of[last]
+            other = group_of[last := nodes[-heappop(candidates)]]
+            if other is group:
+                continue
             is_heavy = not all(map(is_light, other))
             if last in static or other[-1] is not last or (is_heavy and has_heavy):
                 continue
@@ -108,8 +119,7 @@ def groups_of(
             group[:], has_heavy = sorted(group + other, key=position.__getitem__), has_heavy or is_heavy
             group_of.update(dict.fromkeys(other, group))
             if not (is_heavy and follows_only):
-                candidates |= {producer for node in other for producer in node.producers if producer in position}
-                candidates -= set(group)
+                consider_producers_of(other)
 
     for follows_only in (True, False):
         for node in reversed(nodes):
@@ -121,7 +131,7 @@ def groups_of(
 
 def _is_private(node: Node, group: Sequence[Node], needed: Collection[Value]) -> bool:
     """Whether only the group reads the node's results, and none of them by value."""
-    users = {user for value in node.outputs for user in value.users}
-    if any(value in needed for value in node.outputs) or not all(user in group for user in users):
+    if any(value in needed or not all(user in group for user in value.users) for value in node.outputs):
         return False
+    users = {user for value in node.outputs for user in value.users}
     return not any(value.producer is node for user in users for value in valued_inputs(user))

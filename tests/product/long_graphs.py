@@ -26,8 +26,8 @@ def linked(steps, first="x"):
     ]
 
 
-def spread(count):
-    nodes = [node("Add", ["x", f"w{i}"], [f"v{i}"]) for i in range(count)]
+def spread(count, source="x"):
+    nodes = [node("Add", [source, f"w{i}"], [f"v{i}"]) for i in range(count)]
     return nodes, {f"w{i}": np.full(4, i, np.float32) for i in range(count)}, [f"v{i}" for i in range(count)]
 
 
@@ -49,8 +49,8 @@ def alternating_kernels(count):
 
 @shape
 def fan_out(count):
-    nodes, weights, names = spread(count)
-    return [*nodes, node("Concat", names, ["y"], axis=0)], weights
+    nodes, weights, names = spread(count, "shared")
+    return [node("Tanh", ["x"], ["shared"]), *nodes, node("Concat", names, ["y"], axis=0)], weights
 
 
 @shape

@@ -4,10 +4,12 @@ import os
 import resource
 import sys
 import time
+from functools import partial
 
 import pytest
 
 from arrayort.graph import schema_inference
+from arrayort.graph.ir import Node, Value
 from tests.product.long_graphs import SHAPES, X
 from tests.support import session
 
@@ -34,9 +36,12 @@ def lines_executed(action):
 @pytest.mark.parametrize("name", SHAPES)
 def test_the_work_of_loading_is_linear(name, monkeypatch):
     monkeypatch.setattr("arrayort.optimize.rewriting.MERGED_NODES", 10)
-    small, large = SHAPES[name](48), SHAPES[name](8 * 48)
-    session(small)  # Imports, and compiles the kernels that pack weights.
-    assert lines_executed(lambda: session(large)) < 8.5 * lines_executed(lambda: session(small))
+    for kind in (Node, Value):  # So that lookups count too when a built-in function makes them.
+        monkeypatch.setattr(kind, "__hash__", lambda self: object.__hash__(self))
+    models = [SHAPES[name](count) for count in (48, 192, 336)]
+    session(models[0])  # Imports, and compiles the kernels that pack weights.
+    small, middle, large = (lines_executed(partial(session, model)) for model in models)
+    assert large - middle < 1.05 * (middle - small)
 
 
 def measure(name, count):
