@@ -5,7 +5,6 @@ import os
 import platform
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -16,7 +15,8 @@ from arrayort.eps.cpu.staging.values import Variable
 
 CORES = len(os.sched_getaffinity(0))
 _TURNS = 20_000_000
-_ATTEMPTS = 8
+_ATTEMPTS = 4
+_attempt_seconds: list[float] = []
 
 
 def _multiply_add(k: Builder, *, chains: int) -> None:
@@ -30,19 +30,18 @@ def _multiply_add(k: Builder, *, chains: int) -> None:
         memory.store(chain * k.lanes, total.get())
 
 
-@cache
 def peak_gflops() -> float:
-    """In float32 on all cores at once: the best of a few attempts."""
+    """In float32 on all cores at once: the best attempt so far, since a busy host can spoil several in a row."""
     target = host_target()
     chains = target.tiles[0].rows * target.tiles[0].vectors
     loop = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(routine(_multiply_add, target, chains=chains)())
-    blocks, times = [(ctypes.c_float * (chains * target.lanes))() for _ in range(CORES)], []
+    blocks = [(ctypes.c_float * (chains * target.lanes))() for _ in range(CORES)]
     with ThreadPoolExecutor(CORES) as threads:
         for _ in range(_ATTEMPTS):
             start = time.perf_counter()
             list(threads.map(loop, blocks))
-            times.append(time.perf_counter() - start)
-    return 2 * CORES * _TURNS * chains * target.lanes / min(times) / 1e9
+            _attempt_seconds.append(time.perf_counter() - start)
+    return 2 * CORES * _TURNS * chains * target.lanes / min(_attempt_seconds) / 1e9
 
 
 def description() -> dict[str, Any]:
