@@ -16,6 +16,12 @@ from bench.gpu.report import Report
 _ROOT = Path(__file__).resolve().parents[2]
 _MOST_WORKERS = 16
 _SECONDS_TO_SUM_UP = 15
+# A background job starts with Ctrl-C ignored, and pytest sums up a stopped run only if it gets that.
+_PYTEST = """
+import signal, sys, pytest
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.exit(pytest.main())
+"""
 _OUTCOME = re.compile(r"\[gw\d+\] \[ *\d+%\] ([A-Z]+) (.*\S)")
 
 
@@ -25,8 +31,8 @@ def run_tests(report: Report, selection: Sequence[str] = ("--gpu", "tests/eps/cu
     command = [
         sys.executable,
         "-u",
-        "-m",
-        "pytest",
+        "-c",
+        _PYTEST,
         "--verbosity=1",  # A line for each test, whatever PYTEST_ADDOPTS says.
         "--tb=short",
         "--color=no",

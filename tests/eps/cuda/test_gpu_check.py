@@ -1,6 +1,7 @@
 """`python -m bench.gpu`, as far as it can be tried without a GPU."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -75,7 +76,9 @@ def test_a_part_that_runs_out_of_time_keeps_its_rows_and_the_next_one_runs(tmp_p
     assert "stopped after 0.5 seconds" in stopped["error"]
 
 
-def test_a_failed_test_is_written_at_once_and_a_stopped_suite_is_summed_up(stand_in, tmp_path, monkeypatch):
+def test_a_failed_test_is_written_at_once_and_a_stopped_suite_is_summed_up(stand_in, tmp_path, monkeypatch, request):
+    previous = signal.signal(signal.SIGINT, signal.SIG_IGN)  # As in a background job.
+    request.addfinalizer(partial(signal.signal, signal.SIGINT, previous))
     (tmp_path / "test_it.py").write_text("import time\ndef test_bad(): assert 0\ndef test_hung(): time.sleep(600)\n")
     report, save = Report({}, tmp_path), Report._save
 
