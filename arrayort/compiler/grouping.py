@@ -107,8 +107,6 @@ def groups_of(
         consider_producers_of(group)
         while candidates:
             other = group_of[last := nodes[-heappop(candidates)]]
-            if other is group:
-                continue
             is_heavy = not all(map(is_light, other))
             if last in static or other[-1] is not last or (is_heavy and has_heavy):
                 continue

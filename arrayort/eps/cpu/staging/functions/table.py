@@ -87,8 +87,8 @@ _EXACT_ON_FLOATS: Functions = {
     "fmod": remainders.fmod,
     "maximum": math.maximum,
     "minimum": math.minimum,
-    "fmax": lambda a, b: math.isnan(b).select(a, (a > b).select(a, b)),
-    "fmin": lambda a, b: math.isnan(b).select(a, (a < b).select(a, b)),
+    "fmax": lambda a, b: math.isnan(b).select(a, b.at_least(a)),
+    "fmin": lambda a, b: math.isnan(b).select(a, b.at_most(a)),
 }
 _FLOATS: Functions = {
     **_EXACT_ON_FLOATS,
