@@ -78,13 +78,16 @@ def against_onnxruntime(title: str, duels: Mapping[str, Duel], runtime: str, rou
                 Contestant(runtime, path, duel.workload, 0, **environment) as ours,
                 Contestant("onnxruntime", path, duel.workload) as peer,
             ):
-                first_error, compiled = difference(ours.latest, peer.latest), _files_in(kernels)
+                pairs, compiled = [(ours.latest, peer.latest)], _files_in(kernels)
                 seconds = race([ours, peer], rounds)
-                error, compiles = max(first_error, difference(ours.latest, peer.latest)), _files_in(kernels) - compiled
+                pairs.append((ours.latest, peer.latest))
+                compiles = _files_in(kernels) - compiled
         most = FLOAT_TOLERANCE
         if duel.model:
-            expected = open_session("onnxruntime", path, exact_sums=True).run(None, duel.model.feeds())[0]
-            error, most = difference(ours.latest, expected), tolerance(duel.model, duel.model.feeds(), expected)
+            feeds = duel.model.feeds()
+            exact = open_session("onnxruntime", path, exact_sums=True).run(None, feeds)[0]
+            pairs, most = [(actual, exact) for actual, _ in pairs], tolerance(duel.model, feeds, exact)
+        error = max(difference(*pair) for pair in pairs)
         low, ratio, high = speed(*seconds)
         cells = *(np.median(seconds, 1) * 1e3), ratio, (low, high), duel.target, error, compiles
         table.add(name, *cells, speed=ratio >= duel.target, difference=error <= most, compiles=not compiles)
